@@ -51,6 +51,7 @@ all: $(COMMANDS) $(HELPERS) $(GUEST_INIT)
 
 $(PRIVSEP): $(call objects,privsep)
 $(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/ruleset)
+$(CONF): $(call objects,conf/sign)
 $(CHILD): $(call objects,proxy/child)
 $(PROTOCOL): $(call objects,proxy/protocol)
 $(RPC): $(call objects,proxy/rpc) $(PROTOS:%=$(BUILD)/obj/generated/%.pb-c.o)

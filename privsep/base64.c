@@ -6,9 +6,10 @@
 #define COMMON_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char alphabet[] = COMMON_DIGITS "+/";
+static const char url_alphabet[] = COMMON_DIGITS "-_";
 
-void
-base64_encode(struct buffer *text, struct slice bytes)
+static void
+encode(struct buffer *text, struct slice bytes, const char *digits, bool padded)
 {
 	for (size_t start = 0; start < bytes.length; start += 3) {
 		const size_t count = bytes.length - start < 3 ? bytes.length - start : 3;
@@ -18,9 +19,21 @@ base64_encode(struct buffer *text, struct slice bytes)
 		for (size_t i = 0; i < count; i++)
 			bits |= (uint32_t)(uint8_t)bytes.data[start + i] << (16 - 8 * i);
 		for (size_t i = 0; i <= count; i++)
-			group[i] = alphabet[(bits >> (18 - 6 * i)) & 63];
-		buffer_append(text, group, sizeof(group));
+			group[i] = digits[(bits >> (18 - 6 * i)) & 63];
+		buffer_append(text, group, padded ? sizeof(group) : count + 1);
 	}
+}
+
+void
+base64_encode(struct buffer *text, struct slice bytes)
+{
+	encode(text, bytes, alphabet, true);
+}
+
+void
+base64_encode_url(struct buffer *text, struct slice bytes)
+{
+	encode(text, bytes, url_alphabet, false);
 }
 
 static int
@@ -56,5 +69,5 @@ base64_decode(struct buffer *bytes, struct slice text)
 int
 base64_decode_url(struct buffer *bytes, struct slice text)
 {
-	return decode(bytes, text, COMMON_DIGITS "-_");
+	return decode(bytes, text, url_alphabet);
 }

@@ -1,12 +1,9 @@
-#include <openssl/ec.h>
 #include <openssl/err.h>
 
+#include "conf/sign/sign.h"
 #include "privsep/base64.h"
 #include "privsep/slice.h"
 #include "proxy/protocol/jwt.h"
-
-#define ES256_HALF 32
-#define ES256_DER_MAX 72
 
 /* A name given twice is refused, since the app might read the other value. */
 static json_t *
@@ -82,37 +79,15 @@ jwt_free(struct jwt *jwt)
 	*jwt = (struct jwt){ 0 };
 }
 
-/* From R and S side by side to the DER that OpenSSL takes. Empty on failure. */
-static struct slice
-encode_es256(struct slice raw, uint8_t der[ES256_DER_MAX])
-{
-	if (raw.length != (size_t)2 * ES256_HALF)
-		return SLICE("");
-	BIGNUM *r = BN_bin2bn((const uint8_t *)raw.data, ES256_HALF, NULL);
-	BIGNUM *s = BN_bin2bn((const uint8_t *)raw.data + ES256_HALF, ES256_HALF, NULL);
-	ECDSA_SIG *signature = ECDSA_SIG_new();
-	uint8_t *end = der;
-
-	if (signature != NULL && ECDSA_SIG_set0(signature, r, s) == 1) {
-		i2d_ECDSA_SIG(signature, &end);
-	} else {
-		BN_free(r);
-		BN_free(s);
-	}
-	ECDSA_SIG_free(signature);
-	return (struct slice){ (const char *)der, (size_t)(end - der) };
-}
-
 static bool
 is_signed_by(const struct jwt *jwt, const struct jwk *jwk)
 {
-	const EVP_MD *digest = jwk->algorithm == JWK_EDDSA ? NULL : EVP_sha256();
-	struct slice signature = buffer_slice(&jwt->signature);
-	EVP_MD_CTX *context = EVP_MD_CTX_new();
-	uint8_t der[ES256_DER_MAX];
+	const struct slice signature = buffer_slice(&jwt->signature);
 
 	if (jwk->algorithm == JWK_ES256)
-		signature = encode_es256(signature, der);
+		return sign_es256_verify(jwk->key, jwt->signed_part, signature);
+	const EVP_MD *digest = jwk->algorithm == JWK_EDDSA ? NULL : EVP_sha256();
+	EVP_MD_CTX *context = EVP_MD_CTX_new();
 	const bool good = context != NULL &&
 	    EVP_DigestVerifyInit(context, NULL, digest, NULL, jwk->key) == 1 &&
 	    EVP_DigestVerify(context, (const uint8_t *)signature.data, signature.length,
