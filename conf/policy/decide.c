@@ -32,6 +32,24 @@ find_target(const struct policy *policy, const struct egress_query *query)
 	return policy_find_workload(policy, query->source->tenant, query->host);
 }
 
+/* Learning is a tenant's own choice, so it opens no other's workloads. The callee may be NULL. */
+static bool
+learns(const struct policy_workload *caller, const struct policy_workload *callee)
+{
+	return caller != NULL && caller->learn &&
+	    (callee == NULL || strcmp(caller->tenant, callee->tenant) == 0);
+}
+
+/* No rule is gathered for a malformed name, not even a deny, so nothing may lift that one. */
+static bool
+learns_call(const struct egress_query *query, const struct policy_workload *target)
+{
+	return learns(query->source, target) &&
+	    (target != NULL || query->address != NULL ||
+	        (query->host[0] != '\0' && query->host[0] != '.' &&
+	            strlen(query->host) < HOST_SIZE));
+}
+
 static bool
 rule_carries(const struct rule *rule, enum transport transport)
 {
@@ -68,6 +86,7 @@ gather_egress(const struct policy *policy, const struct egress_query *query,
 	*found = (struct candidates){ .items = policy->scratch, .request = query->request };
 	if (echo != (port == 0))
 		return;
+	found->learning = learns_call(query, target);
 	if (declared != NULL || (echo && target != NULL))
 		gather_pair(policy, query->source, target, port, found);
 	else if (target == NULL && query->address != NULL)
@@ -93,7 +112,9 @@ route(const struct policy *policy, const struct egress_query *query,
 			return PORT_HTTP;
 	}
 	gather_egress(policy, query, target, PORT_HTTPS, found);
-	if (found->count > 0)
+	if (found->count > 0 ||
+	    (found->learning && policy_find_port(target, PORT_HTTPS) != NULL &&
+	        policy_find_port(target, PORT_HTTP) == NULL))
 		return PORT_HTTPS;
 	gather_egress(policy, query, target, PORT_HTTP, found);
 	return PORT_HTTP;
@@ -183,6 +204,16 @@ choose_outside_tls(const struct candidates *found, struct decision *decision)
 	decision->tls = wanted || (!declined && (decision->wrap || decision->port == PORT_HTTPS));
 }
 
+static bool
+has_allow(const struct candidates *found)
+{
+	for (size_t i = 0; i < found->count; i++) {
+		if (!found->items[i].rule->deny)
+			return true;
+	}
+	return false;
+}
+
 static void
 choose_transport(const struct candidates *found, struct decision *decision)
 {
@@ -201,6 +232,9 @@ choose_transport(const struct candidates *found, struct decision *decision)
 		decision->inspect |= port->protocol != PROTOCOL_TCP;
 	} else if (decision->target == NULL) {
 		choose_outside_tls(found, decision);
+		/* Only on these ports is a tunnel sure enough to hold requests, to learn from. */
+		decision->inspect |= found->learning && !has_allow(found) &&
+		    (decision->port == PORT_HTTP || decision->port == PORT_HTTPS);
 	}
 }
 
@@ -237,9 +271,11 @@ settle_echo(const struct policy *policy, const struct egress_query *query, struc
 			decision->rate_per_s =
 			    MAX(decision->rate_per_s, found->items[i].rule->rate_per_s);
 	}
+	if (found->learning && !has_allow(found))
+		decision->rate_per_s = ECHO_RATE_DEFAULT;
 	if (decision->target == NULL || decision->verdict == VERDICT_DENY)
 		return;
-	*found = (struct candidates){ .items = policy->scratch };
+	*found = (struct candidates){ .items = policy->scratch, .learning = found->learning };
 	gather_pair(policy, query->source, decision->target, 0, found);
 	keep_rules(found, SIDE_TO, TRANSPORT_ICMP, NULL);
 	policy_judge(found, &inward);
@@ -309,6 +345,10 @@ policy_decide_name(const struct policy *policy, const struct policy_workload *so
 	}
 	if (deny != NULL) {
 		refuse(decision, deny->id, REASON_DENIED);
+	} else if (allow == NULL && learns_call(&query, target) &&
+	    (target != NULL || !is_workload_name(host))) {
+		decision->verdict = VERDICT_ALLOW;
+		decision->reason = REASON_LEARNING;
 	} else if (allow == NULL) {
 		refuse(decision, "", REASON_NO_NAME);
 	} else {
@@ -346,6 +386,7 @@ policy_decide_ingress(
 		return;
 	const uint16_t port = query->port->port;
 
+	found.learning = learns(query->peer, query->target);
 	if (query->peer != NULL)
 		gather_pair(policy, query->peer, query->target, port, &found);
 	else if (query->certificate != NULL && query->port->mode == MODE_MTLS)

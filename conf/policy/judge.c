@@ -202,14 +202,17 @@ policy_judge(struct candidates *found, struct decision *decision)
 		if (!rule->deny && rule->audit && !allowance.final)
 			audit = rule_prefer(audit, rule);
 	}
+	const bool lifted = audit != NULL || (found->learning && !allowance.final);
+
 	if (deny != NULL)
 		conclude(decision, VERDICT_DENY, deny, REASON_DENIED);
-	else if (allowance.rule == NULL && audit == NULL)
+	else if (allowance.rule == NULL && !lifted)
 		conclude(decision, VERDICT_DENY, NULL, allowance.refusal);
 	else if (soft_deny != NULL)
 		conclude(decision, VERDICT_WOULD_DENY, soft_deny, REASON_DENIED);
 	else if (allowance.rule == NULL)
-		conclude(decision, VERDICT_WOULD_DENY, audit, allowance.refusal);
+		conclude(decision, VERDICT_WOULD_DENY, audit,
+		    audit != NULL ? allowance.refusal : REASON_LEARNING);
 	else
 		conclude(decision, VERDICT_ALLOW, allow ? allow : allowance.rule, REASON_ALLOWED);
 }

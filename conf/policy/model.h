@@ -18,6 +18,7 @@
 #define AUTHORITY_NODE POLICY_AUTHORITIES_MAX
 #define PORT_HTTP 80
 #define PORT_HTTPS 443
+#define ECHO_RATE_DEFAULT 10
 #define PORT_SOME \
 	0x10000 /* to a gatherer: the rules for every port, and one allow for some port \
 	         */
@@ -36,6 +37,7 @@
 #define REASON_NO_NAME "no rule allows this name"
 #define REASON_NO_TOKEN "no rule allows this call without a bearer token"
 #define REASON_CLAIMS "no rule allows this token's audience and claims"
+#define REASON_LEARNING "no rule allows this call, but the caller is learning"
 #define REASON_FORBIDDEN "address guard: link-local, multicast or unspecified address"
 #define REASON_PRIVATE "address guard: private or loopback address"
 #define REASON_OWNED "address guard: a workload's address"
@@ -151,6 +153,7 @@ struct candidates {
 	struct candidate *items;
 	size_t count;
 	const struct policy_request *request; /* that they are gathered for, or NULL */
+	bool learning;                        /* the default deny is lifted for this call */
 };
 
 struct policy {

@@ -101,6 +101,7 @@ struct policy_workload {
 	const char *name, *tenant;
 	const char *host; /* NAME.TENANT.nova */
 	bool dedicated;
+	bool learn; /* its calls that no rule speaks of pass, as VERDICT_WOULD_DENY */
 	struct caps caps;
 	const struct address *ip; /* its fixed address, or NULL */
 	const struct address *addresses;
@@ -125,7 +126,7 @@ struct policy_key_set {
 enum verdict {
 	VERDICT_DENY,
 	VERDICT_ALLOW,
-	VERDICT_WOULD_DENY, /* passes, under audit */
+	VERDICT_WOULD_DENY, /* passes, under audit or while the caller learns */
 };
 
 struct policy_request {

@@ -3,7 +3,6 @@
 #include "conf/policy/reader.h"
 
 #define NO_TENANT "" /* the fault has been reported */
-#define ECHO_RATE_DEFAULT 10
 #define ECHO_RATE_MAX 1000000
 
 /* How near a workload's port comes to being one that a rule applies to. */

@@ -214,7 +214,7 @@ read_workload(struct reader *reader, const struct node *node)
 	struct policy *policy = reader->policy;
 	const char *name = reader_enter(reader, node, "workload",
 	    WORDS("name", "tenant", "labels", "credentials", "isolation", "ip", "addresses",
-	        "ports", "limits"),
+	        "ports", "limits", "learn"),
 	    NAME_SIZE);
 	const char *tenant = read_tenant(reader, field_find(node, "tenant"));
 
@@ -240,6 +240,10 @@ read_workload(struct reader *reader, const struct node *node)
 		declared->labels = field_find(node, "labels");
 	field_map(&reader->scope, field_find(node, "limits"), WORDS(CAPS_KEYS));
 	caps_read(&reader->scope, field_find(node, "limits"), &workload->caps);
+	field_flag(&reader->scope, field_find(node, "learn"), &workload->learn);
+	if (workload->learn)
+		field_warning(&reader->scope, field_find(node, "learn"),
+		    "it is learning, so its calls pass with no rule; keep this to staging");
 	read_addresses(reader, node, workload);
 	read_ports(reader, field_find(node, "ports"), workload);
 	file_workload(reader, declared);

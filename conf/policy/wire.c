@@ -8,7 +8,9 @@
 #include "conf/policy/path.h"
 #include "conf/yaml/url.h"
 
+/* The oldest that can say it all is written, so that children from before an upgrade follow. */
 #define POLICY_FORMAT 1
+#define POLICY_FORMAT_LEARNING 2 /* ends with a flag for each workload */
 
 /* Text that may be NULL. */
 static void
@@ -152,7 +154,11 @@ put_rule(struct message *message, const struct policy *policy, const struct rule
 void
 policy_put(struct message *message, const struct policy *policy)
 {
-	message_put_number(message, POLICY_FORMAT);
+	bool learning = false;
+
+	for (size_t i = 0; i < policy->workload_count; i++)
+		learning |= policy->workloads[i].public.learn;
+	message_put_number(message, learning ? POLICY_FORMAT_LEARNING : POLICY_FORMAT);
 	message_put_number(message, policy->credential_count);
 	for (size_t i = 0; i < policy->credential_count; i++)
 		put_credential(message, &policy->credentials[i]);
@@ -185,6 +191,8 @@ policy_put(struct message *message, const struct policy *policy)
 	message_put_number(message, policy->rule_count);
 	for (size_t i = 0; i < policy->rule_count; i++)
 		put_rule(message, policy, &policy->rules[i]);
+	for (size_t i = 0; learning && i < policy->workload_count; i++)
+		message_put_number(message, policy->workloads[i].public.learn);
 }
 
 /* As with the message's own getters, a failure sticks and zeroes every later result. */
@@ -424,10 +432,13 @@ policy_get(struct message *message, struct policy **policy)
 	uint32_t format;
 
 	*policy = NULL;
-	if (message_get_u32(message, &format) != 0 || format != POLICY_FORMAT)
+	if (message_get_u32(message, &format) != 0 || format < POLICY_FORMAT ||
+	    format > POLICY_FORMAT_LEARNING)
 		return -EBADMSG;
 	*policy = policy_new();
 	get_policy(message, *policy);
+	for (size_t i = 0; format >= POLICY_FORMAT_LEARNING && i < (*policy)->workload_count; i++)
+		message_get_bool(message, &(*policy)->workloads[i].public.learn);
 	if (message->failed) {
 		policy_free(*policy);
 		*policy = NULL;
