@@ -63,14 +63,14 @@ $(LIBEXEC)/nova-setup: $(call objects,monitor/setup) \
 $(LIBEXEC)/nova-open: $(call objects,monitor/open) $(HELPER) $(PATHS) $(PRIVSEP)
 $(SBIN)/novactl: $(call objects,conf/novactl/image) $(IMAGE_SHARED)
 $(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/pod conf/novactl/run) $(CONF) $(PRIVSEP)
-$(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -levent_core -lseccomp -lcap
+$(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz -levent_core -lseccomp -lcap
 $(LIBEXEC)/nova-unpack: $(call objects,conf/image) $(PRIVSEP)
 $(LIBEXEC)/nova-unpack: LIBRARIES = -larchive -lcrypto -ljansson -lseccomp -lcap
 $(LIBEXEC)/nova-reader: $(call objects,proxy/reader) $(CHILD) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-reader: LIBRARIES = $(JAILED) -lyaml -ljansson
 $(LIBEXEC)/nova-engine: $(call objects,proxy/engine) $(BUILD)/obj/proxy/reader/settings.o \
     $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-engine: LIBRARIES = $(JAILED) -lyaml -ljansson -lnghttp2 -lprotobuf-c
+$(LIBEXEC)/nova-engine: LIBRARIES = $(JAILED) -lyaml -ljansson -lcrypto -lz -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-keeper: $(call objects,proxy/keeper) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-keeper: LIBRARIES = $(JAILED) -lcrypto -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-dialer: $(call objects,proxy/dialer) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)

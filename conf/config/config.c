@@ -205,6 +205,43 @@ config_get_vm(struct message *message, struct config_vm *vm)
 }
 
 void
+config_put_bundle(struct message *message, const struct config_bundle *bundle)
+{
+	message_put_number(message, bundle->source);
+	message_put_string(message, bundle->url);
+	message_put_string(message, bundle->host);
+	message_put_number(message, bundle->port);
+	message_put_number(message, bundle->bearer);
+	message_put_number(message, bundle->interval);
+	message_put_number(message, bundle->wait);
+}
+
+int
+config_get_bundle(struct message *message, struct config_bundle *bundle)
+{
+	uint32_t source;
+
+	if (message_get_u32(message, &source) != 0 || source > SOURCE_BUNDLE_URL)
+		return -EBADMSG;
+	bundle->source = source;
+	message_get_string(message, bundle->url, sizeof(bundle->url));
+	message_get_string(message, bundle->host, sizeof(bundle->host));
+	message_get_u16(message, &bundle->port);
+	message_get_bool(message, &bundle->bearer);
+	message_get_u64(message, &bundle->interval);
+	return message_get_u64(message, &bundle->wait);
+}
+
+void
+config_free_bundle(struct config_bundle *bundle)
+{
+	for (size_t i = 0; i < COUNT(bundle->keys); i++)
+		free(bundle->keys[i]);
+	free(bundle->ca);
+	*bundle = (struct config_bundle){ 0 };
+}
+
+void
 config_put(struct message *message, const struct config *config)
 {
 	uint64_t timeouts[TIMEOUT_COUNT];
@@ -272,6 +309,7 @@ config_free(struct config *config)
 	free(config->audit_log);
 	free(config->upstream_ca);
 	free(config->hosts);
+	config_free_bundle(&config->bundle);
 	free(config->upstream_proxy.bypass);
 	*config = (struct config){ 0 };
 }

@@ -21,6 +21,9 @@
 #define CONFIG_VAULT_URL_SIZE (HOST_SIZE + 16)
 #define CONFIG_VAULT_NAME_SIZE 256
 #define CONFIG_VAULT_FOLDER "vault_auth" /* in secrets_dir; no tenant has such a name */
+#define CONFIG_BUNDLE_KEYS_MAX 16
+#define CONFIG_BUNDLE_URL_SIZE 2048
+#define CONFIG_BUNDLE_FOLDER "bundle_auth" /* in secrets_dir, as Vault's is */
 
 enum config_sandbox {
 	SANDBOX_VM,
@@ -111,6 +114,22 @@ struct config_vault {
 	uint64_t refresh, max_stale;          /* milliseconds; 30s, 1h */
 };
 
+enum config_source {
+	SOURCE_POLICY,      /* YAML, at "policy" */
+	SOURCE_BUNDLE_FILE, /* a bundle, whose path is then "policy" */
+	SOURCE_BUNDLE_URL,
+};
+
+struct config_bundle {
+	enum config_source source; /* changes only with a restart */
+	char url[CONFIG_BUNDLE_URL_SIZE], host[HOST_SIZE];
+	uint16_t port;
+	bool bearer;             /* send the token in CONFIG_BUNDLE_FOLDER */
+	uint64_t interval, wait; /* milliseconds; 10s, 30s */
+	/* Paths, known only where the file was read. */
+	char *keys[CONFIG_BUNDLE_KEYS_MAX], *ca;
+};
+
 struct config {
 	/* These change only with a restart. Paths are absolute. */
 	char node[HOST_SIZE]; /* empty: the host's name */
@@ -142,12 +161,17 @@ struct config {
 	struct config_limits limits;
 	struct config_proxy upstream_proxy;
 	struct config_vault vault;
+	struct config_bundle bundle; /* config_put() leaves it out */
 };
 
 void config_put(struct message *message, const struct config *config);
 int config_get(struct message *message, struct config *config);
 void config_put_vm(struct message *message, const struct config_vm *vm);
 int config_get_vm(struct message *message, struct config_vm *vm);
+void config_put_bundle(struct message *message, const struct config_bundle *bundle);
+int config_get_bundle(struct message *message, struct config_bundle *bundle);
+/* Frees its paths, and zeroes it. */
+void config_free_bundle(struct config_bundle *bundle);
 /* The folder that holds the sockets of other people's VMMs. Returns path. */
 const char *config_vsock_dir(const struct config *config, char path[CONFIG_PATH_SIZE]);
 /* Safe on a zeroed config, and after any failure. */

@@ -7,6 +7,70 @@
 
 #define RULESET_TYPE 1
 
+/*
+ * What only some nodes use comes last, each part after its number, and only where it is used. The
+ * children of a version that lacks a part can thus follow any node that does without it.
+ */
+enum section {
+	SECTION_BUNDLE = 1,
+};
+
+static void
+put_bundle(struct message *message, const struct ruleset *ruleset)
+{
+	const struct ruleset_bundle *bundle = &ruleset->bundle;
+	const struct slice keys = buffer_slice(&bundle->keys), roots = buffer_slice(&bundle->roots);
+
+	if (ruleset->config.bundle.source == SOURCE_POLICY)
+		return;
+	message_put_number(message, SECTION_BUNDLE);
+	config_put_bundle(message, &ruleset->config.bundle);
+	message_put_number(message, bundle->stamp.revision);
+	message_put_string(message, bundle->stamp.digest);
+	message_put_string(message, bundle->stamp.signer);
+	message_put_bytes(message, keys.data, keys.length);
+	message_put_bytes(message, roots.data, roots.length);
+}
+
+static int
+get_bundle(struct message *message, struct ruleset *ruleset)
+{
+	struct ruleset_bundle *bundle = &ruleset->bundle;
+	struct slice keys, roots;
+
+	if (config_get_bundle(message, &ruleset->config.bundle) != 0)
+		return -EBADMSG;
+	message_get_u64(message, &bundle->stamp.revision);
+	message_get_string(message, bundle->stamp.digest, sizeof(bundle->stamp.digest));
+	message_get_string(message, bundle->stamp.signer, sizeof(bundle->stamp.signer));
+	message_get_bytes(message, &keys);
+	if (message_get_bytes(message, &roots) != 0)
+		return -EBADMSG;
+	if (buffer_append_slice(&bundle->keys, keys) != 0)
+		return -ENOMEM;
+	return buffer_append_slice(&bundle->roots, roots);
+}
+
+static int
+get_sections(struct message *message, struct ruleset *ruleset)
+{
+	int error = 0;
+
+	while (error == 0 && message->fields > 0) {
+		uint32_t section;
+
+		message_get_u32(message, &section);
+		switch (section) {
+		case SECTION_BUNDLE:
+			error = get_bundle(message, ruleset);
+			break;
+		default:
+			error = -EBADMSG;
+		}
+	}
+	return error;
+}
+
 int
 ruleset_seal(const struct ruleset *ruleset)
 {
@@ -17,6 +81,7 @@ ruleset_seal(const struct ruleset *ruleset)
 	policy_put(&message, ruleset->policy);
 	message_put_bytes(&message, ruleset->upstream_roots.data, ruleset->upstream_roots.length);
 	message_put_bytes(&message, ruleset->vault_roots.data, ruleset->vault_roots.length);
+	put_bundle(&message, ruleset);
 	int result = message_finish(&message);
 	if (result == 0)
 		result = file_seal("nova-ruleset", buffer_slice(&message.bytes));
@@ -52,7 +117,8 @@ ruleset_load(int fd, struct ruleset **ruleset)
 	if (message_open(&message) != 0 || config_get(&message, &loaded->config) != 0 ||
 	    policy_get(&message, &loaded->policy) != 0 ||
 	    message_get_bytes(&message, &loaded->upstream_roots) != 0 ||
-	    message_get_bytes(&message, &loaded->vault_roots) != 0 || message_end(&message) != 0)
+	    message_get_bytes(&message, &loaded->vault_roots) != 0 ||
+	    get_sections(&message, loaded) != 0 || message_end(&message) != 0)
 		goto done;
 	error = map_roots(loaded, fd, copy);
 done:
@@ -78,6 +144,8 @@ ruleset_free(struct ruleset *ruleset)
 	policy_free(ruleset->policy);
 	buffer_free(&ruleset->upstream_file);
 	buffer_free(&ruleset->vault_file);
+	buffer_free(&ruleset->bundle.keys);
+	buffer_free(&ruleset->bundle.roots);
 	if (ruleset->mapping.data != NULL)
 		munmap((void *)ruleset->mapping.data, ruleset->mapping.length);
 	free(ruleset);

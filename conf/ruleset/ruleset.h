@@ -2,14 +2,23 @@
 #ifndef CONF_RULESET_RULESET_H
 #define CONF_RULESET_RULESET_H
 
+#include "conf/bundle/stamp.h"
 #include "conf/config/config.h"
 #include "conf/policy/policy.h"
+
+/* On a node that takes its policy from bundles. */
+struct ruleset_bundle {
+	struct bundle_stamp stamp; /* of the one in force; the revision is 0 if there is none */
+	struct buffer keys;        /* PEM: who may sign the next */
+	struct buffer roots;       /* PEM; empty if its server goes by upstream_roots */
+};
 
 struct ruleset {
 	struct config config;
 	struct policy *policy;
 	struct slice upstream_roots; /* PEM */
 	struct slice vault_roots;    /* the same; empty if Vault goes by upstream_roots */
+	struct ruleset_bundle bundle;
 
 	/* Where the roots lie: in the files as they were read, or else in the sealed ruleset. */
 	struct buffer upstream_file, vault_file;

@@ -34,7 +34,7 @@ static int
 open_beside(const char *anchor, const char *path)
 {
 	static const char *const suffixes[] = { ".yaml", ".yml", ".crt", ".pem", ".cer", ".crl",
-		".json", ".jwks" };
+		".json", ".jwks", ".pub" };
 	const char *suffix = strrchr(path, '.');
 	char folder[PATH_MAX];
 	struct stat status;

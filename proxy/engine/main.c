@@ -3,6 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <jansson.h>
+#include <openssl/crypto.h>
+
 #include "privsep/clock.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
@@ -280,6 +283,10 @@ main(int argc, char **argv)
 {
 	child_init(ROLE_ENGINE, argc, argv);
 	gethostname(engine.host, sizeof(engine.host) - 1);
+	if (OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL) != 1)
+		log_fatal("cannot start OpenSSL");
+	/* Left to its first use, this would open /dev/urandom. */
+	json_object_seed(0);
 	jail_lock(&engine_jail);
 
 	review_event = child_timer(review, NULL);

@@ -9,7 +9,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/regress/unit/%.o $(BUILD)/obj/regress/unit/main.o 
     $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(JAILED) -lyaml -lcrypto -ljansson \
-	    -lnghttp2 -lprotobuf-c -lmsgpackc $(shell pkg-config --libs check)
+	    -lz -lnghttp2 -lprotobuf-c -lmsgpackc $(shell pkg-config --libs check)
 
 $(BUILD)/unit/test_plan: $(BUILD)/obj/monitor/switch/plan.o
 $(BUILD)/unit/test_chunk: $(BUILD)/obj/conf/novactl/pod/chunk.o
