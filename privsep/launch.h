@@ -75,6 +75,17 @@ enum launch {
 	/* On LAUNCH_SHIM_FD, after STREAM and SPEC. The shim says READY once it is loaded. */
 	LAUNCH_RELAY, /* a relay's process, and its channel */
 	LAUNCH_BUILT, /* the process that built the root and now exits; why there is no capture */
+
+	/*
+	 * Before SPEC, at most one of these two; see privsep/syscalls.h. With neither, the pod has
+	 * the baseline. A plan is a sealed descriptor holding one message of this type.
+	 */
+	LAUNCH_PLAN,
+	/*
+	 * The writing end of a pipe, for the frames of a recording under the baseline. It must be
+	 * drained as the pod runs. All of it has been written by EXITED.
+	 */
+	LAUNCH_RECORD,
 };
 
 enum listener_kind {
