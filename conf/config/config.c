@@ -5,7 +5,7 @@
 
 #include "conf/config/config.h"
 
-#define CONFIG_FORMAT 2
+#define CONFIG_FORMAT 3
 #define TIMEOUT_COUNT (sizeof(struct config_timeouts) / sizeof(uint64_t))
 
 static void
@@ -251,6 +251,9 @@ config_put(struct message *message, const struct config *config)
 	put_dns(message, config);
 	put_proxy(message, &config->upstream_proxy);
 	put_vault(message, &config->vault);
+	put_socket(message, &config->opa.socket);
+	message_put_string(message, config->opa.path);
+	message_put_number(message, config->opa.timeout);
 	message_put_number(message, config->limits.http2_streams);
 	message_put_number(message, config->limits.udp_flows);
 	caps_put(message, &config->limits.pod);
@@ -276,6 +279,9 @@ config_get(struct message *message, struct config *config)
 	    (error = get_proxy(message, &config->upstream_proxy)) != 0)
 		return error;
 	get_vault(message, &config->vault);
+	get_socket(message, &config->opa.socket);
+	message_get_string(message, config->opa.path, sizeof(config->opa.path));
+	message_get_u64(message, &config->opa.timeout);
 	message_get_u32(message, &config->limits.http2_streams);
 	message_get_u32(message, &config->limits.udp_flows);
 	caps_get(message, &config->limits.pod);

@@ -130,6 +130,12 @@ struct config_bundle {
 	char *keys[CONFIG_BUNDLE_KEYS_MAX], *ca;
 };
 
+struct config_opa {
+	struct config_socket socket; /* on loopback; port 0: there is no agent */
+	char path[HOST_SIZE];        /* of its decision */
+	uint64_t timeout;            /* milliseconds; 2s */
+};
+
 struct config {
 	/* These change only with a restart. Paths are absolute. */
 	char node[HOST_SIZE]; /* empty: the host's name */
@@ -161,6 +167,7 @@ struct config {
 	struct config_limits limits;
 	struct config_proxy upstream_proxy;
 	struct config_vault vault;
+	struct config_opa opa;
 	struct config_bundle bundle; /* config_put() leaves it out */
 };
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "conf/config/network_read.h"
+#include "conf/config/opa_read.h"
 #include "conf/config/proxy_read.h"
 #include "conf/config/vault_read.h"
 #include "conf/config/vm_read.h"
@@ -331,7 +332,7 @@ read_root(
 	    WORDS("node", "trust_domain", "ca", "policy", "secrets_dir", "state_dir", "run_dir",
 	        "audit_log", "workers", "metrics", "upstream_ca", "vsock_dir", "endpoint_stream",
 	        "dns", "sandbox", "vm", "network", "uids", "control_group", "certificate_lifetime",
-	        "timeouts", "limits", "spire", "vault", "upstream_proxy"));
+	        "timeouts", "limits", "spire", "vault", "opa", "upstream_proxy"));
 	read_name(scope, find(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
 	read_name(scope, find(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
 	    config->trust_domain, HOST_SIZE);
@@ -354,6 +355,7 @@ read_root(
 	read_limits(scope, find(root, "limits"), &config->limits);
 	read_spire(scope, root, folder, config);
 	config_read_vault(scope, find(root, "vault"), folder, &config->vault);
+	config_read_opa(scope, find(root, "opa"), &config->opa);
 	config->policy_given = find(root, "policy") != NULL;
 	if (read_paths(scope, root, folder, config) != 0 ||
 	    config_read_proxy(scope, find(root, "upstream_proxy"), &config->upstream_proxy) != 0)

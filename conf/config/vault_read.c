@@ -1,4 +1,3 @@
-#include <netinet/in.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -21,18 +20,6 @@ find(const struct node *map, const char *key)
 	return node != NULL && node->kind != NODE_NULL ? node : NULL;
 }
 
-static bool
-is_loopback(const char *host)
-{
-	static const struct address ipv6 = { { [15] = 1 } };
-	struct address address;
-
-	if (address_parse(slice_of(host), &address) != 0)
-		return false;
-	return address_is_ipv4(&address) ? address.bytes[12] == IN_LOOPBACKNET
-	                                 : address_equal(&address, &ipv6);
-}
-
 static void
 read_url(const struct scope *scope, const struct node *node, struct config_vault *vault)
 {
@@ -49,7 +36,7 @@ read_url(const struct scope *scope, const struct node *node, struct config_vault
 	vault->port = url.port;
 	snprintf(vault->url, sizeof(vault->url), "%s://%s%s%s:%u", plain ? "http" : "https",
 	    ipv6 ? "[" : "", url.host, ipv6 ? "]" : "", url.port);
-	if (plain && !is_loopback(vault->host))
+	if (plain && !url_host_is_loopback(vault->host))
 		field_error(scope, node, "url must start with https://, unless it is on loopback");
 	else if (url.rest[0] != '\0' && strcmp(url.rest, "/") != 0)
 		field_error(

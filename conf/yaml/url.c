@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <netinet/in.h>
 
 #include "conf/yaml/url.h"
 #include "conf/yaml/word.h"
@@ -84,4 +85,16 @@ url_read(const struct scope *scope, const struct node *node, const char *scheme,
 		return true;
 	}
 	return false;
+}
+
+bool
+url_host_is_loopback(const char *host)
+{
+	static const struct address ipv6 = { { [15] = 1 } };
+	struct address address;
+
+	if (address_parse(slice_of(host), &address) != 0)
+		return false;
+	return address_is_ipv4(&address) ? address.bytes[12] == IN_LOOPBACKNET
+	                                 : address_equal(&address, &ipv6);
 }

@@ -18,5 +18,7 @@ struct url {
  */
 bool url_read(const struct scope *scope, const struct node *node, const char *scheme,
     const char *advice, struct url *url);
+/* Only an address can be: a name server has no say. */
+bool url_host_is_loopback(const char *host);
 
 #endif

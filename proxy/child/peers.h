@@ -112,6 +112,9 @@ enum peer_message {
 	PEER_VAULT_ANSWER, /* <- tag, vault_outcome, why not or "", lease, renewable, value */
 	/* Keeper to engine: for each supplier, whether it fails while what it gave serves on. */
 	PEER_OUTAGES,
+
+	/* Worker to dialer, and answered as PEER_DIAL is. */
+	PEER_DIAL_AGENT, /* tag */
 };
 
 enum supplier {

@@ -224,7 +224,7 @@ dial_connect(const struct dial *dial, int type, const struct address *address, u
 {
 	const struct endpoint *caller = table_find(&view.table, dial->id);
 
-	if (caller == NULL && dial->asker != &askers[ASKER_FETCHER])
+	if (caller == NULL && dial->id != 0)
 		return -ECANCELED;
 	const int fd = dial_socket(address_is_ipv4(address) ? AF_INET : AF_INET6, type);
 	if (fd < 0)

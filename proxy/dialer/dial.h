@@ -42,7 +42,7 @@ struct dial {
 	const struct dial_kind *kind;
 	struct asker *asker;
 	uint64_t tag;
-	uint32_t id;     /* 0 for the fetcher */
+	uint32_t id;     /* 0 for a call of the node's own */
 	uint32_t *share; /* how many dials the asker has for this endpoint */
 	struct event *deadline;
 	const char *overdue; /* the reason to give if the deadline passes now, or NULL */

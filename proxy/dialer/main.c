@@ -8,6 +8,7 @@
 
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
+#include "proxy/dialer/agent.h"
 #include "proxy/dialer/dial.h"
 #include "proxy/dialer/echo.h"
 #include "proxy/dialer/inbound.h"
@@ -37,6 +38,7 @@ static const struct link_handler worker_handlers[] = {
 	{ PEER_DIAL_UDP, outbound_handle_dial },
 	{ PEER_PING, outbound_handle_dial },
 	{ PEER_DIAL_POD, inbound_handle_dial },
+	{ PEER_DIAL_AGENT, agent_handle_dial },
 	{ PEER_IDENTIFY, origin_handle_identify },
 };
 

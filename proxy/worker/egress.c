@@ -2,6 +2,7 @@
 
 #include "privsep/slice.h"
 #include "proxy/protocol/hello.h"
+#include "proxy/worker/consult.h"
 #include "proxy/worker/credential.h"
 #include "proxy/worker/egress.h"
 #include "proxy/worker/intercept.h"
@@ -182,8 +183,9 @@ note_callee(struct exchange *exchange, const struct policy_workload *target)
 	const struct replica_set *set = replica_set(target);
 
 	if (set != NULL)
-		memcpy(exchange->callee, set->spiffe_id, strlen(set->spiffe_id));
-	memcpy(exchange->callee_host, target->host, strnlen(target->host, HOST_SIZE - 1));
+		memcpy(exchange->callee, set->spiffe_id, strlen(set->spiffe_id) + 1);
+	*(char *)mempcpy(
+	    exchange->callee_host, target->host, strnlen(target->host, HOST_SIZE - 1)) = '\0';
 }
 
 static void
@@ -226,14 +228,15 @@ forward(struct exchange *exchange, const struct judgement *judgement)
 		exchange_forward(exchange);
 }
 
-void
-egress_start(struct exchange *exchange)
+/* The policy may change while the agent is asked, so the decision is then taken again. */
+static void
+decide(struct exchange *exchange)
 {
 	struct judgement judgement;
 	const struct decision *decision = &judgement.decision;
 
-	if (!take_destination(exchange))
-		return;
+	exchange->undecided = false;
+	exchange->callee[0] = exchange->callee_host[0] = '\0';
 	judge_exchange(exchange, &judgement);
 	exchange->dialled_port = decision->port != 0 ? decision->port : exchange->destination.port;
 	if (decision->target != NULL)
@@ -245,8 +248,17 @@ egress_start(struct exchange *exchange)
 	exchange_set_verdict(exchange, decision->verdict, decision->rule, decision->reason);
 	if (exchange->tunnel && decision->inspect)
 		read_tunnel(exchange);
+	else if (consult_is_due(exchange))
+		consult(exchange, consult_egress_input(&judgement.query, decision), decide);
 	else
 		forward(exchange, &judgement);
+}
+
+void
+egress_start(struct exchange *exchange)
+{
+	if (take_destination(exchange))
+		decide(exchange);
 }
 
 void
@@ -355,6 +367,8 @@ egress_review_exchange(struct exchange *exchange)
 	struct judgement judgement;
 	struct decision *decision = &judgement.decision;
 
+	if (exchange->undecided)
+		return;
 	judge_exchange(exchange, &judgement);
 	/* A secret that has left cannot be called back, but it does not leave again. */
 	const bool withdrawn = !credential_stands(exchange, decision);

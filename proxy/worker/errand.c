@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "proxy/worker/audit.h"
+#include "proxy/worker/consult.h"
 #include "proxy/worker/errand.h"
 
 #define OPEN_AFTER_MS 1000
@@ -92,6 +93,8 @@ record(const struct errand *errand, const char *error, const char *hint)
 	struct audit_line line = line_of(errand);
 	const bool denied = errand->verdict == VERDICT_DENY;
 
+	if (errand->question != NULL && error == NULL)
+		error = "the OPA agent had yet to answer";
 	tally->values[METRIC_BYTES_IN] += errand->bytes_in;
 	tally->values[METRIC_BYTES_OUT] += errand->bytes_out;
 	if (!errand->logged_open || denied)
@@ -204,6 +207,45 @@ errand_begin(struct errand *errand, struct session *session, const struct datagr
 	return decision->verdict != VERDICT_DENY;
 }
 
+static void
+on_consulted(void *owner, enum opa_outcome outcome, const char *reason)
+{
+	struct errand *errand = owner;
+	struct dial_answer answer = {
+		.result = DIAL_BUSY, .reason = "too many calls are waiting to connect", .fd = -1
+	};
+
+	errand->question = NULL;
+	if (outcome != OPA_ALLOWED) {
+		answer.result = DIAL_DENIED;
+		snprintf(answer.reason, sizeof(answer.reason), "%s", reason);
+	}
+	if (outcome != OPA_ALLOWED || dial_start(&errand->dial, errand->dial.ops) != 0)
+		errand->dial.ops->answer(&errand->dial, &answer);
+}
+
+int
+errand_dial(struct errand *errand, const struct dial_ops *ops)
+{
+	struct errand_judgement judgement;
+
+	if (!agent_is_on())
+		return dial_start(&errand->dial, ops);
+	errand_judge(errand, &judgement);
+	errand->dial.ops = ops;
+	errand->question = agent_ask(
+	    consult_egress_input(&judgement.query, &judgement.decision), on_consulted, errand);
+	return errand->question != NULL ? 0 : -ENOMEM;
+}
+
+void
+errand_cancel(struct errand *errand)
+{
+	agent_cancel(errand->question);
+	errand->question = NULL;
+	dial_cancel(&errand->dial);
+}
+
 bool
 errand_review(struct errand *errand)
 {
@@ -218,7 +260,8 @@ errand_review(struct errand *errand)
 void
 errand_tick(struct errand *errand)
 {
-	if (errand->logged_open || task_now - errand->started < OPEN_AFTER_MS)
+	if (errand->logged_open || errand->question != NULL ||
+	    task_now - errand->started < OPEN_AFTER_MS)
 		return;
 	struct audit_line line = line_of(errand);
 
@@ -231,8 +274,10 @@ errand_tick(struct errand *errand)
 bool
 errand_is_overdue(const struct errand *errand)
 {
+	const struct config *config = &view.ruleset->config;
+
 	return task_now - errand->started >=
-	    view.ruleset->config.timeouts.connect + DIALER_GRACE_MS;
+	    config->opa.timeout + config->timeouts.connect + DIALER_GRACE_MS;
 }
 
 enum datagram_result

@@ -24,6 +24,8 @@ struct errand {
 	struct address reached; /* or zeros */
 	uint64_t started, bytes_in, bytes_out, dropped;
 	bool logged_open;
+	struct agent_question *question; /* or NULL */
+	struct dial dial;
 };
 
 /* A question for the policy, with its answer. It is good until the view changes. */
@@ -36,6 +38,9 @@ struct errand_judgement {
 /* Decides what a DATAGRAM_NAME, PING or OPEN asks. A denial is recorded, and gives false. */
 bool errand_begin(struct errand *errand, struct session *session, const struct datagram *frame);
 void errand_judge(const struct errand *errand, struct errand_judgement *judgement);
+/* Asks the dialer, after any OPA agent. The agent's refusal comes as the dialer's would. */
+int errand_dial(struct errand *errand, const struct dial_ops *ops);
+void errand_cancel(struct errand *errand);
 /* Decides again, with the guard. A denial is recorded, and gives false. */
 bool errand_review(struct errand *errand);
 /* Writes its "open" line when that is due. */

@@ -5,6 +5,7 @@
 #include "privsep/slice.h"
 #include "privsep/text.h"
 #include "proxy/protocol/grpc.h"
+#include "proxy/worker/agent.h"
 #include "proxy/worker/audit.h"
 #include "proxy/worker/caller.h"
 #include "proxy/worker/credential.h"
@@ -150,6 +151,8 @@ static void
 release(struct exchange *exchange, bool whole)
 {
 	exchange->over = true;
+	agent_cancel(exchange->question);
+	exchange->question = NULL;
 	if (exchange->counted)
 		share_give(exchange->caller->pod->share, USE_STREAMS + exchange->caller->direction);
 	exchange->counted = false;

@@ -97,6 +97,7 @@ struct exchange {
 	bool replayable; /* "replay" has all of the body so far */
 	bool salvaging;  /* its pod is going: what that sent is taken, whatever the congestion */
 	bool undecided;  /* its verdict may yet change, and is not logged while it is open */
+	bool consented;  /* the OPA agent allows it */
 	bool logged_open, over;
 	uint8_t refusals; /* by HTTP/2 servers that did not act on it */
 	uint32_t reset;   /* the server's HTTP/2 error code, if the caller is to have it */
@@ -107,6 +108,7 @@ struct exchange {
 	struct buffer host;              /* for a request that had none */
 	struct grant *grant;             /* the credentials that it was given, or NULL */
 	const struct filter_ops *filter; /* or NULL */
+	struct agent_question *question; /* or NULL */
 	char *bearer;           /* ingress: who its token says the caller is, or NULL; owned */
 	struct buffer preamble; /* to begin a new connection with; it is part of the pool's key */
 	struct buffer replay;   /* body that a new back leg is given after the head */

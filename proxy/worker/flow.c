@@ -21,7 +21,6 @@ struct held {
 struct flow {
 	struct errand errand;
 	LIST_ENTRY(flow) entry;
-	struct dial dial;
 	struct event *readable; /* NULL until it has its socket */
 	STAILQ_HEAD(, held) queue;
 	size_t held;
@@ -59,7 +58,7 @@ release(struct flow *flow)
 {
 	struct session *session = flow->errand.session;
 
-	dial_cancel(&flow->dial);
+	errand_cancel(&flow->errand);
 	free_queue(flow);
 	if (flow->readable != NULL) {
 		const int fd = event_get_fd(flow->readable);
@@ -144,7 +143,7 @@ on_readable(evutil_socket_t fd, short events, void *argument)
 static void
 ask_dialer(struct dial *dial, struct message *message)
 {
-	const struct errand *errand = &CONTAINER_OF(dial, struct flow, dial)->errand;
+	const struct errand *errand = CONTAINER_OF(dial, struct errand, dial);
 
 	message_start(message, PEER_DIAL_UDP);
 	message_put_number(message, dial->tag);
@@ -175,7 +174,7 @@ on_connected(struct flow *flow)
 static void
 on_dialled(struct dial *dial, const struct dial_answer *answer)
 {
-	struct flow *flow = CONTAINER_OF(dial, struct flow, dial);
+	struct flow *flow = CONTAINER_OF(dial, struct flow, errand.dial);
 
 	if (answer->result != DIAL_DONE) {
 		dismiss(flow, errand_fail(&flow->errand, answer));
@@ -220,7 +219,7 @@ flow_open(struct session *session, const struct datagram *frame)
 	flow->listed = true;
 	STAILQ_INIT(&flow->queue);
 	LIST_INSERT_HEAD(&session->all_flows, flow, entry);
-	if (dial_start(&flow->dial, &dial_ops) != 0)
+	if (errand_dial(&flow->errand, &dial_ops) != 0)
 		end(flow, DATAGRAM_DROPPED, "too many calls are waiting to connect");
 }
 

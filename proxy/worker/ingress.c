@@ -6,6 +6,7 @@
 #include "proxy/worker/alpn.h"
 #include "proxy/worker/bearer.h"
 #include "proxy/worker/caller.h"
+#include "proxy/worker/consult.h"
 #include "proxy/worker/identity.h"
 #include "proxy/worker/ingress.h"
 #include "proxy/worker/tls.h"
@@ -24,17 +25,24 @@ port_of(const struct caller *caller)
 	return port != NULL && port->mode == caller->arrival->mode ? port : NULL;
 }
 
-static void
-judge(const struct caller *caller, const struct policy_request *request,
-    const struct policy_token *token, struct decision *decision)
+static struct ingress_query
+query_of(const struct caller *caller, const struct policy_request *request,
+    const struct policy_token *token)
 {
-	const struct ingress_query query = { .target = caller->pod->workload,
+	return (struct ingress_query){ .target = caller->pod->workload,
 		.port = port_of(caller),
 		.peer = caller->arrival->peer.workload,
 		.certificate = caller->arrival->peer.certificate,
 		.source = &caller->arrival->source,
 		.request = request,
 		.token = token };
+}
+
+static void
+judge(const struct caller *caller, const struct policy_request *request,
+    const struct policy_token *token, struct decision *decision)
+{
+	const struct ingress_query query = query_of(caller, request, token);
 
 	policy_decide_ingress(view.ruleset->policy, &query, decision);
 }
@@ -93,7 +101,17 @@ forward(struct exchange *exchange)
 	exchange_forward(exchange);
 }
 
-/* The verdict may wait once for an issuer's keys. */
+static json_t *
+describe(const struct exchange *exchange, const struct policy_token *token)
+{
+	const struct policy_request request = { exchange->request.method, exchange->request.path };
+	const struct ingress_query query =
+	    query_of(exchange->caller, exchange->tunnel ? NULL : &request, token);
+
+	return consult_ingress_input(&query, exchange->caller->arrival->peer.name);
+}
+
+/* The verdict may wait once for an issuer's keys, and then for the agent. */
 static void
 decide(struct exchange *exchange)
 {
@@ -107,12 +125,14 @@ decide(struct exchange *exchange)
 	    bearer_await_keys(exchange, bearer.lacking, decide);
 	if (exchange->undecided)
 		return;
-	if (bearer.token != NULL && decision.knows_token &&
+	if (bearer.token != NULL && decision.knows_token && exchange->bearer == NULL &&
 	    exchange->caller->arrival->peer.name == NULL &&
 	    (exchange->bearer = strdup(bearer.name)) == NULL)
 		exchange_fail(exchange, 503, "out of memory");
 	else if (decision.verdict == VERDICT_DENY)
 		exchange_deny(exchange, NULL);
+	else if (consult_is_due(exchange))
+		consult(exchange, describe(exchange, bearer.token), decide);
 	else
 		forward(exchange);
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "proxy/child/child.h"
+#include "proxy/worker/agent.h"
 #include "proxy/worker/audit.h"
 #include "proxy/worker/bearer.h"
 #include "proxy/worker/egress.h"
@@ -91,6 +92,7 @@ on_view_changed(const struct ruleset *before)
 	if (before != NULL || !seen_one) {
 		trust_reload(before);
 		bearer_reload();
+		agent_reload(before);
 	}
 	seen_one = true;
 	replica_forget_all();
@@ -237,6 +239,7 @@ main(int argc, char **argv)
 	tls_init();
 	signer_init();
 	bearer_init();
+	agent_init();
 	secret_init(&keeper);
 	task_init();
 	audit_init();

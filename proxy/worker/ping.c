@@ -9,7 +9,6 @@
 struct ping {
 	struct errand errand;
 	LIST_ENTRY(ping) entry;
-	struct dial dial;
 	struct address replica; /* or zeros */
 };
 
@@ -23,7 +22,7 @@ answer(const struct session *session, uint32_t id, enum datagram_result result)
 static void
 release(struct ping *ping)
 {
-	dial_cancel(&ping->dial);
+	errand_cancel(&ping->errand);
 	LIST_REMOVE(ping, entry);
 	ping->errand.session->pod->datagrams.pings--;
 	free(ping);
@@ -46,7 +45,7 @@ fail(struct ping *ping, enum datagram_result result, const char *error)
 static void
 ask_dialer(struct dial *dial, struct message *message)
 {
-	const struct ping *ping = CONTAINER_OF(dial, struct ping, dial);
+	const struct ping *ping = CONTAINER_OF(dial, struct ping, errand.dial);
 
 	message_start(message, PEER_PING);
 	message_put_number(message, dial->tag);
@@ -58,7 +57,7 @@ ask_dialer(struct dial *dial, struct message *message)
 static void
 on_answer(struct dial *dial, const struct dial_answer *reply)
 {
-	struct ping *ping = CONTAINER_OF(dial, struct ping, dial);
+	struct ping *ping = CONTAINER_OF(dial, struct ping, errand.dial);
 
 	if (reply->result == DIAL_ECHOED) {
 		errand_end(&ping->errand, NULL);
@@ -107,7 +106,7 @@ ping_start(struct session *session, const struct datagram *frame)
 	shared->pings++;
 	if (!choose_replica(ping))
 		fail(ping, DATAGRAM_UNREACHABLE, "the workload has no such pod that is READY");
-	else if (dial_start(&ping->dial, &dial_ops) != 0)
+	else if (errand_dial(&ping->errand, &dial_ops) != 0)
 		fail(ping, DATAGRAM_DROPPED, "too many calls are waiting to connect");
 }
 
