@@ -8,7 +8,8 @@ packages_for() {
 	build)
 		echo gcc make libc6-dev libc-ares-dev libcap-dev libevent-dev libjansson-dev \
 		    libmnl-dev libmsgpack-dev libnghttp2-dev libseccomp-dev libssl-dev libyaml-dev \
-		    libcurl4-openssl-dev ca-certificates libarchive-dev libprotobuf-c-dev protobuf-c-compiler
+		    libcurl4-openssl-dev ca-certificates libarchive-dev libprotobuf-c-dev \
+		    protobuf-c-compiler zlib1g-dev
 		;;
 	guest) echo cpio kmod qemu-system-x86 xz-utils ;;
 	demo)
