@@ -24,9 +24,8 @@ struct reading {
 	json_t *signatures, *claims, *manifest, *data;
 };
 
-static enum bundle_result refuse(
-    const struct reading *reading, enum bundle_result result, const char *format, ...)
-    PRINTF_LIKE(3, 4);
+static enum bundle_result refuse(const struct reading *reading, enum bundle_result result,
+    const char *format, ...) PRINTF_LIKE(3, 4);
 
 static enum bundle_result
 refuse(const struct reading *reading, enum bundle_result result, const char *format, ...)
@@ -60,7 +59,8 @@ unpack(struct reading *reading)
 	if (reading->archive.length > BUNDLE_FILE_MAX)
 		return refuse(
 		    reading, BUNDLE_MALFORMED, "it is larger than %zu MiB", BUNDLE_FILE_MAX >> 20);
-	if (tarball_read(reading->archive, reading->files, FILE_COUNT, &reading->unpacked, &why) != 0)
+	if (tarball_read(reading->archive, reading->files, FILE_COUNT, &reading->unpacked, &why) !=
+	    0)
 		result = refuse(reading, BUNDLE_MALFORMED, "%s", buffer_slice(&why).data);
 	buffer_free(&why);
 	for (size_t i = 0; result == BUNDLE_GOOD && i < FILE_SIGNATURES; i++) {
@@ -123,7 +123,8 @@ check_files(struct reading *reading)
 		const char *name = reading->files[i].name, *digest = signed_digest(list, name);
 
 		if (digest == NULL)
-			return refuse(reading, BUNDLE_FORGED, "its signature does not cover %s", name);
+			return refuse(
+			    reading, BUNDLE_FORGED, "its signature does not cover %s", name);
 		if (strcmp(digest, reading->digests[i]) != 0)
 			return refuse(
 			    reading, BUNDLE_FORGED, "%s does not match its signature", name);
@@ -164,7 +165,8 @@ check_place(struct reading *reading)
 {
 	const char *ours = reading->demand->node, *theirs = reading->bundle->node;
 
-	if (ours == NULL || theirs[0] == '\0' || slice_equal_folded(slice_of(ours), slice_of(theirs)))
+	if (ours == NULL || theirs[0] == '\0' ||
+	    slice_equal_folded(slice_of(ours), slice_of(theirs)))
 		return BUNDLE_GOOD;
 	return refuse(
 	    reading, BUNDLE_MISPLACED, "it is for the node %s, and this is %s", theirs, ours);

@@ -24,7 +24,8 @@ append_canonical(struct buffer *text, const json_t *tree)
 	for (char *next = dump; *next != '\0';) {
 		size_t length = 1 + strcspn(next + 1, "\\\xe2");
 
-		if (strncmp(next, "\xe2\x80\xa8", 3) == 0 || strncmp(next, "\xe2\x80\xa9", 3) == 0) {
+		if (strncmp(next, "\xe2\x80\xa8", 3) == 0 ||
+		    strncmp(next, "\xe2\x80\xa9", 3) == 0) {
 			buffer_printf(text, "\\u202%c", next[2] == '\xa8' ? '8' : '9');
 			next += 3;
 			continue;
@@ -47,9 +48,9 @@ write_manifest(const struct bundle_order *order, struct buffer *text)
 	char revision[32];
 
 	snprintf(revision, sizeof(revision), "%" PRIu64, order->revision);
-	json_t *manifest = json_pack("{s:s, s:[s], s:{s:{s:i, s:s*}}}", "revision", revision,
-	    "roots", DATA_ROOT, "metadata", DATA_ROOT, "version", LAYOUT_VERSION, "node",
-	    order->selection.node);
+	json_t *manifest =
+	    json_pack("{s:s, s:[s], s:{s:{s:i, s:s*}}}", "revision", revision, "roots", DATA_ROOT,
+	        "metadata", DATA_ROOT, "version", LAYOUT_VERSION, "node", order->selection.node);
 	const int error = append_canonical(text, manifest);
 
 	json_decref(manifest);
@@ -75,8 +76,9 @@ write_signatures(
 
 	buffer_printf(text, "{\"signatures\":[\"");
 	if (error == 0)
-		error = sign_token(order->key, order->key_id != NULL ? order->key_id : order->key->id,
-		    buffer_slice(&payload), text);
+		error =
+		    sign_token(order->key, order->key_id != NULL ? order->key_id : order->key->id,
+		        buffer_slice(&payload), text);
 	buffer_free(&payload);
 	return error != 0 ? error : buffer_printf(text, "\"]}\n");
 }
@@ -113,7 +115,8 @@ bundle_write(const struct policy *policy, const struct bundle_order *order, stru
 	json_t *data = NULL;
 
 	if (order->revision == 0 || order->revision > STAMP_REVISION_MAX) {
-		report_error(report, nowhere, "a revision is from 1 to %" PRIu64, STAMP_REVISION_MAX);
+		report_error(
+		    report, nowhere, "a revision is from 1 to %" PRIu64, STAMP_REVISION_MAX);
 		return -ERANGE;
 	}
 	int error = data_write(policy, &order->selection, &data, report);

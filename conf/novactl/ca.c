@@ -1,6 +1,5 @@
 /* "novactl ca". A caller's key is made here, so the daemon sees only its public half. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,6 +9,7 @@
 #include <openssl/pem.h>
 
 #include "conf/novactl/commands.h"
+#include "conf/novactl/files.h"
 #include "conf/yaml/field.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
@@ -40,24 +40,10 @@ print(struct slice text)
 static int
 save(const char *prefix, const char *suffix, mode_t mode, struct slice text)
 {
-	char path[PATH_MAX], temporary[PATH_MAX + 8];
-	int error = -ENAMETOOLONG;
+	char path[PATH_MAX + 1];
 
-	if (snprintf(path, sizeof(path), "%s%s", prefix, suffix) < PATH_MAX) {
-		snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path);
-		const int fd = mkostemp(temporary, O_CLOEXEC);
-
-		error = fd < 0 ? -errno : file_write(fd, text);
-		if (error == 0 && (fchmod(fd, mode) != 0 || rename(temporary, path) != 0))
-			error = -errno;
-		if (fd >= 0 && error != 0)
-			unlink(temporary);
-		if (fd >= 0)
-			close(fd);
-	}
-	if (error != 0)
-		log_info("cannot write %s: %s", path, strerror(-error));
-	return error;
+	snprintf(path, sizeof(path), "%s%s", prefix, suffix);
+	return files_replace(path, mode, text);
 }
 
 static int

@@ -1,0 +1,21 @@
+/* Files that the user names. Each function says why on stderr if it fails. */
+#ifndef CONF_NOVACTL_FILES_H
+#define CONF_NOVACTL_FILES_H
+
+#include <sys/types.h>
+
+#include "conf/sign/sign.h"
+
+/* "-" is standard input. */
+int files_read(const char *path, size_t limit, struct buffer *contents);
+/* All at once, and with just this mode. */
+int files_replace(const char *path, mode_t mode, struct slice contents);
+/* The same, with the mode that it had. A link is followed; "-", a device or a pipe is written to.
+ */
+int files_write(const char *path, struct slice contents);
+bool files_are_same(const char *one, const char *other);
+int files_read_private_key(const char *path, struct sign_key *key);
+/* Adds to the list. */
+int files_read_public_keys(const char *path, struct sign_keys *keys);
+
+#endif
