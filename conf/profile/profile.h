@@ -1,0 +1,129 @@
+/*
+ * Syscall profiles, as nova-profile(5) describes them: reading, writing, approval, and what one
+ * means for a pod. Nothing here does I/O.
+ *
+ * Order has no meaning. A deny rule beats an allow rule, which beats a notify rule.
+ */
+#ifndef CONF_PROFILE_PROFILE_H
+#define CONF_PROFILE_PROFILE_H
+
+#include "conf/sign/sign.h"
+#include "conf/yaml/arena.h"
+#include "conf/yaml/report.h"
+#include "privsep/syscalls.h"
+
+#define PROFILE_VERSION 1
+#define PROFILE_FILE_MAX ((size_t)4 << 20)
+#define PROFILE_RULES_MAX (SYSCALL_RULES_MAX - SYSCALL_TABLE_MAX - 2) /* of all the lists */
+#define PROFILE_PROGRAMS_MAX 4096
+#define PROFILE_SIGNATURES_MAX 16
+#define PROFILE_IMAGE_SIZE 136
+#define PROFILE_HOST "host" /* the image of a pod that has the host's system folders */
+#define PROFILE_WHY_SIZE 256
+
+enum profile_list {
+	PROFILE_DENY,
+	PROFILE_ALLOW,
+	PROFILE_NOTIFY,
+	PROFILE_RESERVED, /* in the notify tier, but refused until a later revision has a rule */
+	PROFILE_LISTS,
+};
+
+struct profile_rules {
+	struct syscall_rule *items;
+	size_t count;
+};
+
+struct profile_program {
+	const char *path;
+	bool any; /* whatever the file holds */
+	uint8_t hash[SYSCALL_HASH_SIZE];
+};
+
+/* A zeroed profile is empty, and denies all. Its arena holds all that it points to. */
+struct profile {
+	struct arena arena;
+	char workload[NAME_SIZE], tenant[TENANT_SIZE], image[PROFILE_IMAGE_SIZE];
+	struct profile_rules lists[PROFILE_LISTS];
+	uint32_t error; /* for a call that no rule matches; 0 stands for EPERM */
+	struct profile_program *programs;
+	struct syscall_path *paths;
+	size_t program_count, path_count;
+	uint32_t limited;  /* the rights that are confined to the paths */
+	uint32_t revision; /* of the last approval, or 0 */
+	const char *signatures[PROFILE_SIGNATURES_MAX];
+	size_t signature_count;
+};
+
+/* read.c */
+
+/*
+ * Fills a zeroed profile, which the caller frees whatever the result. After a failure it still has
+ * the workload, tenant and image, where those could be read.
+ */
+int profile_read(
+    struct profile *profile, const char *file, struct slice text, struct report *report);
+
+/* write.c */
+
+/* Appends it as YAML, in a fixed order. A proposal should first set signature_count to 0. */
+void profile_write(const struct profile *profile, struct buffer *text);
+
+/* profile.c. What adds returns 1, or 0 if the profile had as much, or a negative errno. */
+
+/* Each gives NULL, or what is wrong with the text. */
+const char *profile_set_workload(struct profile *profile, const char *text);
+const char *profile_set_tenant(struct profile *profile, const char *text);
+const char *profile_set_image(struct profile *profile, const char *text);
+/* Gives -E2BIG past the limit, and -EINVAL for a call with no name or an exec outside the tiers. */
+int profile_add_rule(struct profile *profile, enum profile_list list, struct syscall_rule rule);
+/* Adds syscall_core() to the allow tier. */
+int profile_add_core(struct profile *profile);
+/*
+ * These two give -EINVAL for a path that is not absolute, clean and UTF-8. A hash of NULL is any.
+ * Nothing is added to a profile whose allow tier has exec, since it checks no program.
+ */
+int profile_add_program(struct profile *profile, struct slice path, const uint8_t *hash);
+/* It leaves "limited" to the caller. Rights that are not limited are never written. */
+int profile_add_path(struct profile *profile, struct slice path, uint32_t rights);
+void profile_free(struct profile *profile);
+
+/* decide.c */
+
+/* The plan lives in the profile's arena: do not give it to syscall_plan_free(). */
+void profile_compile(struct profile *profile, struct syscall_plan *plan);
+/*
+ * Answers a question of the notify tier: 0 lets it go on, and anything else is the app's errno.
+ * On a refusal, "why" gets fixed words for the log, and "file" the file at fault, or NULL.
+ */
+uint32_t profile_decide(const struct profile *profile, const struct syscall_event *question,
+    const char **why, const struct syscall_file **file);
+
+/* approval.c */
+
+enum profile_role {
+	PROFILE_OWNER,
+	PROFILE_SECURITY,
+	PROFILE_ROLES,
+};
+
+/* What a signature says of itself. Only profile_check_signature() proves it. */
+struct profile_claim {
+	enum profile_role role;
+	char key[SIGN_ID_SIZE];
+	bool current; /* it is of this meaning and revision */
+};
+
+/* Of the meaning alone: not of the order, the layout, the revision or the signatures. */
+void profile_digest(const struct profile *profile, char digest[SIGN_DIGEST_SIZE]);
+const char *profile_role_name(enum profile_role role);
+int profile_read_claim(const struct profile *profile, size_t index, struct profile_claim *claim);
+bool profile_check_signature(
+    const struct profile *profile, size_t index, const struct sign_keys *keys);
+/* Signs the profile at its revision, in place of that key's earlier signature in that role. */
+int profile_sign(struct profile *profile, enum profile_role role, const struct sign_key *key);
+/* Has an owner approved it, and a security approver if it lifts a risk? If not, says why. */
+bool profile_verify(const struct profile *profile, const struct sign_keys *owners,
+    const struct sign_keys *security, char why[PROFILE_WHY_SIZE]);
+
+#endif
