@@ -5,7 +5,7 @@
 
 #include "conf/config/config.h"
 
-#define CONFIG_FORMAT 3
+#define CONFIG_FORMAT 2
 #define TIMEOUT_COUNT (sizeof(struct config_timeouts) / sizeof(uint64_t))
 
 static void
@@ -205,6 +205,22 @@ config_get_vm(struct message *message, struct config_vm *vm)
 }
 
 void
+config_put_opa(struct message *message, const struct config_opa *opa)
+{
+	put_socket(message, &opa->socket);
+	message_put_string(message, opa->path);
+	message_put_number(message, opa->timeout);
+}
+
+int
+config_get_opa(struct message *message, struct config_opa *opa)
+{
+	get_socket(message, &opa->socket);
+	message_get_string(message, opa->path, sizeof(opa->path));
+	return message_get_u64(message, &opa->timeout);
+}
+
+void
 config_put_bundle(struct message *message, const struct config_bundle *bundle)
 {
 	message_put_number(message, bundle->source);
@@ -251,9 +267,6 @@ config_put(struct message *message, const struct config *config)
 	put_dns(message, config);
 	put_proxy(message, &config->upstream_proxy);
 	put_vault(message, &config->vault);
-	put_socket(message, &config->opa.socket);
-	message_put_string(message, config->opa.path);
-	message_put_number(message, config->opa.timeout);
 	message_put_number(message, config->limits.http2_streams);
 	message_put_number(message, config->limits.udp_flows);
 	caps_put(message, &config->limits.pod);
@@ -279,9 +292,6 @@ config_get(struct message *message, struct config *config)
 	    (error = get_proxy(message, &config->upstream_proxy)) != 0)
 		return error;
 	get_vault(message, &config->vault);
-	get_socket(message, &config->opa.socket);
-	message_get_string(message, config->opa.path, sizeof(config->opa.path));
-	message_get_u64(message, &config->opa.timeout);
 	message_get_u32(message, &config->limits.http2_streams);
 	message_get_u32(message, &config->limits.udp_flows);
 	caps_get(message, &config->limits.pod);

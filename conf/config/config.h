@@ -167,14 +167,17 @@ struct config {
 	struct config_limits limits;
 	struct config_proxy upstream_proxy;
 	struct config_vault vault;
+	/* config_put() leaves these out. */
 	struct config_opa opa;
-	struct config_bundle bundle; /* config_put() leaves it out */
+	struct config_bundle bundle;
 };
 
 void config_put(struct message *message, const struct config *config);
 int config_get(struct message *message, struct config *config);
 void config_put_vm(struct message *message, const struct config_vm *vm);
 int config_get_vm(struct message *message, struct config_vm *vm);
+void config_put_opa(struct message *message, const struct config_opa *opa);
+int config_get_opa(struct message *message, struct config_opa *opa);
 void config_put_bundle(struct message *message, const struct config_bundle *bundle);
 int config_get_bundle(struct message *message, struct config_bundle *bundle);
 /* Frees its paths, and zeroes it. */

@@ -13,6 +13,7 @@
  */
 enum section {
 	SECTION_BUNDLE = 1,
+	SECTION_OPA,
 };
 
 static void
@@ -64,6 +65,9 @@ get_sections(struct message *message, struct ruleset *ruleset)
 		case SECTION_BUNDLE:
 			error = get_bundle(message, ruleset);
 			break;
+		case SECTION_OPA:
+			error = config_get_opa(message, &ruleset->config.opa);
+			break;
 		default:
 			error = -EBADMSG;
 		}
@@ -82,6 +86,10 @@ ruleset_seal(const struct ruleset *ruleset)
 	message_put_bytes(&message, ruleset->upstream_roots.data, ruleset->upstream_roots.length);
 	message_put_bytes(&message, ruleset->vault_roots.data, ruleset->vault_roots.length);
 	put_bundle(&message, ruleset);
+	if (ruleset->config.opa.socket.port != 0) {
+		message_put_number(&message, SECTION_OPA);
+		config_put_opa(&message, &ruleset->config.opa);
+	}
 	int result = message_finish(&message);
 	if (result == 0)
 		result = file_seal("nova-ruleset", buffer_slice(&message.bytes));
