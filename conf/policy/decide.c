@@ -293,6 +293,10 @@ policy_decide_egress(
 	    (struct decision){ .rule = "", .reason = REASON_NO_CALLER, .port = query->port };
 	if (query->source == NULL)
 		return;
+	if (query->source->remote) {
+		refuse(decision, "", REASON_REMOTE);
+		return;
+	}
 	decision->target = find_target(policy, query);
 	if (decision->target == NULL && query->address == NULL && is_workload_name(query->host)) {
 		refuse(decision, "", REASON_NO_WORKLOAD);
@@ -326,7 +330,7 @@ policy_decide_name(const struct policy *policy, const struct policy_workload *so
 	const struct rule *allow = NULL, *deny = NULL;
 
 	refuse(decision, "", REASON_NO_CALLER);
-	if (source == NULL)
+	if (source == NULL || source->remote)
 		return;
 	const struct policy_workload *target = find_target(policy, &query);
 
@@ -384,6 +388,10 @@ policy_decide_ingress(
 		.reason = query->target == NULL ? REASON_NO_WORKLOAD : REASON_NO_PORT };
 	if (query->target == NULL || query->port == NULL)
 		return;
+	if (query->target->remote) {
+		refuse(decision, "", REASON_REMOTE);
+		return;
+	}
 	const uint16_t port = query->port->port;
 
 	found.learning = learns(query->peer, query->target);

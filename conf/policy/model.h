@@ -31,6 +31,7 @@
 #define REASON_READING "no rule allows another reading of this path"
 #define REASON_INTRICATE "the path is too long for the number of ways it can be read"
 #define REASON_NO_CALLER "the caller is not a workload in the policy"
+#define REASON_REMOTE "the bundle has this workload only as a peer"
 #define REASON_NO_WORKLOAD "no such workload"
 #define REASON_NO_PORT "the workload has no such port"
 #define REASON_NO_CONSENT "no rule of the callee's tenant allows this call"

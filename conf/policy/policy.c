@@ -183,6 +183,22 @@ policy_resolve_workload(const struct policy *policy, const char *text, struct bu
 	return NULL;
 }
 
+bool
+policy_places(const struct policy_workload *workload, const char *node, struct buffer *why)
+{
+	bool placed = workload->node_count == 0;
+
+	for (size_t i = 0; i < workload->node_count; i++)
+		placed |= slice_equal_folded(slice_of(workload->nodes[i]), slice_of(node));
+	if (why != NULL && workload->remote)
+		buffer_printf(why, "the bundle has %s.%s only as a peer, so it cannot run on %s",
+		    workload->name, workload->tenant, node);
+	else if (why != NULL && !placed)
+		buffer_printf(why, "%s.%s cannot run on %s, which is not among its nodes",
+		    workload->name, workload->tenant, node);
+	return placed && !workload->remote;
+}
+
 const char *
 policy_transport_name(enum transport transport)
 {

@@ -101,13 +101,15 @@ struct policy_workload {
 	const char *name, *tenant;
 	const char *host; /* NAME.TENANT.nova */
 	bool dedicated;
-	bool learn; /* its calls that no rule speaks of pass, as VERDICT_WOULD_DENY */
+	bool learn;  /* its calls that no rule speaks of pass, as VERDICT_WOULD_DENY */
+	bool remote; /* a bundle knows it only as a peer: it cannot run here, or be decided for */
+	const char *const *nodes; /* where it may run; none stands for all */
 	struct caps caps;
 	const struct address *ip; /* its fixed address, or NULL */
 	const struct address *addresses;
 	const struct policy_port *ports;
 	const struct policy_credential *const *credentials; /* all that its pods may be granted */
-	size_t address_count, port_count, credential_count;
+	size_t node_count, address_count, port_count, credential_count;
 };
 
 struct policy_authority {
@@ -222,6 +224,8 @@ const struct policy_port *policy_find_port(const struct policy_workload *workloa
 /* As people name one: NAME, NAME.TENANT, NAME.TENANT.nova or TENANT/NAME. NULL explains why. */
 const struct policy_workload *policy_resolve_workload(
     const struct policy *policy, const char *text, struct buffer *why);
+/* May the workload have a pod on this node? If not, and "why" is not NULL, it explains. */
+bool policy_places(const struct policy_workload *workload, const char *node, struct buffer *why);
 
 void policy_decide_egress(
     const struct policy *policy, const struct egress_query *query, struct decision *decision);

@@ -209,12 +209,32 @@ read_addresses(struct reader *reader, const struct node *node, struct policy_wor
 }
 
 static void
+read_nodes(struct reader *reader, const struct node *list, struct policy_workload *workload)
+{
+	const char **names = arena_array(&reader->policy->arena, field_count(list), sizeof(*names));
+
+	if (list != NULL && field_count(list) == 0)
+		field_error(
+		    &reader->scope, list, "nodes is empty; leave it out to run on any node");
+	for (size_t i = 0; i < field_count(list); i++) {
+		const char *name = field_text(&reader->scope, field_item(list, i), HOST_SIZE);
+
+		if (name != NULL && word_made_of(name, WORD_ALPHANUMERIC "-_."))
+			names[workload->node_count++] = reader_keep(reader, name);
+		else if (name != NULL)
+			field_error(&reader->scope, field_item(list, i),
+			    "a node's name takes letters, digits, \".\", \"-\" and \"_\"");
+	}
+	workload->nodes = names;
+}
+
+static void
 read_workload(struct reader *reader, const struct node *node)
 {
 	struct policy *policy = reader->policy;
 	const char *name = reader_enter(reader, node, "workload",
 	    WORDS("name", "tenant", "labels", "credentials", "isolation", "ip", "addresses",
-	        "ports", "limits", "learn"),
+	        "ports", "limits", "learn", "nodes"),
 	    NAME_SIZE);
 	const char *tenant = read_tenant(reader, field_find(node, "tenant"));
 
@@ -244,6 +264,7 @@ read_workload(struct reader *reader, const struct node *node)
 	if (workload->learn)
 		field_warning(&reader->scope, field_find(node, "learn"),
 		    "it is learning, so its calls pass with no rule; keep this to staging");
+	read_nodes(reader, field_find(node, "nodes"), workload);
 	read_addresses(reader, node, workload);
 	read_ports(reader, field_find(node, "ports"), workload);
 	file_workload(reader, declared);

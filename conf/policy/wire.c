@@ -11,6 +11,7 @@
 /* The oldest that can say it all is written, so that children from before an upgrade follow. */
 #define POLICY_FORMAT 1
 #define POLICY_FORMAT_LEARNING 2 /* ends with a flag for each workload */
+#define POLICY_FORMAT_PLACED 3   /* and then with where each may run */
 
 /* Text that may be NULL. */
 static void
@@ -151,14 +152,28 @@ put_rule(struct message *message, const struct policy *policy, const struct rule
 	}
 }
 
+static uint32_t
+oldest_format(const struct policy *policy)
+{
+	uint32_t format = POLICY_FORMAT;
+
+	for (size_t i = 0; i < policy->workload_count; i++) {
+		const struct policy_workload *workload = &policy->workloads[i].public;
+
+		if (workload->remote || workload->node_count > 0)
+			return POLICY_FORMAT_PLACED;
+		if (workload->learn)
+			format = POLICY_FORMAT_LEARNING;
+	}
+	return format;
+}
+
 void
 policy_put(struct message *message, const struct policy *policy)
 {
-	bool learning = false;
+	const uint32_t format = oldest_format(policy);
 
-	for (size_t i = 0; i < policy->workload_count; i++)
-		learning |= policy->workloads[i].public.learn;
-	message_put_number(message, learning ? POLICY_FORMAT_LEARNING : POLICY_FORMAT);
+	message_put_number(message, format);
 	message_put_number(message, policy->credential_count);
 	for (size_t i = 0; i < policy->credential_count; i++)
 		put_credential(message, &policy->credentials[i]);
@@ -191,8 +206,14 @@ policy_put(struct message *message, const struct policy *policy)
 	message_put_number(message, policy->rule_count);
 	for (size_t i = 0; i < policy->rule_count; i++)
 		put_rule(message, policy, &policy->rules[i]);
-	for (size_t i = 0; learning && i < policy->workload_count; i++)
+	for (size_t i = 0; format >= POLICY_FORMAT_LEARNING && i < policy->workload_count; i++)
 		message_put_number(message, policy->workloads[i].public.learn);
+	for (size_t i = 0; format >= POLICY_FORMAT_PLACED && i < policy->workload_count; i++) {
+		const struct policy_workload *workload = &policy->workloads[i].public;
+
+		message_put_number(message, workload->remote);
+		put_strings(message, workload->nodes, workload->node_count);
+	}
 }
 
 /* As with the message's own getters, a failure sticks and zeroes every later result. */
@@ -433,12 +454,18 @@ policy_get(struct message *message, struct policy **policy)
 
 	*policy = NULL;
 	if (message_get_u32(message, &format) != 0 || format < POLICY_FORMAT ||
-	    format > POLICY_FORMAT_LEARNING)
+	    format > POLICY_FORMAT_PLACED)
 		return -EBADMSG;
 	*policy = policy_new();
 	get_policy(message, *policy);
 	for (size_t i = 0; format >= POLICY_FORMAT_LEARNING && i < (*policy)->workload_count; i++)
 		message_get_bool(message, &(*policy)->workloads[i].public.learn);
+	for (size_t i = 0; format >= POLICY_FORMAT_PLACED && i < (*policy)->workload_count; i++) {
+		struct policy_workload *workload = &(*policy)->workloads[i].public;
+
+		message_get_bool(message, &workload->remote);
+		workload->nodes = get_strings(message, *policy, &workload->node_count);
+	}
 	if (message->failed) {
 		policy_free(*policy);
 		*policy = NULL;

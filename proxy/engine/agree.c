@@ -43,6 +43,8 @@ resolve(const struct endpoint_spec *spec, struct apply_result *result)
 		snprintf(text, sizeof(text), "%s", given);
 	const struct policy_workload *workload =
 	    policy_resolve_workload(engine.ruleset->policy, text, &why);
+	if (workload != NULL && !pod_may_run(workload, &why))
+		workload = NULL;
 	if (workload == NULL)
 		apply_refuse(
 		    result, field, "%.*s", (int)buffer_length(&why), buffer_slice(&why).data);

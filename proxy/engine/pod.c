@@ -260,12 +260,20 @@ choose_name(struct endpoint *endpoint)
 	} while (pod_find_name(endpoint->pod) != NULL || former_generation(endpoint->pod) != 0);
 }
 
+bool
+pod_may_run(const struct policy_workload *workload, struct buffer *why)
+{
+	const char *node = engine.ruleset->config.node;
+
+	return policy_places(workload, node[0] != '\0' ? node : engine.host, why);
+}
+
 struct pod *
 pod_create(const struct policy_workload *workload, const char *name, struct buffer *why)
 {
 	struct endpoint draft = { .origin = ORIGIN_RUN };
 
-	if (name[0] != '\0' && !pod_check_name(name, why))
+	if (!pod_may_run(workload, why) || (name[0] != '\0' && !pod_check_name(name, why)))
 		return NULL;
 	if (pod_find_name(name) != NULL) {
 		buffer_printf(why, "a pod named %s already exists; choose another --name", name);

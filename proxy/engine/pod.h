@@ -60,6 +60,8 @@ struct pod *pod_find_name(const char *name);
 struct pod *pod_find_cid(uint32_t cid);
 /* NULL if the policy no longer has it. */
 const struct policy_workload *pod_workload(const struct pod *pod);
+/* Does the policy let this node have pods of it? If not, it explains. */
+bool pod_may_run(const struct policy_workload *workload, struct buffer *why);
 struct endpoint pod_as_published(const struct pod *pod);
 /* As the operator is told: READY only once every child knows, and its flows stand. */
 enum endpoint_state pod_shown_state(const struct pod *pod);

@@ -1,0 +1,5 @@
+package nova.authz
+
+import rego.v1
+
+default allow := false
