@@ -87,7 +87,8 @@ $(LIBEXEC)/nova-socket: LIBRARIES = -lseccomp -lcap
 $(LIBEXEC)/nova-launch: $(call objects,monitor/launch) $(PRIVSEP)
 $(LIBEXEC)/nova-launch: LIBRARIES = -lcap -lmnl
 $(LIBEXEC)/nova-shim: $(call objects,relay/shim) $(PRIVSEP)
-$(LIBEXEC)/nova-shim: LIBRARIES = -lseccomp
+# It takes only SHA-256 from the archive, and so spares each pod the loading of OpenSSL.
+$(LIBEXEC)/nova-shim: LIBRARIES = -lseccomp -l:libcrypto.a
 $(LIBEXEC)/nova-relay: $(call objects,relay) $(PRIVSEP)
 $(LIBEXEC)/nova-relay: LIBRARIES = $(JAILED) -lmnl
 $(LIBEXEC)/nova-vsock: $(call objects,relay/vsock) \

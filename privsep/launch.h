@@ -86,6 +86,9 @@ enum launch {
 	 * drained as the pod runs. All of it has been written by EXITED.
 	 */
 	LAUNCH_RECORD,
+	/* On LAUNCH_SHIM_FD, if the pod has one: whether by AF_VSOCK, or else its socket's folder.
+	 */
+	LAUNCH_SUPERVISOR,
 };
 
 enum listener_kind {

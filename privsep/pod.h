@@ -21,6 +21,9 @@
 #define POD_SOCKET "vsock"             /* bound by "novactl run" */
 #define POD_SOCKET_EGRESS "vsock_3128" /* bound by the monitor, afresh each time novad starts */
 #define POD_PROXY_PORT 3128
+/* The shim's way to the syscall supervisor. It is bound afresh each time that child starts. */
+#define POD_SOCKET_SYSCALLS "vsock_3129"
+#define POD_SYSCALL_PORT 3129
 /* The app's port is reached at this plus target_port, above any port of the guest's own agents. */
 #define POD_PORT_BASE 65536
 

@@ -98,6 +98,23 @@ has_listener(const struct spec *spec, enum listener_kind kind)
 	return false;
 }
 
+/* The shim dials it itself, since the relay is not trusted with answers. */
+static void
+introduce_supervisor(const struct spec *spec, struct channel *shim)
+{
+	const bool in_guest = has_listener(spec, LISTENER_VSOCK);
+	const int folder = in_guest ? -1 : tree_copy_readonly(spec->folder);
+	struct message message;
+
+	message_start(&message, LAUNCH_SUPERVISOR);
+	message_put_number(&message, in_guest);
+	message_put_fd(&message, folder);
+	errno = -channel_send(shim, &message);
+	REQUIRE(errno == 0, "prepare nova-shim");
+	if (folder >= 0)
+		close(folder);
+}
+
 static void
 make_namespaces(const struct spec *spec, uid_t uid)
 {
@@ -150,8 +167,10 @@ init_run(uid_t uid)
 	spec_receive(&holder, &shim, &spec);
 	make_namespaces(&spec, uid);
 	network_build(&spec);
-	if (has_listener(&spec, LISTENER_INBOUND) || has_listener(&spec, LISTENER_VSOCK))
+	if (has_listener(&spec, LISTENER_INBOUND) || has_listener(&spec, LISTENER_VSOCK)) {
 		start_relay(&spec, USER_RELAY, &shim);
+		introduce_supervisor(&spec, &shim);
+	}
 	if (has_listener(&spec, LISTENER_PUBLISH))
 		start_relay(&spec, USER_PUBLISHER, &shim);
 

@@ -104,7 +104,8 @@ spec_receive(struct channel *channel, struct channel *shim, struct spec *spec)
 		expect(error == 0);
 		if (message.type == LAUNCH_SPEC)
 			read_sealed(message.fd, spec);
-		if (message.type == LAUNCH_SPEC || message.type == LAUNCH_STREAM)
+		if (message.type == LAUNCH_SPEC || message.type == LAUNCH_STREAM ||
+		    message.type == LAUNCH_PLAN || message.type == LAUNCH_RECORD)
 			pass_on(shim, &message);
 		else if (message.type == LAUNCH_LISTENER)
 			read_listener(&message, spec);

@@ -114,8 +114,9 @@ def test_seccomp_baseline(node):
     assert socket.AF_NETLINK < socket.AF_ALG < socket.AF_VSOCK < 200
     assert errors == {
         "unix": 0, "diag": 0, "netfilter": errno.EPROTONOSUPPORT,
-        **dict.fromkeys(("alg", "unassigned", "appletalk", "unshare", "tiocsti"), errno.EPERM),
-        **dict.fromkeys(("io_uring", "clone3", "fchmodat2"), errno.ENOSYS)}
+        **dict.fromkeys(("alg", "unassigned", "appletalk", "unshare", "tiocsti", "io_uring"),
+                        errno.EPERM),
+        **dict.fromkeys(("clone3", "fchmodat2"), errno.ENOSYS)}
 
 
 @pytest.mark.parametrize("owner", [(0, 0), (1234, 5678)])

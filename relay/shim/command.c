@@ -7,7 +7,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "relay/shim/shim.h"
+#include "relay/shim/confine.h"
 
 #define REPORT_FD 3
 
@@ -144,6 +144,8 @@ execute(const struct command *command, const struct rlimit *files, int report)
 		    0)
 			give_up(report, EXIT_LAUNCH_FAILED, "attach", "the standard streams");
 	}
+	if (paths_enter() != 0)
+		give_up(report, EXIT_LAUNCH_FAILED, "apply", "the profile's paths");
 	if (dup3(report, REPORT_FD, O_CLOEXEC) < 0 || setrlimit(RLIMIT_NOFILE, files) != 0)
 		give_up(report, EXIT_LAUNCH_FAILED, "limit", "open files");
 	closefrom(REPORT_FD + 1);
@@ -154,6 +156,8 @@ execute(const struct command *command, const struct rlimit *files, int report)
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	environ = program->environment;
+	if (confine_command(REPORT_FD) != 0)
+		give_up(REPORT_FD, EXIT_LAUNCH_FAILED, "load", "the seccomp filter");
 	execvp(program->arguments[0], program->arguments);
 	give_up(REPORT_FD,
 	    errno == ENOENT || errno == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, "run",
@@ -166,7 +170,7 @@ command_start(struct command *command, const struct rlimit *files)
 {
 	int report[2];
 
-	if (pipe2(report, O_CLOEXEC | O_NONBLOCK) != 0)
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, report) != 0)
 		return -errno;
 	const pid_t process = fork();
 	const int error = process < 0 ? -errno : 0;
@@ -184,15 +188,38 @@ command_start(struct command *command, const struct rlimit *files)
 	return 0;
 }
 
+/* Returns as read(2) does. The listener is -1 unless one came. */
+static ssize_t
+receive_report(int report, int *listener)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct iovec byte = { &(char){ 0 }, 1 };
+	struct msghdr header = { .msg_iov = &byte,
+		.msg_iovlen = 1,
+		.msg_control = control,
+		.msg_controllen = sizeof(control) };
+	const ssize_t count = recvmsg(report, &header, MSG_CMSG_CLOEXEC);
+	const struct cmsghdr *rights = count > 0 ? CMSG_FIRSTHDR(&header) : NULL;
+
+	*listener = -1;
+	if (rights != NULL && rights->cmsg_type == SCM_RIGHTS)
+		memcpy(listener, CMSG_DATA(rights), sizeof(*listener));
+	return count;
+}
+
 void
 command_read_report(struct command *command)
 {
 	struct message started;
-	char failure;
+	int listener;
 
 	if (command->report < 0)
 		return;
-	const ssize_t count = read(command->report, &failure, 1);
+	ssize_t count = receive_report(command->report, &listener);
+	if (listener >= 0) {
+		notify_adopt(listener, command->process, command->report);
+		count = read(command->report, &(char){ 0 }, 1);
+	}
 	if (count < 0)
 		return;
 	release(&command->report);

@@ -1,130 +1,139 @@
-/* The seccomp baseline: what no app may ask of the kernel that it shares with the host. */
-#include <fcntl.h>
-#include <linux/netlink.h>
-#include <netinet/in.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
+/*
+ * Compiles rules to a seccomp filter. libseccomp cannot: its rules have no order, and test an
+ * argument once. The kernel and the shim must agree exactly on which rule a call meets.
+ */
+#include <endian.h>
 
 #include <seccomp.h>
 
-#include "relay/shim/shim.h"
+#include "relay/shim/confine.h"
 
-/* Calls newer than Linux 6.1 are absent, as they are there, so none can get round a rule below. */
-#define UNKNOWN_FIRST 451
-#define UNKNOWN_LAST 511
+#define X32_FIRST 0x40000000U
+#define LOW_WORD (BYTE_ORDER == LITTLE_ENDIAN ? 0U : 4U)
+#define HIGH_WORD (4U - LOW_WORD)
 
-/* clang-format off */
-static const char *const forbidden[] = {
-	"mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount", "mount_setattr",
-	"fsopen", "fsconfig", "fsmount", "fspick", "setns", "open_by_handle_at",
-	"bpf", "perf_event_open", "userfaultfd", "fanotify_init", "add_key", "request_key", "keyctl",
-	"init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
-	"swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "vhangup", "uselib",
-	"iopl", "ioperm", "modify_ldt", "settimeofday", "clock_settime",
-};
-/* clang-format on */
-
-/* A filter cannot see their arguments. Programs fall back when told that they do not exist. */
-static const char *const absent[] = { "clone3", "openat2", "io_uring_setup", "io_uring_enter",
-	"io_uring_register" };
-
-#define NAMESPACES \
-	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
-	    CLONE_NEWPID | CLONE_NEWNET)
-/* In a volume the app writes as the owner, perhaps root, and the host may honour these bits. */
-#define SET_ID (S_ISUID | S_ISGID)
-_Static_assert((SET_ID & (NAMESPACES | CLONE_NEWTIME)) == 0, "the two kinds share a table");
-
-/* Refused when the argument has any of the bits. */
-static const struct {
-	const char *name;
-	uint32_t argument, bits;
-} forbidden_bits[] = {
-	{ "clone", 0, NAMESPACES },
-	{ "unshare", 0, NAMESPACES | CLONE_NEWTIME },
-	{ "chmod", 1, SET_ID },
-	{ "fchmod", 1, SET_ID },
-	{ "fchmodat", 2, SET_ID },
-	{ "creat", 1, SET_ID },
-	{ "open", 2, SET_ID },
-	{ "openat", 3, SET_ID },
-	{ "mknod", 1, SET_ID },
-	{ "mknodat", 2, SET_ID },
-};
-
-static const uint32_t forbidden_ioctls[] = { TIOCSTI, TIOCLINUX, TIOCSETD };
-
-static scmp_filter_ctx filter;
+/* Stand-ins for a jump's length, which is known once the condition or the rule is complete. */
+#define TO_NEXT_CONDITION 254
+#define TO_NEXT_RULE 255
 
 static void
-refuse(int number, uint32_t error, uint32_t test_count, const struct scmp_arg_cmp *tests)
+emit(struct filter *filter, uint16_t code, uint32_t value, uint8_t if_true, uint8_t if_false)
 {
-	errno = -seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(error), number, test_count, tests);
-	REQUIRE(errno == 0, "build the seccomp filter");
+	if (filter->length == COUNT(filter->code))
+		filter->overflowed = true;
+	else
+		filter->code[filter->length++] =
+		    (struct sock_filter){ code, if_true, if_false, value };
 }
 
 static void
-refuse_if(const char *name, uint32_t error, struct scmp_arg_cmp test)
+load(struct filter *filter, size_t offset, uint32_t mask)
 {
-	refuse(seccomp_syscall_resolve_name(name), error, 1, &test);
+	emit(filter, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0);
+	if (mask != UINT32_MAX)
+		emit(filter, BPF_ALU | BPF_AND | BPF_K, mask, 0, 0);
 }
 
-static struct scmp_arg_cmp
-masked(uint32_t argument, uint32_t mask, uint32_t value)
-{
-	return (struct scmp_arg_cmp){ argument, SCMP_CMP_MASKED_EQ, mask, value };
-}
-
-/* Leaves Unix, IP, and netlink for ip(8) and ss(8). AF_VSOCK is among those above AF_NETLINK. */
 static void
-refuse_families(const char *name)
+jump(struct filter *filter, uint16_t test, uint32_t value, uint8_t if_true, uint8_t if_false)
 {
-	/* Of the protocols up to NETLINK_SOCK_DIAG, only it and NETLINK_ROUTE have both bits clear.
-	 */
-	const struct scmp_arg_cmp netlink[] = { SCMP_A2(SCMP_CMP_GT, NETLINK_SOCK_DIAG),
-		masked(2, 1, 1), masked(2, 2, 2) };
+	emit(filter, BPF_JMP | BPF_K | test, value, if_true, if_false);
+}
 
-	for (uint32_t family = 0; family < AF_NETLINK; family++) {
-		if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
-			refuse_if(name, EPERM, SCMP_A0(SCMP_CMP_EQ, family));
+static void
+give(struct filter *filter, uint32_t result)
+{
+	emit(filter, BPF_RET | BPF_K, result, 0, 0);
+}
+
+/* Makes the jumps to that stand-in, from "first" on, land on the next instruction emitted. */
+static void
+land(struct filter *filter, uint32_t first, uint8_t label)
+{
+	for (uint32_t i = first; i < filter->length; i++) {
+		const uint8_t distance = (uint8_t)(filter->length - i - 1);
+
+		if (filter->code[i].jt == label)
+			filter->code[i].jt = distance;
+		if (filter->code[i].jf == label)
+			filter->code[i].jf = distance;
 	}
-	refuse_if(name, EPERM, SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
-	for (size_t i = 0; i < COUNT(netlink); i++)
-		refuse(seccomp_syscall_resolve_name(name), EPROTONOSUPPORT, 2,
-		    (struct scmp_arg_cmp[]){ SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), netlink[i] });
-	/* SCTP, L2TP, MPTCP and their like. */
-	refuse_if(name, EPROTONOSUPPORT, SCMP_A2(SCMP_CMP_GT, IPPROTO_ICMPV6));
+}
+
+static void
+add_condition(struct filter *filter, const struct syscall_condition *condition)
+{
+	/* Three tests, and their opposites. */
+	static const struct {
+		uint16_t test;
+		bool opposite;
+	} forms[] = {
+		[SYSCALL_EQ] = { BPF_JEQ, false },
+		[SYSCALL_NE] = { BPF_JEQ, true },
+		[SYSCALL_GT] = { BPF_JGT, false },
+		[SYSCALL_LE] = { BPF_JGT, true },
+		[SYSCALL_GE] = { BPF_JGE, false },
+		[SYSCALL_LT] = { BPF_JGE, true },
+	};
+	const uint16_t test = forms[condition->comparison].test;
+	const bool opposite = forms[condition->comparison].opposite;
+	const uint8_t yes = opposite ? TO_NEXT_RULE : TO_NEXT_CONDITION;
+	const uint8_t no = opposite ? TO_NEXT_CONDITION : TO_NEXT_RULE;
+	const size_t offset =
+	    offsetof(struct seccomp_data, args) + condition->argument * sizeof(uint64_t);
+	const uint32_t first = filter->length, high = (uint32_t)(condition->value >> 32);
+
+	if (condition->mask >> 32 != 0 || high != 0) {
+		load(filter, offset + HIGH_WORD, (uint32_t)(condition->mask >> 32));
+		if (test != BPF_JEQ)
+			jump(filter, BPF_JGT, high, yes, 0);
+		jump(filter, BPF_JEQ, high, 0, no);
+	}
+	load(filter, offset + LOW_WORD, (uint32_t)condition->mask);
+	jump(filter, test, (uint32_t)condition->value, yes, no);
+	land(filter, first, TO_NEXT_CONDITION);
 }
 
 void
-filter_install(bool writes_volume)
+filter_begin(struct filter *filter)
 {
-	/* With no writable volume those bits stay on the pod's own mounts, which ignore them. */
-	const uint32_t harmless = writes_volume ? 0 : SET_ID;
+	filter->length = 0;
+	filter->overflowed = false;
+	load(filter, offsetof(struct seccomp_data, arch), UINT32_MAX);
+	jump(filter, BPF_JEQ, seccomp_arch_native(), 1, 0);
+	give(filter, SECCOMP_RET_KILL_PROCESS);
 
-	filter = seccomp_init(SCMP_ACT_ALLOW);
-	REQUIRE(filter != NULL &&
-	        seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0,
-	    "build the seccomp filter");
-	for (size_t i = 0; i < COUNT(forbidden); i++)
-		refuse(seccomp_syscall_resolve_name(forbidden[i]), EPERM, 0, NULL);
-	for (size_t i = 0; i < COUNT(absent); i++)
-		refuse(seccomp_syscall_resolve_name(absent[i]), ENOSYS, 0, NULL);
-	for (int number = UNKNOWN_FIRST; number <= UNKNOWN_LAST; number++)
-		refuse(number, ENOSYS, 0, NULL);
-	for (size_t i = 0; i < COUNT(forbidden_bits); i++) {
-		for (uint32_t bit = 1; bit != 0; bit <<= 1) {
-			if (forbidden_bits[i].bits & ~harmless & bit)
-				refuse_if(forbidden_bits[i].name, EPERM,
-				    masked(forbidden_bits[i].argument, bit, bit));
-		}
+	/* Newer calls are absent, so none can get round a guard. A tracer skips a call with -1. */
+	load(filter, offsetof(struct seccomp_data, nr), UINT32_MAX);
+	jump(filter, BPF_JGT, SYSCALL_NUMBER_LAST, 0, 4);
+	jump(filter, BPF_JEQ, UINT32_MAX, 2, 0);
+	jump(filter, BPF_JGE, X32_FIRST, 0, 1);
+	give(filter, SECCOMP_RET_KILL_PROCESS);
+	give(filter, SECCOMP_RET_ERRNO | ENOSYS);
+}
+
+/* Between rules, the accumulator holds the call's number. */
+void
+filter_add(struct filter *filter, const struct syscall_rule *rule, uint32_t result)
+{
+	const uint32_t first = filter->length;
+
+	if (rule->number < 0)
+		return;
+	jump(filter, BPF_JEQ, (uint32_t)rule->number, 0, TO_NEXT_RULE);
+	for (uint32_t i = 0; i < rule->condition_count; i++)
+		add_condition(filter, &rule->conditions[i]);
+	give(filter, result);
+	if (rule->condition_count > 0) {
+		land(filter, first + 1, TO_NEXT_RULE);
+		load(filter, offsetof(struct seccomp_data, nr), UINT32_MAX);
 	}
-	for (size_t i = 0; i < COUNT(forbidden_ioctls); i++)
-		refuse_if("ioctl", EPERM, masked(1, UINT32_MAX, forbidden_ioctls[i]));
-	refuse_families("socket");
-	refuse_families("socketpair");
-	errno = -seccomp_load(filter);
-	REQUIRE(errno == 0, "load the seccomp filter");
-	seccomp_release(filter);
+	land(filter, first, TO_NEXT_RULE);
+}
+
+int
+filter_end(struct filter *filter, uint32_t otherwise)
+{
+	give(filter, otherwise);
+	return filter->overflowed ? -E2BIG : 0;
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,11 +12,21 @@
 #include "privsep/capture.h"
 #include "privsep/clock.h"
 #include "privsep/file.h"
-#include "relay/shim/shim.h"
+#include "relay/shim/confine.h"
 
 #define TASKS_MAX 8192
 #define CONNECTS_QUEUED_MAX 1024
 #define FINISH_MS 5000
+#define WAITS_PER_TURN 64
+
+/* The entries for poll(2). Each command then has two: its channel and its report. */
+enum {
+	POLL_SIGNALS,
+	POLL_RELAY,
+	POLL_NOTIFY,
+	POLL_UPLINK,
+	POLL_COMMANDS
+};
 
 /* The first serves the app. A second holds any ports published on the host. */
 static struct relay {
@@ -28,6 +39,7 @@ static struct command commands[1 + LAUNCH_EXECS_MAX];
 static struct command *const first = commands;
 static struct rlimit app_files;
 static int signal_fd;
+static bool more_to_reap;
 
 /* Replaces the message with the one in its sealed descriptor. */
 static int
@@ -58,6 +70,31 @@ take_relay(struct message *message)
 	return message_end(message);
 }
 
+static int
+take_supervisor(struct message *message)
+{
+	bool in_guest;
+
+	confinement.supervised = true;
+	if (message_get_bool(message, &in_guest) == 0 && !in_guest)
+		message_get_fd(message, &confinement.folder);
+	return message->lost_fd ? -EMFILE : message_end(message);
+}
+
+static int
+take_confinement(struct message *message)
+{
+	if (confinement.has_plan || confinement.record >= 0)
+		return -EBADMSG;
+	if (message->type == LAUNCH_RECORD)
+		return message_get_fd(message, &confinement.record);
+	confinement.has_plan = true;
+	if (unseal(message) != 0 || message->type != LAUNCH_PLAN ||
+	    syscall_plan_get(message, &confinement.plan) != 0)
+		return -EBADMSG;
+	return message_end(message);
+}
+
 /* No command may start while a process of root's is left in the pod. */
 static int
 take_built(struct message *message, char capture_fault[CAPTURE_FAULT_SIZE])
@@ -73,7 +110,7 @@ take_built(struct message *message, char capture_fault[CAPTURE_FAULT_SIZE])
 
 /* Returns once the pod's root stands. If it never does, the launcher has said why. */
 static void
-await_sandbox(char capture_fault[CAPTURE_FAULT_SIZE], bool *writes_volume)
+await_sandbox(char capture_fault[CAPTURE_FAULT_SIZE])
 {
 	struct pollfd entries[] = { { LAUNCH_SHIM_FD, POLLIN, 0 }, { LAUNCH_FD, 0, 0 } };
 	struct channel launcher;
@@ -95,8 +132,13 @@ await_sandbox(char capture_fault[CAPTURE_FAULT_SIZE], bool *writes_volume)
 			error = command_take_stream(first, &message);
 		else if (message.type == LAUNCH_RELAY)
 			error = take_relay(&message);
+		else if (message.type == LAUNCH_SUPERVISOR)
+			error = take_supervisor(&message);
+		else if (message.type == LAUNCH_PLAN || message.type == LAUNCH_RECORD)
+			error = take_confinement(&message);
 		else if (message.type == LAUNCH_SPEC && unseal(&message) == 0)
-			error = program_read_spec(&message, &first->program, writes_volume);
+			error = program_read_spec(
+			    &message, &first->program, &confinement.writes_volume);
 		if (error != 0)
 			log_fatal("the pod's description is not understood: is novactl of another "
 			          "version?");
@@ -229,6 +271,17 @@ note_end(pid_t process, int status)
 	}
 }
 
+/* Outside a recording, it is a process that has made its parent, the shim, its tracer. */
+static void
+take_stop(pid_t process, int status)
+{
+	if (confinement.record >= 0)
+		record_take_stop(process, status);
+	else if (ptrace(PTRACE_DETACH, process, NULL,
+	             (uintptr_t)(WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status))) != 0)
+		kill(process, SIGKILL);
+}
+
 static void
 reap(void)
 {
@@ -238,33 +291,49 @@ reap(void)
 	/* As with any init, a signal sent to this process is meant for the command. */
 	if (read(signal_fd, &signal, sizeof(signal)) > 0 && signal.ssi_signo != SIGCHLD)
 		command_signal(first, (int)signal.ssi_signo, false);
-	for (pid_t process; (process = waitpid(-1, &status, WNOHANG)) > 0;)
-		note_end(process, status);
+	more_to_reap = true;
+	for (int i = 0; i < WAITS_PER_TURN && more_to_reap; i++) {
+		const pid_t process = waitpid(-1, &status, WNOHANG);
+
+		more_to_reap = process > 0;
+		if (more_to_reap && WIFSTOPPED(status))
+			take_stop(process, status);
+		else if (more_to_reap)
+			note_end(process, status);
+	}
 }
 
 static void
 turn(int wait_ms)
 {
 	struct channel *relay = &relays[0].channel;
-	struct pollfd entries[2 + 2 * COUNT(commands)] = { { signal_fd, POLLIN, 0 },
-		{ relay->queued > 0 ? relay->fd : -1, POLLOUT, 0 } };
+	struct pollfd entries[POLL_COMMANDS + 2 * COUNT(commands)];
+	struct pollfd *const pairs = entries + POLL_COMMANDS;
 	size_t used = 0;
 
+	entries[POLL_SIGNALS] = (struct pollfd){ signal_fd, POLLIN, 0 };
+	entries[POLL_RELAY] = (struct pollfd){ relay->queued > 0 ? relay->fd : -1, POLLOUT, 0 };
+	entries[POLL_NOTIFY] = notify_prepare(&wait_ms);
+	entries[POLL_UPLINK] = uplink_prepare(&wait_ms);
 	/* poll(2) refuses more entries than the limit on open files, which may be low. */
 	for (size_t i = 0; i < COUNT(commands); i++) {
-		entries[2 + 2 * i] = (struct pollfd){ commands[i].channel.fd, POLLIN, 0 };
-		entries[3 + 2 * i] = (struct pollfd){ commands[i].report, POLLIN, 0 };
+		pairs[2 * i] = (struct pollfd){ commands[i].channel.fd, POLLIN, 0 };
+		pairs[2 * i + 1] = (struct pollfd){ commands[i].report, POLLIN, 0 };
 		used = commands[i].channel.fd >= 0 ? i + 1 : used;
 	}
-	REQUIRE(poll(entries, 2 + 2 * used, wait_ms) >= 0 || errno == EINTR, "wait");
+	REQUIRE(poll(entries, POLL_COMMANDS + 2 * used, more_to_reap ? 0 : wait_ms) >= 0 ||
+	        errno == EINTR,
+	    "wait");
 	if (channel_flush(relay) != 0)
 		channel_close(relay);
 	for (size_t i = 0; i < used; i++) {
 		command_read_report(&commands[i]);
-		if (entries[2 + 2 * i].revents != 0)
+		if (pairs[2 * i].revents != 0)
 			attend(&commands[i]);
 	}
-	if (entries[0].revents != 0)
+	notify_advance(entries[POLL_NOTIFY].revents);
+	uplink_advance(entries[POLL_UPLINK].revents);
+	if (entries[POLL_SIGNALS].revents != 0 || more_to_reap)
 		reap();
 }
 
@@ -291,6 +360,11 @@ finish(void)
 		     (relay->process != 0 || others_remain()) && (now = clock_ms()) < deadline;)
 			turn((int)(deadline - now));
 	}
+	if (confinement.record >= 0)
+		record_finish();
+	if (!uplink_finish() && confinement.has_plan)
+		log_warn(
+		    "the last denials of system calls are not logged: novad did not take them");
 }
 
 static void
@@ -310,7 +384,6 @@ int
 main(int argc, char **argv)
 {
 	char capture_fault[CAPTURE_FAULT_SIZE] = "";
-	bool writes_volume = true;
 	sigset_t signals;
 
 	log_init("nova-shim", false);
@@ -328,9 +401,9 @@ main(int argc, char **argv)
 		command_init(&commands[i], i == 0 ? LAUNCH_FD : -1);
 	for (size_t i = 0; i < COUNT(relays); i++)
 		channel_init(&relays[i].channel, -1);
-	await_sandbox(capture_fault, &writes_volume);
+	await_sandbox(capture_fault);
 	REQUIRE(chdir("/") == 0, "enter the pod's root");
-	filter_install(writes_volume);
+	confine_start();
 
 	errno = -command_prepare(first, capture_fault);
 	if (errno == EPIPE)

@@ -33,7 +33,7 @@ struct command {
 	struct program program;
 	int streams[3]; /* -1 for the terminal, and once the command has them */
 	int terminal;   /* or -1 */
-	int report;     /* a pipe that ends, empty, when the program has been executed; or -1 */
+	int report;     /* a socket that ends when the program has been executed; or -1 */
 	pid_t process;  /* or 0 before it starts */
 	int status;     /* or -1 before it ends */
 };
@@ -45,9 +45,6 @@ int program_read_command(
     struct message *message, const struct program *pod, struct program *program);
 void program_free(struct program *program);
 
-/* filter.c */
-void filter_install(bool writes_volume);
-
 /* command.c */
 void command_init(struct command *command, int channel_fd);
 /* Each of these three acts on a message of its name. */
@@ -58,7 +55,7 @@ int command_take_signal(const struct command *command, struct message *message);
 int command_prepare(struct command *command, const char *capture_fault);
 /* The command gets that limit on open files. */
 int command_start(struct command *command, const struct rlimit *files);
-/* Sends LAUNCH_STARTED, if the report has come and is good. */
+/* Takes the listener of its filter; or sends LAUNCH_STARTED, if the report has come and is good. */
 void command_read_report(struct command *command);
 void command_signal(const struct command *command, int number, bool to_group);
 /* Sends LAUNCH_EXITED, with the cause unless it is NULL, and frees all that the command holds. */

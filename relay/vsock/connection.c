@@ -372,8 +372,11 @@ static void
 dial(struct connection *connection)
 {
 	static const struct sockaddr_un egress = { AF_UNIX, POD_SOCKET_EGRESS };
+	static const struct sockaddr_un syscalls = { AF_UNIX, POD_SOCKET_SYSCALLS };
+	const struct sockaddr_un *name =
+	    connection->ports.host == POD_PROXY_PORT ? &egress : &syscalls;
 
-	if (connect(connection->watch.fd, &egress, sizeof(egress)) == 0) {
+	if (connect(connection->watch.fd, name, sizeof(*name)) == 0) {
 		timer_stop(&connection->deadline);
 		connection->phase = PHASE_OPEN;
 		tell_guest(connection, VIRTIO_VSOCK_OP_RESPONSE, 0);
@@ -406,7 +409,7 @@ on_deadline(struct timer *timer)
 static struct connection *
 take_request(const struct ports *ports)
 {
-	if (ports->host != POD_PROXY_PORT)
+	if (ports->host != POD_PROXY_PORT && ports->host != POD_SYSCALL_PORT)
 		return NULL;
 	struct connection *connection =
 	    create(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
