@@ -9,6 +9,7 @@
 
 #define CONTROL_SOCKET "novad.sock"
 #define CONTROL_SOCKET_DEFAULT "/run/nova/" CONTROL_SOCKET
+#define CONTROL_LEARNERS_NAMED 16
 
 enum control {
 	CONTROL_DONE = 200,    /* errno or 0, and the cause in words for the operator */
@@ -54,6 +55,9 @@ enum control {
 	CONTROL_RULESET = 234, /* answered by the same, with a sealed descriptor */
 	CONTROL_CA_EXPORT = 235,
 	CONTROL_CERTIFICATE = 236, /* <- PEM */
+	/* <- after CONTROL_NODE, if any workloads learn: how many, and the names of the first few
+	 */
+	CONTROL_LEARNERS = 244,
 	/* <- after each CONTROL_ENDPOINT, with a switch: packets and bytes in, then out */
 	CONTROL_ENDPOINT_COUNTERS = 245,
 

@@ -22,6 +22,8 @@ struct node_status {
 	char unready[HOST_SIZE]; /* why, or empty */
 	char fetcher[NAME_SIZE];
 	uint32_t workers, workloads, rules, pending, ready, draining;
+	uint32_t learning; /* workloads */
+	char learners[CONTROL_LEARNERS_NAMED][HOST_SIZE];
 };
 
 int command_status(int argc, char **argv);

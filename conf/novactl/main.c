@@ -69,12 +69,16 @@ static const struct command {
 	{ "policy", command_policy, "check a policy, or explain a decision",
 	    "policy check FILE...\n"
 	    "       novactl [-s SOCKET] policy explain [OPTION]... [WORKLOAD [METHOD] URL]\n"
+	    "       novactl [-s SOCKET] policy suggest [OPTION]... AUDIT.jsonl...\n"
+	    "       novactl [-s SOCKET] policy test [OPTION]... TESTS.yaml...\n"
 	    "  check    validate files and folders as one policy, with no daemon\n"
 	    "  explain  decide one call, such as: x GET http://service-a/, or x db:5432;\n"
 	    "           with no call, decide each JSON line on stdin. See nova-policy(5)\n"
+	    "  suggest  print rules that would allow the denials in a log; - is stdin\n"
+	    "  test     check calls against their expected verdicts. See nova-learn(7)\n"
 	    "  -p FILE  use this file or folder, and not the daemon's policy\n"
 	    "  --trust-domain DOMAIN  with -p: the node's, if not " CONFIG_DEFAULT_DOMAIN "\n"
-	    "  --json   answer the one call in JSON, with a line for each check\n" },
+	    "  --json   print JSON; for explain, a line for each check of the one call\n" },
 	{ "ca", command_ca, "export the trust bundle, or issue a caller's certificate",
 	    "ca export\n"
 	    "       novactl [-s SOCKET] ca issue [-o PREFIX] [--lifetime DURATION] NAME\n"

@@ -47,8 +47,29 @@ fetch_live(struct ruleset **ruleset)
 }
 
 static int
-explain(char *const *paths, size_t path_count, const char *domain, char *const *words,
-    size_t word_count)
+explain(const struct question *blank, char *const *words, size_t count)
+{
+	if (count == 0)
+		return explain_lines(blank);
+	return explain_call(blank, words[0], count == 3 ? words[1] : NULL, words[count - 1]);
+}
+
+/* The commands that put questions to one policy. */
+static const struct inquiry {
+	const char *name;
+	int (*run)(const struct question *blank, char *const *words, size_t count);
+} inquiries[] = { { "explain", explain }, { "suggest", suggest_from_logs },
+	{ "test", test_from_files } };
+
+static bool
+fits(const struct inquiry *inquiry, size_t count)
+{
+	return inquiry->run == explain ? count != 1 && count <= 3 : count > 0;
+}
+
+static int
+inquire(const struct inquiry *inquiry, char *const *paths, size_t path_count, const char *domain,
+    char *const *words, size_t word_count)
 {
 	struct ruleset *live = NULL;
 	struct policy *offline = NULL;
@@ -58,10 +79,7 @@ explain(char *const *paths, size_t path_count, const char *domain, char *const *
 	const struct question blank = { .policy = live != NULL ? live->policy : offline,
 		.trust_domain = live != NULL ? live->config.trust_domain : domain,
 		.live = live != NULL };
-	const int status = word_count == 0
-	    ? explain_lines(&blank)
-	    : explain_call(
-	          &blank, words[0], word_count == 3 ? words[1] : NULL, words[word_count - 1]);
+	const int status = inquiry->run(&blank, words, word_count);
 
 	policy_free(offline);
 	ruleset_free(live);
@@ -95,8 +113,10 @@ command_policy(int argc, char **argv)
 
 	if (strcmp(argv[optind], "check") == 0 && count > 0 && path_count == 0)
 		return check(words, count);
-	if (strcmp(argv[optind], "explain") == 0 && count != 1 && count <= 3)
-		return explain(
-		    paths, path_count, domain ? domain : CONFIG_DEFAULT_DOMAIN, words, count);
+	for (size_t i = 0; i < COUNT(inquiries); i++) {
+		if (strcmp(argv[optind], inquiries[i].name) == 0 && fits(&inquiries[i], count))
+			return inquire(&inquiries[i], paths, path_count,
+			    domain ? domain : CONFIG_DEFAULT_DOMAIN, words, count);
+	}
 	return command_misused();
 }

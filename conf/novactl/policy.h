@@ -28,8 +28,18 @@ struct answer {
 /* Reads files and folders as one policy; "-" is standard input. Faults go to stderr. */
 int policy_load_paths(char *const *paths, size_t count, struct policy **policy);
 
+#define QUESTION_URL_FORMS "an http or https URL, HOST:PORT, udp://HOST:PORT or icmp://HOST"
+
+/* Sets the host, which it keeps in "authority", the port, the path and any implied method. */
+bool question_read_url(const char *url, char authority[2 * HOST_SIZE], struct question *question);
+/* By number or by name. The workload may be NULL. */
+const struct policy_port *question_find_port(
+    const struct policy_workload *workload, const char *text);
 void question_egress(const struct question *question, struct answer *answer);
 void question_ingress(const struct question *question, struct answer *answer);
+/* The callee's check of a call that egress lets through to a workload's port. */
+void question_arrival(
+    struct question question, const struct answer *egress, struct answer *ingress);
 void answer_refuse(struct answer *answer, bool invalid, const char *format, ...) PRINTF_LIKE(3, 4);
 /* One line. The direction may be NULL. */
 void answer_print_json(const struct answer *answer, const char *direction);
@@ -37,6 +47,8 @@ void answer_free(struct answer *answer);
 
 /* Each takes a question that names only the policy, and returns the exit status. */
 int explain_lines(const struct question *blank);
+int suggest_from_logs(const struct question *blank, char *const *paths, size_t count);
+int test_from_files(const struct question *blank, char *const *paths, size_t count);
 /* The method may be NULL. */
 int explain_call(
     const struct question *blank, const char *source, const char *method, const char *url);

@@ -13,8 +13,8 @@ static const struct scheme {
 	{ "icmp://", "0", "icmp" }, { "", "80", NULL } };
 
 /* A URL, where http:// goes without saying; or HOST:PORT, which with no method is a connection. */
-static bool
-read_url(const char *url, char authority[2 * HOST_SIZE], struct question *question)
+bool
+question_read_url(const char *url, char authority[2 * HOST_SIZE], struct question *question)
 {
 	const struct scheme *scheme = schemes;
 
@@ -83,36 +83,31 @@ print_answer(const char *direction, const struct answer *answer)
 	}
 }
 
-static void
-explain_arrival(struct question question, const struct answer *egress)
+void
+question_arrival(struct question question, const struct answer *egress, struct answer *ingress)
 {
 	char port[sizeof("65535")], address[ADDRESS_TEXT_SIZE];
-	struct answer ingress = { 0 };
 
 	snprintf(port, sizeof(port), "%u", egress->decision.port);
 	question.port = port;
 	question.target = egress->decision.target->host;
 	question.peer = egress->caller->host;
-	if (egress->caller->ip != NULL)
+	if (question.address == NULL && egress->caller->ip != NULL)
 		question.address = address_format(egress->caller->ip, address);
-	question_ingress(&question, &ingress);
-	print_answer("ingress", &ingress);
-	answer_free(&ingress);
+	question_ingress(&question, ingress);
 }
 
 int
 explain_call(const struct question *blank, const char *source, const char *method, const char *url)
 {
 	struct question question = *blank;
-	struct answer egress = { 0 };
+	struct answer egress = { 0 }, ingress = { 0 };
 	char authority[2 * HOST_SIZE];
 
 	question.source = source;
 	question.method = method;
-	if (!read_url(url, authority, &question)) {
-		log_info(
-		    "\"%s\" is not an http or https URL, HOST:PORT, udp://HOST:PORT or icmp://HOST",
-		    url);
+	if (!question_read_url(url, authority, &question)) {
+		log_info("\"%s\" is not " QUESTION_URL_FORMS, url);
 		return EXIT_USAGE;
 	}
 	question_egress(&question, &egress);
@@ -123,8 +118,11 @@ explain_call(const struct question *blank, const char *source, const char *metho
 	else
 		log_info("%s", egress.decision.reason);
 	if (understood && egress.decision.verdict != VERDICT_DENY &&
-	    egress.decision.target_port != NULL)
-		explain_arrival(question, &egress);
+	    egress.decision.target_port != NULL) {
+		question_arrival(question, &egress, &ingress);
+		print_answer("ingress", &ingress);
+	}
+	answer_free(&ingress);
 	answer_free(&egress);
 	return understood ? 0 : 1;
 }

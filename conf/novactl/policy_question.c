@@ -83,8 +83,8 @@ read_address(const char *text, struct address *address)
 	return address_parse(bare, address) == 0;
 }
 
-static const struct policy_port *
-find_port(const struct policy_workload *workload, const char *text)
+const struct policy_port *
+question_find_port(const struct policy_workload *workload, const char *text)
 {
 	uint64_t number;
 
@@ -115,7 +115,8 @@ read_egress_port(const struct question *question, struct egress_query *query, st
 	if (word_number(slice_of(question->port), &number) != 0) {
 		/* Even a denial says which workload the host is, and so whose port is named. */
 		policy_decide_egress(question->policy, query, &answer->decision);
-		const struct policy_port *port = find_port(answer->decision.target, question->port);
+		const struct policy_port *port =
+		    question_find_port(answer->decision.target, question->port);
 
 		number = port != NULL ? port->port : 0;
 	}
@@ -271,7 +272,7 @@ question_ingress(const struct question *question, struct answer *answer)
 	    question, question->target, query.peer ? query.peer->tenant : NULL, answer);
 	if (query.target == NULL)
 		return;
-	query.port = find_port(query.target, question->port);
+	query.port = question_find_port(query.target, question->port);
 	/* With no client certificate, a workload on another node is known by its address. */
 	if (query.peer == NULL && query.source != NULL && query.port != NULL &&
 	    query.port->mode != MODE_MTLS)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "conf/novactl/commands.h"
 #include "privsep/clock.h"
@@ -12,10 +13,41 @@
 #define RETRY_MS 50
 
 static int
+take_learners(struct message *reply, struct node_status *status)
+{
+	message_get_u32(reply, &status->learning);
+	for (size_t i = 0; i < status->learning && i < COUNT(status->learners); i++)
+		message_get_string(reply, status->learners[i], sizeof(status->learners[i]));
+	return message_end(reply);
+}
+
+static void
+format_learners(struct buffer *text, const struct node_status *status)
+{
+	const size_t named = MIN(status->learning, COUNT(status->learners));
+
+	if (command_json) {
+		buffer_printf(text, ",\"learning\":%u,\"learners\":[", status->learning);
+		for (size_t i = 0; i < named; i++)
+			buffer_printf(text, "%s\"%s\"", i > 0 ? "," : "", status->learners[i]);
+		buffer_printf(text, "]");
+	} else if (named > 0) {
+		for (size_t i = 0; i < named; i++)
+			buffer_printf(
+			    text, "%s%s", i > 0 ? ", " : "  LEARNING      ", status->learners[i]);
+		if (status->learning > named)
+			buffer_printf(text, " and %zu more", status->learning - named);
+		buffer_printf(text, ": calls pass with no rule\n");
+	}
+}
+
+static int
 take_status(struct message *reply, void *context)
 {
 	struct node_status *status = context;
 
+	if (reply->type == CONTROL_LEARNERS)
+		return take_learners(reply, status);
 	message_get_string(reply, status->version, sizeof(status->version));
 	message_get_string(reply, status->node, sizeof(status->node));
 	message_get_string(reply, status->trust_domain, sizeof(status->trust_domain));
@@ -53,6 +85,7 @@ format_json(struct buffer *text, const struct node_status *status)
 		buffer_printf(text, ",\"%s\":", strings[i][0]);
 		text_append_json(text, slice_of(strings[i][1]));
 	}
+	format_learners(text, status);
 	buffer_printf(text,
 	    ",\"workers\":%u,\"workloads\":%u,\"rules\":%u,"
 	    "\"endpoints\":{\"PENDING\":%u,\"READY\":%u,\"DRAINING\":%u}}\n",
@@ -76,6 +109,7 @@ format_text(struct buffer *text, const struct node_status *status)
 	    status->unready[0] == '\0' ? "ready" : "not ready: ", status->unready, status->version,
 	    status->trust_domain, status->workers, status->fetcher, status->workloads,
 	    status->rules, status->ready, status->pending, status->draining);
+	format_learners(text, status);
 }
 
 /* Is there no daemon behind the socket yet? */

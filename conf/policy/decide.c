@@ -12,8 +12,8 @@ refuse(struct decision *decision, const char *rule, const char *reason)
 	decision->reason = reason;
 }
 
-static bool
-is_workload_name(const char *host)
+bool
+policy_is_workload_name(const char *host)
 {
 	const char *dot = strrchr(host, '.');
 
@@ -27,7 +27,7 @@ find_target(const struct policy *policy, const struct egress_query *query)
 		return query->owner;
 	if (query->address != NULL)
 		return policy_find_address(policy, query->address);
-	if (is_workload_name(query->host))
+	if (policy_is_workload_name(query->host))
 		return hash_get(&policy->by_host, query->host, strlen(query->host));
 	return policy_find_workload(policy, query->source->tenant, query->host);
 }
@@ -279,6 +279,8 @@ settle_echo(const struct policy *policy, const struct egress_query *query, struc
 	gather_pair(policy, query->source, decision->target, 0, found);
 	keep_rules(found, SIDE_TO, TRANSPORT_ICMP, NULL);
 	policy_judge(found, &inward);
+	if (decision->denier == NULL)
+		decision->denier = inward.denier;
 	if (inward.verdict == VERDICT_DENY)
 		refuse(decision, "", REASON_NO_CONSENT);
 }
@@ -298,7 +300,8 @@ policy_decide_egress(
 		return;
 	}
 	decision->target = find_target(policy, query);
-	if (decision->target == NULL && query->address == NULL && is_workload_name(query->host)) {
+	if (decision->target == NULL && query->address == NULL &&
+	    policy_is_workload_name(query->host)) {
 		refuse(decision, "", REASON_NO_WORKLOAD);
 		return;
 	}
@@ -336,7 +339,7 @@ policy_decide_name(const struct policy *policy, const struct policy_workload *so
 
 	if (target != NULL)
 		gather_pair(policy, source, target, PORT_SOME, &found);
-	else if (!is_workload_name(host))
+	else if (!policy_is_workload_name(host))
 		gather_host(policy, source, host, PORT_SOME, &found);
 	for (size_t i = 0; i < found.count; i++) {
 		const struct rule *rule = found.items[i].rule;
@@ -350,7 +353,7 @@ policy_decide_name(const struct policy *policy, const struct policy_workload *so
 	if (deny != NULL) {
 		refuse(decision, deny->id, REASON_DENIED);
 	} else if (allow == NULL && learns_call(&query, target) &&
-	    (target != NULL || !is_workload_name(host))) {
+	    (target != NULL || !policy_is_workload_name(host))) {
 		decision->verdict = VERDICT_ALLOW;
 		decision->reason = REASON_LEARNING;
 	} else if (allow == NULL) {

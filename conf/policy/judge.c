@@ -204,6 +204,8 @@ policy_judge(struct candidates *found, struct decision *decision)
 	}
 	const bool lifted = audit != NULL || (found->learning && !allowance.final);
 
+	decision->denier = deny != NULL ? deny->id : soft_deny != NULL ? soft_deny->id : NULL;
+	decision->has_rules = found->count > 0;
 	if (deny != NULL)
 		conclude(decision, VERDICT_DENY, deny, REASON_DENIED);
 	else if (allowance.rule == NULL && !lifted)

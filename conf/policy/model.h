@@ -16,8 +16,6 @@
 #define WORKLOAD_SUFFIX ".nova"
 #define AUTHORITY_NODE_NAME "node"
 #define AUTHORITY_NODE POLICY_AUTHORITIES_MAX
-#define PORT_HTTP 80
-#define PORT_HTTPS 443
 #define ECHO_RATE_DEFAULT 10
 #define PORT_SOME \
 	0x10000 /* to a gatherer: the rules for every port, and one allow for some port \

@@ -39,6 +39,12 @@ policy_rule_count(const struct policy *policy)
 	return count;
 }
 
+const char *
+policy_rule_id(const struct policy *policy, size_t index)
+{
+	return index < policy->rule_count ? policy->rules[index].id : NULL;
+}
+
 const struct policy_workload *
 policy_workload(const struct policy *policy, size_t index)
 {

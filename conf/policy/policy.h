@@ -14,6 +14,8 @@
 #define POLICY_NAMES_MAX 32       /* of one kind, read from one certificate */
 #define POLICY_KEY_SETS_MAX 64    /* in one policy */
 #define POLICY_ID_SIZE 128        /* a rule's id, with its NUL */
+#define PORT_HTTP 80
+#define PORT_HTTPS 443
 
 struct policy;
 
@@ -186,6 +188,8 @@ struct decision {
 	enum verdict verdict;
 	const char *rule;   /* the id of the rule that decided, or "" */
 	const char *reason; /* a few words, never empty */
+	const char *denier; /* the id of a deny rule that matches, under audit or not; or NULL */
+	bool has_rules;     /* some rule speaks of these parties and this port */
 
 	bool wants_token; /* ingress: a jwt rule covers the port, so a token may change this */
 	bool knows_token; /* the token meets such a rule's "from"; no other may name the caller */
@@ -208,7 +212,8 @@ int policy_get(struct message *message, struct policy **policy);
 void policy_free(struct policy *policy); /* takes NULL */
 
 size_t policy_rule_count(const struct policy *policy);
-/* These return NULL past the last. */
+/* These return NULL past the last. A rule with lists gives its id once for each combination. */
+const char *policy_rule_id(const struct policy *policy, size_t index);
 const struct policy_workload *policy_workload(const struct policy *policy, size_t index);
 const struct policy_authority *policy_authority(const struct policy *policy, size_t index);
 const struct policy_key_set *policy_key_set(const struct policy *policy, size_t index);
@@ -217,6 +222,8 @@ bool policy_fetches_from(const struct policy *policy, const char *host, uint16_t
 
 const struct policy_workload *policy_find_workload(
     const struct policy *policy, const char *tenant, const char *name);
+/* Does it end in ".nova", so that it can be no host outside? */
+bool policy_is_workload_name(const char *host);
 /* The workload whose "ip" or "addresses" has this address. */
 const struct policy_workload *policy_find_address(
     const struct policy *policy, const struct address *address);

@@ -26,6 +26,8 @@ struct policy_source {
 
 /* Is this entry of a policy folder read? *.yaml and *.yml are, unless hidden. */
 bool policy_file_wanted(const char *name);
+/* Would a rule that lists this method be valid, and allow just it? */
+bool policy_method_listable(const char *method);
 /* Reports every fault that it finds, and gives -EINVAL if any is an error. */
 int policy_read(const struct policy_source *source, struct policy **policy, struct report *report);
 

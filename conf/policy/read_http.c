@@ -70,6 +70,22 @@ read_method(struct reader *reader, const struct node *node, struct rule *rule)
 	return false;
 }
 
+bool
+policy_method_listable(const char *method)
+{
+	struct nearest nearest = { .wanted = method };
+
+	for (size_t i = 0; i < COUNT(standard_methods); i++) {
+		if (strcmp(method, standard_methods[i]) == 0)
+			return true;
+	}
+	for (size_t i = 0; i < COUNT(standard_methods); i++)
+		nearest_offer(&nearest, standard_methods[i]);
+	return word_made_of(method, WORD_TOKEN) && strpbrk(method, WORD_LOWER "*|") == NULL &&
+	    strlen(method) < METHOD_SIZE && strcmp(method, "ANY") != 0 &&
+	    strcmp(method, "ALL") != 0 && (nearest.best == NULL || nearest.distance > 1);
+}
+
 /* Clients escape spaces and all that is not ASCII, so the pattern is kept in that form too. */
 static void
 add_escaped_path(struct reader *reader, const struct node *node, struct rule *rule)

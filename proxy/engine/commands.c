@@ -17,6 +17,27 @@
 /* The keeper answers in order, so a count tells whose answer has come. */
 static uint64_t keeper_asked, keeper_answered;
 
+static void
+send_learners(struct client *client, const struct policy *policy)
+{
+	const struct policy_workload *workload, *named[CONTROL_LEARNERS_NAMED];
+	struct message reply;
+	size_t count = 0;
+
+	for (size_t i = 0; (workload = policy_workload(policy, i)) != NULL; i++) {
+		if (workload->learn && count < COUNT(named))
+			named[count] = workload;
+		count += workload->learn;
+	}
+	if (count == 0)
+		return;
+	message_start(&reply, CONTROL_LEARNERS);
+	message_put_number(&reply, count);
+	for (size_t i = 0; i < count && i < COUNT(named); i++)
+		message_put_string(&reply, named[i]->host);
+	link_send(&client->link, &reply);
+}
+
 int
 commands_status(struct client *client, struct message *request)
 {
@@ -43,6 +64,7 @@ commands_status(struct client *client, struct message *request)
 		message_put_number(&reply, counts[i]);
 	message_put_string(&reply, publish_fetcher_state());
 	link_send(&client->link, &reply);
+	send_learners(client, engine.ruleset->policy);
 	return client_done(client);
 }
 
