@@ -51,7 +51,7 @@ all: $(COMMANDS) $(HELPERS) $(GUEST_INIT)
 
 $(PRIVSEP): $(call objects,privsep)
 $(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/ruleset)
-$(CONF): $(call objects,conf/sign conf/bundle)
+$(CONF): $(call objects,conf/sign conf/bundle conf/profile)
 $(BUILD)/obj/conf/bundle/data_rego.o: conf/bundle/authz.rego
 $(CONF): $(call objects,conf/suggest)
 $(CHILD): $(call objects,proxy/child)
@@ -63,7 +63,7 @@ $(LIBEXEC)/nova-setup: $(call objects,monitor/setup) \
     $(patsubst %,$(BUILD)/obj/monitor/novad/%.o,handover helpers slots sockets spawn) \
     $(PATHS) $(PRIVSEP)
 $(LIBEXEC)/nova-open: $(call objects,monitor/open) $(HELPER) $(PATHS) $(PRIVSEP)
-$(SBIN)/novactl: $(call objects,conf/novactl/image) $(IMAGE_SHARED)
+$(SBIN)/novactl: $(call objects,conf/novactl/image conf/novactl/profile) $(IMAGE_SHARED)
 $(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/pod conf/novactl/run) $(CONF) $(PRIVSEP)
 $(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz -levent_core -lseccomp -lcap
 $(LIBEXEC)/nova-unpack: $(call objects,conf/image) $(PRIVSEP)

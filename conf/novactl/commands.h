@@ -37,6 +37,7 @@ int command_pod_detail(enum control type, const char *pod);
 int command_drain_or_remove(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_image(int argc, char **argv);
+int command_profile(int argc, char **argv);
 int command_ca(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_logs(int argc, char **argv);

@@ -79,6 +79,24 @@ static const struct command {
 	    "  -p FILE  use this file or folder, and not the daemon's policy\n"
 	    "  --trust-domain DOMAIN  with -p: the node's, if not " CONFIG_DEFAULT_DOMAIN "\n"
 	    "  --json   print JSON; for explain, a line for each check of the one call\n" },
+	{ "profile", command_profile, "review and approve syscall profiles",
+	    "profile diff [--json] [APPROVED] FILE\n"
+	    "       novactl profile approve --key KEY.pem [--revision N] [-o OUT] FILE\n"
+	    "       novactl profile show [--key PUBLIC.pem]... [--json] FILE...\n"
+	    "       novactl profile import --workload NAME[.TENANT] [OPTION]... SECCOMP.json\n"
+	    "       novactl profile export [--listener SOCKET] [-o OUT] FILE\n"
+	    "  diff     compare with the baseline, and the last approved; exits 3 if it widens\n"
+	    "  approve  sign it in place; exits 3 while it needs another signature\n"
+	    "  show     what it allows and who signed; with keys, exits 1 unless that suffices\n"
+	    "  import   convert Docker's or Podman's profile\n"
+	    "  export   convert to linux.seccomp, for an OCI runtime\n"
+	    "  -k, --key FILE       approve, show: an owner's key\n"
+	    "  --security-key FILE  the same for a security approver, whom the risk list needs\n"
+	    "  -o, --output FILE    write the result there\n"
+	    "  --image DIGEST       import: bind it to this image, and not to the host's folders\n"
+	    "  --drop-risks         import: keep the risk list denied\n"
+	    "  --listener SOCKET    export: send the notify tier there, and do not allow it\n"
+	    "See nova-profile(5).\n" },
 	{ "ca", command_ca, "export the trust bundle, or issue a caller's certificate",
 	    "ca export\n"
 	    "       novactl [-s SOCKET] ca issue [-o PREFIX] [--lifetime DURATION] NAME\n"

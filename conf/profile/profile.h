@@ -68,6 +68,13 @@ int profile_read(
 
 /* Appends it as YAML, in a fixed order. A proposal should first set signature_count to 0. */
 void profile_write(const struct profile *profile, struct buffer *text);
+/* The "approval" key alone, or nothing for a profile that never had one. */
+void profile_write_approval(
+    const struct profile *profile, struct buffer *text, const char *newline);
+const char *profile_right_name(uint32_t right);
+/* As many pointers as the list has rules. */
+const struct syscall_rule **profile_sort_by_name(
+    const struct profile_rules *rules, struct arena *arena);
 
 /* profile.c. What adds returns 1, or 0 if the profile had as much, or a negative errno. */
 
@@ -75,7 +82,7 @@ void profile_write(const struct profile *profile, struct buffer *text);
 const char *profile_set_workload(struct profile *profile, const char *text);
 const char *profile_set_tenant(struct profile *profile, const char *text);
 const char *profile_set_image(struct profile *profile, const char *text);
-/* Gives -E2BIG past the limit, and -EINVAL for a call with no name or an exec outside the tiers. */
+/* Gives -E2BIG past the limit, and -EINVAL for a call with no name or a notify rule for exec. */
 int profile_add_rule(struct profile *profile, enum profile_list list, struct syscall_rule rule);
 /* Adds syscall_core() to the allow tier. */
 int profile_add_core(struct profile *profile);
@@ -86,10 +93,26 @@ int profile_add_core(struct profile *profile);
 int profile_add_program(struct profile *profile, struct slice path, const uint8_t *hash);
 /* It leaves "limited" to the caller. Rights that are not limited are never written. */
 int profile_add_path(struct profile *profile, struct slice path, uint32_t rights);
+/* The same, even beneath a folder that has those rights: the path may be a link. */
+int profile_add_exact_path(struct profile *profile, struct slice path, uint32_t rights);
+/* What the paths grant there, going by their text. */
+uint32_t profile_rights_at(const struct profile *profile, struct slice path);
+/* The lists under which one of its paths is written. */
+uint32_t profile_listed_rights(const struct profile *profile, const struct syscall_path *path);
+bool profile_checks_programs(const struct profile *profile);
+/* For qsort(3). */
+int profile_compare_conditions(const void *first, const void *second);
 void profile_free(struct profile *profile);
 
 /* decide.c */
 
+struct profile_risk {
+	int32_t number;
+	const char *what;
+};
+
+/* The calls of the risk list that it lets through, or may once a notify rule is added. */
+size_t profile_risks(const struct profile *profile, struct profile_risk found[SYSCALL_TABLE_MAX]);
 /* The plan lives in the profile's arena: do not give it to syscall_plan_free(). */
 void profile_compile(struct profile *profile, struct syscall_plan *plan);
 /*
@@ -107,6 +130,15 @@ enum profile_role {
 	PROFILE_ROLES,
 };
 
+/* From the worst to the best. */
+enum profile_standing {
+	PROFILE_DAMAGED,
+	PROFILE_STALE,    /* of another meaning or revision */
+	PROFILE_STRANGER, /* of a key that is not among those for its role */
+	PROFILE_FORGED,
+	PROFILE_PROVEN,
+};
+
 /* What a signature says of itself. Only profile_check_signature() proves it. */
 struct profile_claim {
 	enum profile_role role;
@@ -118,12 +150,27 @@ struct profile_claim {
 void profile_digest(const struct profile *profile, char digest[SIGN_DIGEST_SIZE]);
 const char *profile_role_name(enum profile_role role);
 int profile_read_claim(const struct profile *profile, size_t index, struct profile_claim *claim);
-bool profile_check_signature(
-    const struct profile *profile, size_t index, const struct sign_keys *keys);
-/* Signs the profile at its revision, in place of that key's earlier signature in that role. */
+enum profile_standing profile_check_signature(const struct profile *profile, size_t index,
+    const struct sign_keys *owners, const struct sign_keys *security, struct profile_claim *claim);
+/* Signs it at its revision. Drops stale signatures, and that key's earlier one in that role. */
 int profile_sign(struct profile *profile, enum profile_role role, const struct sign_key *key);
 /* Has an owner approved it, and a security approver if it lifts a risk? If not, says why. */
 bool profile_verify(const struct profile *profile, const struct sign_keys *owners,
     const struct sign_keys *security, char why[PROFILE_WHY_SIZE]);
+
+/* revise.c */
+
+/* Does it have a signature that says it is of this role, meaning and revision? */
+bool profile_is_claimed(const struct profile *profile, enum profile_role role);
+/*
+ * Readies it for profile_sign(). It keeps its revision and signatures if it is as it was signed, or
+ * takes those of the profile that it replaces, which may be empty, if that means the same.
+ * Otherwise it gets the revision that is wanted, or for 0 the next. Gives -ERANGE if that would not
+ * rise.
+ */
+int profile_revise(struct profile *profile, const struct profile *replaced, uint32_t wanted);
+/* Appends the text that it was read from, with its new approval; or failing that, writes it anew.
+ */
+void profile_rewrite(const struct profile *profile, struct slice original, struct buffer *text);
 
 #endif
