@@ -46,6 +46,12 @@ enum control {
 	 * state
 	 */
 	CONTROL_NODE = 231,
+	/*
+	 * <- after that, on a node that takes bundles: source, revision or 0, digest, signer,
+	 * whether that key is listed, whether it is on disk, the last refusal or "", why fetches
+	 * fail or ""
+	 */
+	CONTROL_BUNDLE = 247,
 	CONTROL_ENDPOINTS = 232,
 	/*
 	 * <- id, generation, pod, workload, tenant, SPIFFE ID, address, isolation, state, reason,

@@ -43,7 +43,7 @@ enum role {
 	ROLE_ENGINE,
 	ROLE_KEEPER,
 	ROLE_DIALER,
-	ROLE_FETCHER, /* runs only while there is a token URL, a JWKS URL or a Vault */
+	ROLE_FETCHER, /* runs only while the config or the policy has a URL to fetch */
 	ROLE_WORKER,
 };
 
@@ -77,12 +77,14 @@ enum slot {
 	SLOT_RESOLV_CONF,   /* engine */
 
 	/* These are asked of the monitor. */
-	SLOT_ENDPOINTS,      /* engine; stored in state_dir */
-	SLOT_AUTHORITY,      /* keeper; stored in state_dir */
-	SLOT_SECRET,         /* keeper, with the names of the tenant and of a secret or key */
-	SLOT_FIRST_CONFIG,   /* engine: the text that the bounds came from, sealed */
-	SLOT_KEPT,           /* engine: what REQUEST_KEEP last gave, or ENOENT */
-	SLOT_PROXY_PASSWORD, /* dialer: secrets_dir/upstream_proxy, a name that no tenant has */
+	SLOT_ENDPOINTS,       /* engine; stored in state_dir */
+	SLOT_AUTHORITY,       /* keeper; stored in state_dir */
+	SLOT_SECRET,          /* keeper, with the names of the tenant and of a secret or key */
+	SLOT_FIRST_CONFIG,    /* engine: the text that the bounds came from, sealed */
+	SLOT_KEPT,            /* engine: what REQUEST_KEEP last gave, or ENOENT */
+	SLOT_PROXY_PASSWORD,  /* dialer: secrets_dir/upstream_proxy, a name that no tenant has */
+	SLOT_BUNDLE,          /* engine; stored in state_dir */
+	SLOT_BUNDLE_REVISION, /* the same */
 };
 
 /*

@@ -190,6 +190,8 @@ void config_free(struct config *config);
 /* Messages name the file by "name". Relative paths start at "folder", which is absolute. */
 int config_read(const char *name, const char *folder, struct slice text, struct config *config,
     struct report *report);
+/* One spelling for each path: no empty step, no "." and no final slash. The caller frees it. */
+char *config_join_path(const char *folder, const char *name);
 /* Takes the name servers from the text of resolv.conf(5), unless dns.servers gave some. */
 void config_read_resolvers(struct config *config, struct slice text);
 /* Gives "next" the restart-only values of "running", with a warning for each that differed. */

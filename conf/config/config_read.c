@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/config/bundle_read.h"
 #include "conf/config/network_read.h"
 #include "conf/config/opa_read.h"
 #include "conf/config/proxy_read.h"
@@ -82,9 +83,8 @@ path_slot(const struct config *config, const struct path_key *key)
 	return (char **)(void *)((const char *)config + key->offset);
 }
 
-/* One spelling for each path: no empty step, no "." and no final slash. */
-static char *
-join_path(const char *folder, const char *name)
+char *
+config_join_path(const char *folder, const char *name)
 {
 	char *path;
 
@@ -109,7 +109,7 @@ read_paths(
 	for (const struct path_key *key = path_keys; key < path_keys + COUNT(path_keys); key++) {
 		const struct node *node = find(root, key->key);
 		const char *name = field_text(scope, node, CONFIG_PATH_SIZE);
-		char *path = join_path(folder, name != NULL ? name : key->fallback);
+		char *path = config_join_path(folder, name != NULL ? name : key->fallback);
 
 		if ((*path_slot(config, key) = path) == NULL)
 			return -ENOMEM;
@@ -131,7 +131,7 @@ read_optional_path(const struct scope *scope, const struct node *node, const cha
 	if (name == NULL)
 		return;
 	/* gRPC's way to name a socket. */
-	char *joined = join_path(folder, name + (strncmp(name, "unix:", 5) == 0 ? 5 : 0));
+	char *joined = config_join_path(folder, name + (strncmp(name, "unix:", 5) == 0 ? 5 : 0));
 	if (joined == NULL || strlen(joined) >= CONFIG_PATH_SIZE || strcmp(joined, "/") == 0)
 		field_error(scope, node, "%s needs a path beneath /, of up to %d bytes", node->key,
 		    CONFIG_PATH_SIZE - 1);
@@ -332,7 +332,7 @@ read_root(
 	    WORDS("node", "trust_domain", "ca", "policy", "secrets_dir", "state_dir", "run_dir",
 	        "audit_log", "workers", "metrics", "upstream_ca", "vsock_dir", "endpoint_stream",
 	        "dns", "sandbox", "vm", "network", "uids", "control_group", "certificate_lifetime",
-	        "timeouts", "limits", "spire", "vault", "opa", "upstream_proxy"));
+	        "timeouts", "limits", "spire", "vault", "opa", "bundle", "upstream_proxy"));
 	read_name(scope, find(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
 	read_name(scope, find(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
 	    config->trust_domain, HOST_SIZE);
@@ -360,6 +360,7 @@ read_root(
 	if (read_paths(scope, root, folder, config) != 0 ||
 	    config_read_proxy(scope, find(root, "upstream_proxy"), &config->upstream_proxy) != 0)
 		return -ENOMEM;
+	config_read_bundle(scope, root, folder, config);
 	return read_dns(scope, find(root, "dns"), config);
 }
 
@@ -434,8 +435,15 @@ warn_fixed(struct report *report, const char *key)
 int
 config_keep_fixed(struct config *next, const struct config *running, struct report *report)
 {
+	const bool in_bundle = next->bundle.source == SOURCE_BUNDLE_FILE;
 	const char *warned = "";
 
+	/* No mere warning: whoever asks for signed policy must not be left with unsigned. */
+	if (next->bundle.source != running->bundle.source) {
+		report_error(report, (struct place){ 0 },
+		    "a change among policy, bundle.file and bundle.url needs a restart");
+		return -EINVAL;
+	}
 	for (const struct fixed_key *key = fixed_keys; key < fixed_keys + COUNT(fixed_keys);
 	     key++) {
 		const char *old = (const char *)running + key->offset;
@@ -452,7 +460,7 @@ config_keep_fixed(struct config *next, const struct config *running, struct repo
 
 		if (strcmp(*path, *path_slot(running, key)) == 0)
 			continue;
-		warn_fixed(report, key->key);
+		warn_fixed(report, in_bundle && path == &next->policy ? "bundle.file" : key->key);
 		free(*path);
 		if ((*path = strdup(*path_slot(running, key))) == NULL)
 			return -ENOMEM;

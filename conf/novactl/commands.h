@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "conf/novactl/novactl.h"
+#include "conf/novactl/status_bundle.h"
 
 /* Every command's options end with these. */
 /* clang-format off */
@@ -24,6 +25,7 @@ struct node_status {
 	uint32_t workers, workloads, rules, pending, ready, draining;
 	uint32_t learning; /* workloads */
 	char learners[CONTROL_LEARNERS_NAMED][HOST_SIZE];
+	struct bundle_status bundle;
 };
 
 int command_status(int argc, char **argv);
@@ -37,6 +39,8 @@ int command_pod_detail(enum control type, const char *pod);
 int command_drain_or_remove(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_image(int argc, char **argv);
+int command_policy_compile(int argc, char **argv);
+int command_policy_verify(int argc, char **argv);
 int command_profile(int argc, char **argv);
 int command_ca(int argc, char **argv);
 int command_exec(int argc, char **argv);

@@ -9,7 +9,7 @@
 #include "privsep/log.h"
 
 static const struct command {
-	const char *name;
+	const char *name; /* one word, or two */
 	int (*run)(int argc, char **argv);
 	const char *summary;
 	const char *usage; /* NULL if the command has help of its own */
@@ -79,6 +79,24 @@ static const struct command {
 	    "  -p FILE  use this file or folder, and not the daemon's policy\n"
 	    "  --trust-domain DOMAIN  with -p: the node's, if not " CONFIG_DEFAULT_DOMAIN "\n"
 	    "  --json   print JSON; for explain, a line for each check of the one call\n" },
+	{ "policy compile", command_policy_compile, "write a policy as a signed OPA bundle",
+	    "policy compile -p FILE --key KEY.pem -o OUT.tar.gz [OPTION]...\n"
+	    "The same policy, key and options always give the same bytes. See nova-bundle(7).\n"
+	    "  -p FILE          a file or folder of the policy; may be repeated\n"
+	    "  --key KEY.pem    a private P-256 key\n"
+	    "  -o OUT.tar.gz    replaced all at once; - is stdout\n"
+	    "  --revision N     must rise with each change (default 1)\n"
+	    "  --node NAME      for this node alone, with the workloads that may run there\n"
+	    "  --workload NAME  with only this workload; may be repeated\n"
+	    "  --trust-domain DOMAIN  the node's, if not " CONFIG_DEFAULT_DOMAIN "\n"
+	    "  --key-id ID      the key's name in OPA's config, if not its own id\n"
+	    "  --json           describe the bundle in JSON\n" },
+	{ "policy verify", command_policy_verify, "check a bundle's signature, and describe it",
+	    "policy verify --key PUBLIC.pem [OPTION]... BUNDLE\n"
+	    "  --key PUBLIC.pem  a key that may have signed it; may be repeated\n"
+	    "  --node NAME       fail if this node would refuse it as another's\n"
+	    "  --trust-domain DOMAIN  the same for a trust domain\n"
+	    "  --json            describe it in JSON\n" },
 	{ "profile", command_profile, "review and approve syscall profiles",
 	    "profile diff [--json] [APPROVED] FILE\n"
 	    "       novactl profile approve --key KEY.pem [--revision N] [-o OUT] FILE\n"
@@ -107,16 +125,32 @@ static const struct command {
 static const struct command *running;
 bool command_json;
 
+/* Lists the commands whose first word is the running one's name. */
+static void
+print_kin(FILE *stream)
+{
+	const size_t length = strlen(running->name);
+	const char *heading = "\nThese have a --help of their own:\n";
+
+	for (const struct command *each = commands; each < commands + COUNT(commands); each++) {
+		if (strncmp(each->name, running->name, length) != 0 || each->name[length] != ' ')
+			continue;
+		fprintf(stream, "%s  %-16s %s\n", heading, each->name, each->summary);
+		heading = "";
+	}
+}
+
 static void
 print_usage(FILE *stream)
 {
 	if (running != NULL) {
 		fprintf(stream, "usage: novactl [-s SOCKET] %s", running->usage);
+		print_kin(stream);
 		return;
 	}
 	fputs("usage: novactl [-s SOCKET] COMMAND [ARGUMENT...]\n\n", stream);
 	for (size_t i = 0; i < COUNT(commands); i++)
-		fprintf(stream, "  %-13s %s\n", commands[i].name, commands[i].summary);
+		fprintf(stream, "  %-16s %s\n", commands[i].name, commands[i].summary);
 	fputs("\nSOCKET defaults to $NOVA_SOCKET, then " CONTROL_SOCKET_DEFAULT ".\n"
 	      "See novactl COMMAND --help, and novactl(8).\n",
 	    stream);
@@ -160,6 +194,25 @@ command_option(int argc, char **argv, const char *letters, const struct option *
 	return option;
 }
 
+/* A name of two words beats that of the first alone. */
+static const struct command *
+find_command(int argc, char **argv)
+{
+	const size_t length = strlen(argv[0]);
+	const struct command *found = NULL;
+
+	for (const struct command *each = commands; each < commands + COUNT(commands); each++) {
+		if (strncmp(each->name, argv[0], length) != 0 || strchr(argv[0], ' ') != NULL)
+			continue;
+		if (each->name[length] == '\0')
+			found = each;
+		else if (each->name[length] == ' ' && argc > 1 &&
+		    strcmp(each->name + length + 1, argv[1]) == 0)
+			return each;
+	}
+	return found;
+}
+
 int
 main(int argc, char **argv)
 {
@@ -174,13 +227,13 @@ main(int argc, char **argv)
 	argc -= optind;
 	argv += optind;
 	optind = 0;
-	for (size_t i = 0; i < COUNT(commands); i++) {
-		if (strcmp(argv[0], commands[i].name) == 0)
-			running = &commands[i];
-	}
-	if (running == NULL) {
+	if ((running = find_command(argc, argv)) == NULL) {
 		log_info("there is no command \"%s\"", argv[0]);
 		return command_misused();
+	}
+	if (strchr(running->name, ' ') != NULL) {
+		argc--;
+		argv++;
 	}
 	if (argc == 2 && strcmp(argv[1], "--version") == 0)
 		print_version();

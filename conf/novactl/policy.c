@@ -73,9 +73,13 @@ inquire(const struct inquiry *inquiry, char *const *paths, size_t path_count, co
 {
 	struct ruleset *live = NULL;
 	struct policy *offline = NULL;
+	char implied[HOST_SIZE] = CONFIG_DEFAULT_DOMAIN;
 
-	if (path_count > 0 ? policy_load_paths(paths, path_count, &offline) : fetch_live(&live))
+	if (path_count > 0 ? policy_load_for_domain(paths, path_count, &offline, implied)
+	                   : fetch_live(&live))
 		return 1;
+	if (domain == NULL)
+		domain = implied;
 	const struct question blank = { .policy = live != NULL ? live->policy : offline,
 		.trust_domain = live != NULL ? live->config.trust_domain : domain,
 		.live = live != NULL };
@@ -115,8 +119,7 @@ command_policy(int argc, char **argv)
 		return check(words, count);
 	for (size_t i = 0; i < COUNT(inquiries); i++) {
 		if (strcmp(argv[optind], inquiries[i].name) == 0 && fits(&inquiries[i], count))
-			return inquire(&inquiries[i], paths, path_count,
-			    domain ? domain : CONFIG_DEFAULT_DOMAIN, words, count);
+			return inquire(&inquiries[i], paths, path_count, domain, words, count);
 	}
 	return command_misused();
 }

@@ -25,8 +25,14 @@ struct answer {
 	struct buffer hint;
 };
 
-/* Reads files and folders as one policy; "-" is standard input. Faults go to stderr. */
+/*
+ * Reads files and folders as one policy; "-" is standard input. Faults go to stderr. A lone file
+ * may be a bundle, whose signature goes unchecked.
+ */
 int policy_load_paths(char *const *paths, size_t count, struct policy **policy);
+/* The same, and a bundle's trust domain replaces the one given. With NULL, a bundle is an error. */
+int policy_load_for_domain(
+    char *const *paths, size_t count, struct policy **policy, char trust_domain[HOST_SIZE]);
 
 #define QUESTION_URL_FORMS "an http or https URL, HOST:PORT, udp://HOST:PORT or icmp://HOST"
 

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "conf/bundle/bundle.h"
+#include "conf/bundle/tarball.h"
 #include "conf/novactl/policy.h"
 #include "conf/policy/read.h"
 #include "conf/yaml/arena.h"
@@ -87,8 +89,51 @@ add_folder(struct loader *loader, const char *folder)
 	free(entries);
 }
 
+static const struct policy_file *
+find_bundle(const struct loader *loader)
+{
+	for (size_t i = 0; i < loader->count; i++) {
+		if (tarball_is_likely(loader->files[i].text))
+			return &loader->files[i];
+	}
+	return NULL;
+}
+
+static int
+read_bundle(struct loader *loader, const struct policy_file *file, struct policy **policy,
+    char trust_domain[HOST_SIZE])
+{
+	const struct place place = { .file = file->path };
+	struct bundle bundle;
+
+	if (trust_domain == NULL || loader->count > 1) {
+		report_error(&loader->report, place, "this is a bundle, and %s",
+		    trust_domain == NULL ? "the policy's own files are needed"
+		                         : "cannot be read together with other files");
+		return -EINVAL;
+	}
+	if (bundle_read(file->text, &(struct bundle_demand){ 0 }, &bundle) != BUNDLE_GOOD) {
+		report_error(&loader->report, place, "%s", bundle.why);
+		return -EINVAL;
+	}
+	report_warning(&loader->report, place,
+	    "who signed this bundle is not checked here; see novactl policy verify");
+	memcpy(trust_domain, bundle.trust_domain, HOST_SIZE);
+	*policy = bundle.policy;
+	return 0;
+}
+
 int
 policy_load_paths(char *const *paths, size_t count, struct policy **policy)
+{
+	char unused[HOST_SIZE];
+
+	return policy_load_for_domain(paths, count, policy, unused);
+}
+
+int
+policy_load_for_domain(
+    char *const *paths, size_t count, struct policy **policy, char trust_domain[HOST_SIZE])
 {
 	struct loader loader = { 0 };
 	struct stat status;
@@ -102,8 +147,11 @@ policy_load_paths(char *const *paths, size_t count, struct policy **policy)
 			add_file(&loader, paths[i]);
 	}
 	const struct policy_source source = { loader.files, loader.count, read_file, NULL };
+	const struct policy_file *bundle = find_bundle(&loader);
 
-	if (loader.report.errors == 0)
+	if (loader.report.errors == 0 && bundle != NULL)
+		error = read_bundle(&loader, bundle, policy, trust_domain);
+	else if (loader.report.errors == 0)
 		error = policy_read(&source, policy, &loader.report);
 	file_write(STDERR_FILENO, buffer_slice(&loader.report.lines));
 	report_free(&loader.report);

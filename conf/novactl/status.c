@@ -48,6 +48,8 @@ take_status(struct message *reply, void *context)
 
 	if (reply->type == CONTROL_LEARNERS)
 		return take_learners(reply, status);
+	if (reply->type == CONTROL_BUNDLE)
+		return status_bundle_take(reply, &status->bundle);
 	message_get_string(reply, status->version, sizeof(status->version));
 	message_get_string(reply, status->node, sizeof(status->node));
 	message_get_string(reply, status->trust_domain, sizeof(status->trust_domain));
@@ -86,6 +88,7 @@ format_json(struct buffer *text, const struct node_status *status)
 		text_append_json(text, slice_of(strings[i][1]));
 	}
 	format_learners(text, status);
+	status_bundle_json(text, &status->bundle);
 	buffer_printf(text,
 	    ",\"workers\":%u,\"workloads\":%u,\"rules\":%u,"
 	    "\"endpoints\":{\"PENDING\":%u,\"READY\":%u,\"DRAINING\":%u}}\n",
@@ -110,6 +113,7 @@ format_text(struct buffer *text, const struct node_status *status)
 	    status->trust_domain, status->workers, status->fetcher, status->workloads,
 	    status->rules, status->ready, status->pending, status->draining);
 	format_learners(text, status);
+	status_bundle_text(text, &status->bundle);
 }
 
 /* Is there no daemon behind the socket yet? */

@@ -136,6 +136,20 @@ sign_read_public(struct slice pem, struct sign_keys *keys)
 	return fault;
 }
 
+int
+sign_write_public(const struct sign_key *key, struct buffer *pem)
+{
+	BIO *output = BIO_new(BIO_s_mem());
+	char *text = NULL;
+	const long length = output != NULL && PEM_write_bio_PUBKEY(output, key->key) == 1
+	    ? BIO_get_mem_data(output, &text)
+	    : 0;
+	const int error = length > 0 ? buffer_append(pem, text, (size_t)length) : -ENOMEM;
+
+	BIO_free(output);
+	return error;
+}
+
 void
 sign_key_free(struct sign_key *key)
 {

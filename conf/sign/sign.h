@@ -36,6 +36,8 @@ void sign_digest(struct slice bytes, char digest[SIGN_DIGEST_SIZE]);
 const char *sign_read_private(struct slice pem, struct sign_key *key);
 /* Adds each public key in the text that the list lacks. A private key there is a fault. */
 const char *sign_read_public(struct slice pem, struct sign_keys *keys);
+/* Appends its public half, in PEM. */
+int sign_write_public(const struct sign_key *key, struct buffer *pem);
 void sign_key_free(struct sign_key *key);
 void sign_keys_free(struct sign_keys *keys);
 

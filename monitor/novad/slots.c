@@ -21,6 +21,9 @@ static const struct slot_rule {
 	[SLOT_FIRST_CONFIG] = { FROM_ENGINE, .held = &monitor.first_config },
 	[SLOT_KEPT] = { FROM_ENGINE, .held = &monitor.kept },
 	[SLOT_PROXY_PASSWORD] = { FROM_DIALER, .secret = "upstream_proxy" },
+	[SLOT_BUNDLE] = { FROM_ENGINE, .stored = "bundle.tar.gz", .next = "bundle.next" },
+	[SLOT_BUNDLE_REVISION] = { FROM_ENGINE, .stored = "bundle.revision",
+	    .next = "revision.next" },
 };
 
 static int

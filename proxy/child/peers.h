@@ -8,7 +8,8 @@
 #define SECRET_MAX 16384
 #define FETCH_FAILURE_SIZE 200 /* why a fetch failed, in words, with the NUL */
 #define VAULT_PATH_SIZE 640    /* PREFIX/TENANT/PATH */
-#define CHAIN_MAX 8            /* certificates that a pod or a port presents */
+#define BUNDLE_ETAG_SIZE 256
+#define CHAIN_MAX 8 /* certificates that a pod or a port presents */
 
 enum peer_message {
 	/*
@@ -115,6 +116,13 @@ enum peer_message {
 
 	/* Worker to dialer, and answered as PEER_DIAL is. */
 	PEER_DIAL_AGENT, /* tag */
+
+	/* Engine to fetcher: tag, ETag or "", a memory file for the policy bundle. */
+	PEER_FETCH_BUNDLE,
+	PEER_BUNDLE_FETCHED, /* <- tag, why not or "", whether it came, whether long polls, ETag */
+	/* Fetcher to keeper. */
+	PEER_BUNDLE_TOKEN_WANTED, /* tag */
+	PEER_BUNDLE_TOKEN,        /* <- tag, why not or "", the bundle server's bearer token */
 };
 
 enum supplier {
@@ -127,6 +135,7 @@ enum fetch_kind {
 	FETCH_TOKEN,
 	FETCH_KEYS,
 	FETCH_VAULT,
+	FETCH_BUNDLE,
 };
 
 enum dial_result {

@@ -36,8 +36,11 @@ decide_fetch(struct ruling *ruling)
 	const struct config_vault *vault = &view.ruleset->config.vault;
 	const bool is_vault =
 	    vault->port == ruling->query.port && strcmp(vault->host, ruling->query.host) == 0;
+	const struct config_bundle *bundle = &view.ruleset->config.bundle;
+	const bool is_bundle_server = bundle->source == SOURCE_BUNDLE_URL &&
+	    bundle->port == ruling->query.port && strcmp(bundle->host, ruling->query.host) == 0;
 
-	if (!is_vault &&
+	if (!is_vault && !is_bundle_server &&
 	    !policy_fetches_from(view.ruleset->policy, ruling->query.host, ruling->query.port))
 		return deny(&ruling->decision, "no URL in the policy has this host and port");
 	ruling->decision = (struct decision){ .verdict = VERDICT_ALLOW, .rule = "", .reason = "" };

@@ -2,6 +2,7 @@
 
 #include "privsep/slice.h"
 #include "proxy/child/peers.h"
+#include "proxy/engine/bundles.h"
 #include "proxy/engine/commands.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/foreign.h"
@@ -65,6 +66,7 @@ commands_status(struct client *client, struct message *request)
 	message_put_string(&reply, publish_fetcher_state());
 	link_send(&client->link, &reply);
 	send_learners(client, engine.ruleset->policy);
+	bundles_send_status(&client->link);
 	return client_done(client);
 }
 

@@ -27,9 +27,11 @@ void engine_review_soon(void);
 bool engine_reached(uint64_t deadline);
 /* Validates, then swaps. Logs the report, which the caller frees. */
 int engine_reload(struct report *report);
+/* Takes a ruleset that is valid, and puts it in force on the whole node. */
+int engine_enforce(struct ruleset *ruleset, struct report *report);
 /* Why the node is not ready, or NULL. */
 const char *engine_unready(void);
-/* The same, but blind to the switch, which is not ours to start. */
+/* The same, but blind to the switch and the source of bundles, which are not ours to start. */
 const char *engine_not_serving(void);
 
 /* The engine answers a lack of memory by exiting: its next life has all that it stored. */

@@ -6,6 +6,7 @@
 #include "privsep/log.h"
 #include "privsep/pod.h"
 #include "privsep/slice.h"
+#include "proxy/engine/bundles.h"
 #include "proxy/engine/commands.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/lease.h"
@@ -144,6 +145,9 @@ lease_create(struct client *client, struct message *request)
 	if (engine.stop != 0)
 		return client_fail(
 		    client, -ESHUTDOWN, "the node is stopping, and takes no new pods");
+	if (bundles_lack() != NULL)
+		return client_fail(client, -EAGAIN, "the node is not ready: %s; see novactl status",
+		    bundles_lack());
 	const struct policy_workload *workload =
 	    policy_resolve_workload(engine.ruleset->policy, wanted, &why);
 	if (workload != NULL && choose_sandbox(client, sandbox, &why))

@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "conf/policy/read.h"
+#include "conf/sign/sign.h"
 #include "privsep/file.h"
 #include "privsep/slice.h"
+#include "proxy/engine/bundles.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/load.h"
 #include "proxy/reader/settings.h"
@@ -217,32 +219,90 @@ load_roots(struct ruleset *ruleset, struct report *report)
 	return 0;
 }
 
+/* Gives -EXDEV for a file that is not beneath the config's folder, or not named as one to read. */
 static int
-load_vault_roots(struct ruleset *ruleset, struct report *report)
+read_beside_config(const char *path, size_t limit, struct buffer *contents)
 {
-	const char *path = ruleset->config.vault.ca;
-	const struct slice mark = SLICE("CERTIFICATE-----");
 	struct path file = { 0 };
 
-	ruleset->vault_roots = SLICE("");
-	if (path[0] == '\0')
-		return 0;
 	split_path(path, &file);
 	const char *const *names = names_beneath(&file, settings_path(), false);
-	const int error = names != NULL
-	    ? child_read(SLOT_BESIDE_CONFIG, names, ROOTS_FILE_MAX, &ruleset->vault_file)
-	    : -EXDEV;
-	const struct slice roots = buffer_slice(&ruleset->vault_file);
+	const int error =
+	    names != NULL ? child_read(SLOT_BESIDE_CONFIG, names, limit, contents) : -EXDEV;
 
-	ruleset->vault_roots = roots;
-	if (error != 0 && error != -EXDEV && error != -EMEDIUMTYPE)
-		return settings_unreadable(report, path, "Vault's ca", error);
+	return error == -EMEDIUMTYPE ? -EXDEV : error;
+}
+
+static int
+load_server_roots(const char *path, const char *what, struct buffer *file, struct report *report)
+{
+	const struct slice mark = SLICE("CERTIFICATE-----");
+
+	if (path == NULL || path[0] == '\0')
+		return 0;
+	const int error = read_beside_config(path, ROOTS_FILE_MAX, file);
+	const struct slice roots = buffer_slice(file);
+
+	if (error != 0 && error != -EXDEV)
+		return settings_unreadable(report, path, what, error);
 	if (error == 0 && memmem(roots.data, roots.length, mark.data, mark.length) != NULL)
 		return 0;
 	report_error(report, (struct place){ path, 0, 0 },
-	    "Vault's ca must be certificates in PEM, in a .crt or .pem file beneath the config's "
-	    "folder and outside secrets_dir");
+	    "%s must be certificates in PEM, in a .crt or .pem file beneath the config's "
+	    "folder and outside secrets_dir",
+	    what);
 	return -EINVAL;
+}
+
+static int
+load_vault_roots(struct ruleset *ruleset, struct report *report)
+{
+	const int error =
+	    load_server_roots(ruleset->config.vault.ca, "Vault's ca", &ruleset->vault_file, report);
+
+	ruleset->vault_roots = buffer_slice(&ruleset->vault_file);
+	return error;
+}
+
+/* Adds the file's keys to the list, and to the text that stands for it. */
+static int
+load_bundle_keys(
+    const char *path, struct sign_keys *keys, struct buffer *pem, struct report *report)
+{
+	struct buffer file = { 0 };
+	const int error = read_beside_config(path, SIGN_KEY_FILE_MAX, &file);
+	const size_t known = keys->count;
+	const char *fault = error == 0
+	    ? sign_read_public(buffer_slice(&file), keys)
+	    : "a bundle's key must be in a .pub or .pem file beneath the config's folder and "
+	      "outside secrets_dir";
+
+	buffer_free(&file);
+	if (error != 0 && error != -EXDEV)
+		return settings_unreadable(report, path, "a bundle's key", error);
+	if (fault != NULL) {
+		report_error(report, (struct place){ path, 0, 0 }, "%s", fault);
+		return -EINVAL;
+	}
+	for (size_t i = known; i < keys->count; i++)
+		engine_require(sign_write_public(&keys->items[i], pem));
+	return 0;
+}
+
+static int
+load_bundle(struct ruleset *ruleset, struct report *report)
+{
+	const struct config_bundle *config = &ruleset->config.bundle;
+	struct sign_keys keys = { 0 };
+	int error =
+	    load_server_roots(config->ca, "the bundle's ca", &ruleset->bundle.roots, report);
+
+	for (size_t i = 0; i < COUNT(config->keys) && config->keys[i] != NULL; i++) {
+		if (load_bundle_keys(config->keys[i], &keys, &ruleset->bundle.keys, report) != 0)
+			error = -EINVAL;
+	}
+	sign_keys_free(&keys);
+	return error != 0 ? error : bundles_load(ruleset, report);
 }
 
 int
@@ -261,7 +321,8 @@ load_ruleset(const struct config *running, struct ruleset **ruleset, struct repo
 		child_read(SLOT_RESOLV_CONF, NULL, RESOLVERS_FILE_MAX, &text);
 		config_read_resolvers(&next->config, buffer_slice(&text));
 		buffer_free(&text);
-		error = load_policy(next, report);
+		error = next->config.bundle.source == SOURCE_POLICY ? load_policy(next, report)
+		                                                    : load_bundle(next, report);
 		if (load_roots(next, report) != 0 || load_vault_roots(next, report) != 0)
 			error = -EINVAL;
 	}

@@ -10,12 +10,14 @@
 #include "privsep/file.h"
 #include "privsep/log.h"
 #include "proxy/engine/acceptor.h"
+#include "proxy/engine/bundles.h"
 #include "proxy/engine/client.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/exporter.h"
 #include "proxy/engine/jail.h"
 #include "proxy/engine/load.h"
 #include "proxy/engine/pod.h"
+#include "proxy/engine/poller.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/store.h"
 #include "proxy/engine/stream.h"
@@ -86,6 +88,8 @@ engine_unready(void)
 {
 	const char *cause = engine_not_serving();
 
+	if (cause == NULL)
+		cause = bundles_lack();
 	return cause != NULL ? cause : network_fault();
 }
 
@@ -129,6 +133,8 @@ review(evutil_socket_t fd, short events, void *argument)
 		acceptors_set(!child.retiring);
 		stream_review();
 	}
+	poller_review();
+	bundles_review();
 	exporter_review();
 	upgrade_review();
 	if (engine.stop != 0 && !told_drained && (drained || engine_reached(engine.stop)) &&
@@ -177,20 +183,30 @@ adopt(struct ruleset *ruleset, struct report *report)
 }
 
 int
+engine_enforce(struct ruleset *ruleset, struct report *report)
+{
+	const int error = adopt(ruleset, report);
+
+	if (error != 0)
+		return error;
+	bundles_follow_ruleset();
+	pods_follow_policy(report);
+	publish_ruleset();
+	return 0;
+}
+
+int
 engine_reload(struct report *report)
 {
 	struct ruleset *ruleset;
 	int error = load_ruleset(&engine.ruleset->config, &ruleset, report);
 
 	if (error == 0)
-		error = adopt(ruleset, report);
-	if (error == 0) {
-		pods_follow_policy(report);
-		publish_ruleset();
-	}
+		error = engine_enforce(ruleset, report);
 	file_write(STDERR_FILENO, buffer_slice(&report->lines));
 	if (error == 0) {
 		engine.reloads++;
+		poller_restart();
 		log_info("reloaded: %zu rules", policy_rule_count(engine.ruleset->policy));
 	} else {
 		engine.reloads_refused++;
@@ -295,6 +311,7 @@ main(int argc, char **argv)
 	if (what != NULL)
 		check(strcmp(what, CHILD_CHECK_UPGRADE) == 0);
 	const bool resumed = load_first();
+	bundles_follow_ruleset();
 	publish_init();
 	store_load();
 	pods_resume(resumed);

@@ -4,6 +4,7 @@
 
 #include "privsep/slice.h"
 #include "proxy/child/peers.h"
+#include "proxy/engine/bundles.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/metrics.h"
 #include "proxy/engine/pod.h"
@@ -44,7 +45,7 @@ static const struct family {
 /* Each metric's values, by their labels as they are printed. */
 static struct hash series[METRIC_COUNT];
 static uint64_t samples_dropped, collect_serial;
-static uint64_t fetches[FETCH_VAULT + 1][2]; /* those that failed, then the rest */
+static uint64_t fetches[FETCH_BUNDLE + 1][2]; /* those that failed, then the rest */
 
 static struct source {
 	struct hash gauges; /* its share of each, by the address of the sum */
@@ -196,8 +197,8 @@ metrics_collected(uint64_t serial)
 	return true;
 }
 
-static void
-render_head(struct buffer *text, const char *name, const char *type, const char *help)
+void
+metrics_render_head(struct buffer *text, const char *name, const char *type, const char *help)
 {
 	buffer_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
@@ -206,11 +207,14 @@ static void
 render_fetches(struct buffer *text)
 {
 	static const char *const kinds[] = {
-		[FETCH_TOKEN] = "token", [FETCH_KEYS] = "jwks", [FETCH_VAULT] = "vault"
+		[FETCH_TOKEN] = "token",
+		[FETCH_KEYS] = "jwks",
+		[FETCH_VAULT] = "vault",
+		[FETCH_BUNDLE] = "bundle",
 	};
 	static const char *const results[] = { "failed", "ok" };
 
-	render_head(
+	metrics_render_head(
 	    text, "nova_fetches_total", "counter", "The fetcher's calls, by kind and result.");
 	for (size_t kind = 0; kind < COUNT(kinds); kind++) {
 		for (size_t result = 0; result < COUNT(results); result++)
@@ -227,35 +231,37 @@ render_node(struct buffer *text)
 	size_t counts[ENDPOINT_DRAINING + 1], elders = 0;
 
 	pods_count(counts);
-	render_head(text, "nova_endpoints", "gauge", "Pods on this node, by state.");
+	metrics_render_head(text, "nova_endpoints", "gauge", "Pods on this node, by state.");
 	for (enum endpoint_state state = 0; state <= ENDPOINT_DRAINING; state++)
 		buffer_printf(text, "nova_endpoints{state=\"%s\"} %zu\n", pod_state_name(state),
 		    counts[state]);
-	render_head(text, "nova_reloads_total", "counter", "Reloads, by result.");
+	metrics_render_head(text, "nova_reloads_total", "counter", "Reloads, by result.");
 	buffer_printf(text, "nova_reloads_total{result=\"applied\"} %" PRIu64 "\n", engine.reloads);
 	buffer_printf(
 	    text, "nova_reloads_total{result=\"refused\"} %" PRIu64 "\n", engine.reloads_refused);
-	render_head(text, "nova_upgrades_total", "counter", "Upgrades in place.");
+	metrics_render_head(text, "nova_upgrades_total", "counter", "Upgrades in place.");
 	buffer_printf(text, "nova_upgrades_total %" PRIu64 "\n", engine.upgrades);
 	for (uint32_t number = WORKERS_MAX + 1; number <= publish_last_worker(); number++)
 		elders += publish_elder_index(number) != 0;
-	render_head(text, "nova_old_workers", "gauge", "Workers still draining after an upgrade.");
+	metrics_render_head(
+	    text, "nova_old_workers", "gauge", "Workers still draining after an upgrade.");
 	buffer_printf(text, "nova_old_workers %zu\n", elders);
-	render_head(text, "nova_child_restarts_total", "counter", "Children that died, by role.");
+	metrics_render_head(
+	    text, "nova_child_restarts_total", "counter", "Children that died, by role.");
 	for (size_t role = ROLE_ENGINE; role <= ROLE_WORKER; role++)
 		buffer_printf(text, "nova_child_restarts_total{role=\"%s\"} %" PRIu64 "\n",
 		    roles[role], engine.deaths[role]);
-	render_head(text, "nova_samples_dropped_total", "counter",
+	metrics_render_head(text, "nova_samples_dropped_total", "counter",
 	    "Samples past the limits on series and labels.");
 	buffer_printf(text, "nova_samples_dropped_total %" PRIu64 "\n", samples_dropped);
 	if (engine.ruleset->config.endpoint_stream[0] != '\0') {
-		render_head(
+		metrics_render_head(
 		    text, "nova_endpoint_stream_up", "gauge", "Whether the agent is heard.");
 		buffer_printf(text, "nova_endpoint_stream_up %d\n", stream_is_up());
 	}
-	render_head(text, "nova_ready", "gauge", "Whether the node is ready.");
+	metrics_render_head(text, "nova_ready", "gauge", "Whether the node is ready.");
 	buffer_printf(text, "nova_ready %d\n", engine_unready() == NULL);
-	render_head(text, "nova_build_info", "gauge", "The version of novad.");
+	metrics_render_head(text, "nova_build_info", "gauge", "The version of novad.");
 	buffer_printf(text, "nova_build_info{version=\"" NOVA_VERSION "\"} 1\n");
 }
 
@@ -267,7 +273,7 @@ metrics_render(struct buffer *text)
 	for (size_t metric = 0; metric < METRIC_COUNT; metric++) {
 		const struct family *family = &families[metric];
 
-		render_head(text, family->name, family->type, family->help);
+		metrics_render_head(text, family->name, family->type, family->help);
 		HASH_FOREACH (entry, &series[metric]) {
 			buffer_printf(text, "%s%s%.*s%s %" PRIu64 "\n", family->name,
 			    entry->length > 0 ? "{" : "", (int)entry->length, entry->key,
@@ -275,5 +281,6 @@ metrics_render(struct buffer *text)
 		}
 	}
 	render_fetches(text);
+	bundles_render_metrics(text);
 	render_node(text);
 }

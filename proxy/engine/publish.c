@@ -13,6 +13,7 @@
 #include "proxy/engine/ledger.h"
 #include "proxy/engine/metrics.h"
 #include "proxy/engine/pod.h"
+#include "proxy/engine/poller.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/store.h"
 #include "proxy/engine/upgrade.h"
@@ -113,6 +114,12 @@ on_dialer_gone(struct link *link)
 }
 
 static void
+on_fetcher_gone(struct link *link)
+{
+	poller_forget_fetcher();
+}
+
+static void
 on_gone(struct link *link)
 {
 	engine_review_soon();
@@ -139,6 +146,7 @@ static const struct link_handler from_dialer[] = {
 static const struct link_handler from_fetcher[] = {
 	{ PEER_APPLIED, handle_applied },
 	{ PEER_FETCHED, handle_fetched },
+	{ PEER_BUNDLE_FETCHED, poller_handle_answer },
 };
 static const struct link_handler from_worker[] = {
 	{ PEER_APPLIED, handle_applied },
@@ -149,7 +157,7 @@ static const struct link_handler from_worker[] = {
 static const struct link_kind kinds[] = {
 	[ROLE_KEEPER] = { "the keeper", from_keeper, COUNT(from_keeper), on_keeper_gone },
 	[ROLE_DIALER] = { "the dialer", from_dialer, COUNT(from_dialer), on_dialer_gone },
-	[ROLE_FETCHER] = { "the fetcher", from_fetcher, COUNT(from_fetcher), on_gone },
+	[ROLE_FETCHER] = { "the fetcher", from_fetcher, COUNT(from_fetcher), on_fetcher_gone },
 	[ROLE_WORKER] = { "a worker", from_worker, COUNT(from_worker), on_worker_gone },
 };
 
@@ -289,7 +297,7 @@ publish_ruleset(void)
 {
 	struct message request;
 
-	wants_fetcher =
+	wants_fetcher = engine.ruleset->config.bundle.source == SOURCE_BUNDLE_URL ||
 	    engine.ruleset->config.vault.url[0] != '\0' || has_url(engine.ruleset->policy);
 	message_start(&request, REQUEST_FETCHER);
 	message_put_number(&request, wants_fetcher);
@@ -372,6 +380,14 @@ bool
 publish_worker_applied(uint32_t index, uint64_t number)
 {
 	return has_applied(peer_of(ROLE_WORKER, index), number);
+}
+
+bool
+publish_can_fetch(void)
+{
+	return has_applied(peer_of(ROLE_KEEPER, 0), ruleset_serial) &&
+	    has_applied(peer_of(ROLE_DIALER, 0), ruleset_serial) &&
+	    has_applied(peer_of(ROLE_FETCHER, 0), ruleset_serial);
 }
 
 const char *

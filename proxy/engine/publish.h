@@ -39,6 +39,8 @@ void publish_review(void);
 
 /* Says which child has not applied this serial, or returns NULL. Valid until the next call. */
 const char *publish_laggard(uint64_t number, enum peers which);
+/* Have the children that a fetch needs applied the ruleset? */
+bool publish_can_fetch(void);
 /* In a word, for the status. */
 const char *publish_fetcher_state(void);
 bool publish_worker_applied(uint32_t index, uint64_t number);

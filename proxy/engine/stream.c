@@ -8,6 +8,7 @@
 #include "proxy/child/backoff.h"
 #include "proxy/child/sockets.h"
 #include "proxy/engine/apply.h"
+#include "proxy/engine/bundles.h"
 #include "proxy/engine/client.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/publish.h"
@@ -17,6 +18,7 @@
 #include "proxy/engine/stream_spec.h"
 #include "proxy/rpc/rpc.h"
 
+#define POLICY_WAIT_MS 250
 #define UPDATE_MAX ((size_t)16 << 20)
 #define ANSWERS_MAX 16384 /* updates that wait to be in force */
 #define RETRY_MOST_MS 5000
@@ -270,6 +272,11 @@ begin(evutil_socket_t unused, short events, void *argument)
 
 	if (engine.stop != 0)
 		return;
+	/* With no policy, each of the agent's pods would be refused, and not be offered again. */
+	if (bundles_lack() != NULL) {
+		child_timer_set(retry_timer, POLICY_WAIT_MS);
+		return;
+	}
 	greeting.node = node[0] != '\0' ? node : engine.host;
 	const int fd = child_connect();
 	int error = fd < 0 ? fd : rpc_open(&connection, child.base, fd, on_lost);

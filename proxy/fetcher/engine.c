@@ -1,6 +1,7 @@
 #include "proxy/fetcher/engine.h"
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
+#include "proxy/fetcher/bundle.h"
 
 static struct link engine;
 
@@ -10,10 +11,17 @@ engine_attach(int fd)
 	static const struct link_handler handlers[] = {
 		{ PEER_RULESET, view_handle_ruleset },
 		{ PEER_TABLE, view_handle_table },
+		{ PEER_FETCH_BUNDLE, bundle_handle_fetch },
 	};
 	static const struct link_kind kind = { "the engine", handlers, COUNT(handlers), NULL };
 
 	return link_open(&engine, child.base, fd, &kind);
+}
+
+void
+engine_send(struct message *message)
+{
+	link_send(&engine, message);
 }
 
 void

@@ -5,6 +5,7 @@
 #include <curl/mprintf.h>
 #include <openssl/x509.h>
 
+#include "privsep/file.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
@@ -29,9 +30,9 @@ struct fetch {
 	int fd; /* from the dialer, until libcurl takes it; or -1 */
 	CURL *easy;
 	struct curl_slist *headers;
-	bool too_large;
-	size_t head_length, body_length;
+	size_t head_length, body_length, body_limit;
 	char *body;
+	int sink; /* the owner's, to take the body instead; or -1 */
 };
 
 static struct link dialer;
@@ -64,7 +65,9 @@ fetch_cancel(struct fetch *fetch)
 static void
 fail(struct fetch *fetch, const char *failure)
 {
-	fetch->done(fetch->owner, &(struct fetch_result){ failure, SLICE(""), SLICE(""), 0 });
+	const struct slice none = SLICE("");
+
+	fetch->done(fetch->owner, &(struct fetch_result){ failure, none, none, none, none, 0 });
 	fetch_cancel(fetch);
 }
 
@@ -74,8 +77,11 @@ describe(const struct fetch *fetch, CURLcode code, char text[FETCH_FAILURE_SIZE]
 {
 	long result = X509_V_OK;
 
-	if (fetch->too_large)
-		return "the reply is larger than 64 KiB";
+	if (fetch->head_length > HEAD_MAX || fetch->body_length > fetch->body_limit) {
+		snprintf(text, FETCH_FAILURE_SIZE, "the reply is larger than %zu KiB",
+		    (fetch->head_length > HEAD_MAX ? HEAD_MAX : fetch->body_limit) >> 10);
+		return text;
+	}
 	if (code == CURLE_OPERATION_TIMEDOUT)
 		return "the server did not answer in time";
 	if (code != CURLE_PEER_FAILED_VERIFICATION)
@@ -88,12 +94,21 @@ describe(const struct fetch *fetch, CURLcode code, char text[FETCH_FAILURE_SIZE]
 	return text;
 }
 
+static struct slice
+find_header(CURL *easy, const char *name)
+{
+	struct curl_header *header;
+
+	if (curl_easy_header(easy, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
+		return SLICE("");
+	return slice_of(header->value);
+}
+
 static void
 on_finished(CURL *easy, CURLcode code)
 {
-	struct fetch_result result = { NULL, SLICE(""), SLICE(""), 0 };
+	struct fetch_result result = { .body = SLICE("") };
 	char text[FETCH_FAILURE_SIZE];
-	struct curl_header *header;
 	void *private = NULL;
 	long status = 0;
 
@@ -112,8 +127,9 @@ on_finished(CURL *easy, CURLcode code)
 	}
 	if (fetch->body != NULL)
 		result.body = (struct slice){ fetch->body, fetch->body_length };
-	if (curl_easy_header(easy, "Cache-Control", 0, CURLH_HEADER, -1, &header) == CURLHE_OK)
-		result.cache_control = slice_of(header->value);
+	result.cache_control = find_header(easy, "Cache-Control");
+	result.etag = find_header(easy, "ETag");
+	result.content_type = find_header(easy, "Content-Type");
 	fetch->done(fetch->owner, &result);
 	fetch_cancel(fetch);
 }
@@ -124,8 +140,7 @@ take_head(char *data, size_t size, size_t count, void *argument)
 	struct fetch *fetch = argument;
 
 	fetch->head_length += count;
-	fetch->too_large = fetch->head_length > HEAD_MAX;
-	return fetch->too_large ? 0 : count;
+	return fetch->head_length > HEAD_MAX ? 0 : count;
 }
 
 static size_t
@@ -133,13 +148,14 @@ take_body(char *data, size_t size, size_t count, void *argument)
 {
 	struct fetch *fetch = argument;
 
-	fetch->too_large = count > FETCH_BODY_MAX - fetch->body_length;
-	if (fetch->too_large)
+	fetch->body_length += count;
+	if (fetch->body_length > fetch->body_limit)
 		return 0;
+	if (fetch->sink >= 0)
+		return file_write(fetch->sink, (struct slice){ data, count }) == 0 ? count : 0;
 	if (fetch->body == NULL)
 		fetch->body = library_allocate(FETCH_BODY_MAX);
-	memcpy(fetch->body + fetch->body_length, data, count);
-	fetch->body_length += count;
+	memcpy(fetch->body + fetch->body_length - count, data, count);
 	return count;
 }
 
@@ -233,6 +249,19 @@ fetch_set_vault(struct fetch *fetch)
 }
 
 void
+fetch_set_bundle(struct fetch *fetch, int fd, size_t limit)
+{
+	const struct config *config = &view.ruleset->config;
+
+	fetch->sink = fd;
+	fetch->body_limit = limit;
+	SET(fetch, CURLOPT_PROTOCOLS_STR, "http,https");
+	SET(fetch, CURLOPT_TIMEOUT_MS, (long)(config->bundle.wait + config->timeouts.request_head));
+	if (buffer_length(&view.ruleset->bundle.roots) > 0)
+		SET(fetch, CURLOPT_SSL_CTX_FUNCTION, library_set_bundle_roots);
+}
+
+void
 fetch_set_basic(struct fetch *fetch, const char *user, const char *password)
 {
 	SET(fetch, CURLOPT_USERNAME, user);
@@ -269,6 +298,8 @@ fetch_start(const struct policy_url *url, fetch_done *done, void *owner)
 		.port = url->port,
 		.dial_deadline = child_timer(on_dial_deadline, fetch),
 		.fd = -1,
+		.body_limit = FETCH_BODY_MAX,
+		.sink = -1,
 		.easy = curl_easy_init() };
 	if (fetch->easy == NULL || hash_put(&dialling, &fetch->tag, sizeof(fetch->tag), fetch) != 0)
 		log_fatal("out of memory");

@@ -15,7 +15,7 @@ struct fetch;
 struct fetch_result {
 	const char *failure; /* NULL if the status is 200 and the body is whole */
 	struct slice body;   /* with a failure too, if there was a reply */
-	struct slice cache_control;
+	struct slice cache_control, etag, content_type;
 	uint32_t status; /* or 0 if there was no reply */
 };
 
@@ -36,6 +36,8 @@ void fetch_set_basic(struct fetch *fetch, const char *user, const char *password
 /* Trusts Vault's own roots, if it has any, and allows the plain HTTP that it may use on loopback.
  */
 void fetch_set_vault(struct fetch *fetch);
+/* The same for the bundle server, which may hold the request. The body is written to fd. */
+void fetch_set_bundle(struct fetch *fetch, int fd, size_t limit);
 /* Frees it without a call. Takes NULL. */
 void fetch_cancel(struct fetch *fetch);
 

@@ -13,7 +13,7 @@
 
 #define STACK_USED_MAX 65536
 
-static X509_STORE *public_roots, *vault_roots;
+static X509_STORE *public_roots, *vault_roots, *bundle_roots;
 
 void *
 library_allocate(size_t size)
@@ -131,10 +131,17 @@ library_set_vault_roots(CURL *easy, void *context, void *unused)
 	return set_roots(context, &vault_roots, view.ruleset->vault_roots);
 }
 
+CURLcode
+library_set_bundle_roots(CURL *easy, void *context, void *unused)
+{
+	return set_roots(context, &bundle_roots, buffer_slice(&view.ruleset->bundle.roots));
+}
+
 void
 library_forget_roots(void)
 {
 	X509_STORE_free(public_roots);
 	X509_STORE_free(vault_roots);
-	public_roots = vault_roots = NULL;
+	X509_STORE_free(bundle_roots);
+	public_roots = vault_roots = bundle_roots = NULL;
 }

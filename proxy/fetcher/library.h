@@ -16,6 +16,7 @@ void library_wipe_stack(void);
 /* For CURLOPT_SSL_CTX_FUNCTION: trusts the ruleset's upstream roots, and no others. */
 CURLcode library_set_roots(CURL *easy, void *context, void *unused);
 CURLcode library_set_vault_roots(CURL *easy, void *context, void *unused);
+CURLcode library_set_bundle_roots(CURL *easy, void *context, void *unused);
 /* The ruleset has changed. */
 void library_forget_roots(void);
 

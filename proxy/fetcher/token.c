@@ -7,6 +7,7 @@
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
+#include "proxy/fetcher/bundle.h"
 #include "proxy/fetcher/engine.h"
 #include "proxy/fetcher/fetch.h"
 #include "proxy/fetcher/library.h"
@@ -171,6 +172,7 @@ drop_orders(struct link *link)
 	}
 	LIST_INIT(&orders);
 	vault_drop_calls();
+	bundle_forget_keeper();
 }
 
 int
@@ -179,6 +181,7 @@ token_attach_keeper(int fd)
 	static const struct link_handler handlers[] = {
 		{ PEER_FETCH_TOKEN, handle_fetch },
 		{ PEER_CALL_VAULT, vault_handle_call },
+		{ PEER_BUNDLE_TOKEN, bundle_handle_token },
 	};
 	static const struct link_kind kind = { "the keeper", handlers, COUNT(handlers),
 		drop_orders };
@@ -187,6 +190,12 @@ token_attach_keeper(int fd)
 	const int error = link_open(&keeper, child.base, fd, &kind);
 	token_send_applied();
 	return error;
+}
+
+int
+token_send_keeper(struct message *message)
+{
+	return link_send(&keeper, message);
 }
 
 void

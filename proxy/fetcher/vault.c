@@ -117,7 +117,7 @@ vault_handle_call(struct link *link, struct message *request)
 	/* The keeper has yet to hear of a reload, and one server's token must not reach another. */
 	if (server[0] == '\0' || strcmp(server, view.ruleset->config.vault.url) != 0)
 		on_fetched(order,
-		    &(struct fetch_result){ "its URL has changed", SLICE(""), SLICE(""), 0 });
+		    &(struct fetch_result){ .failure = "its URL has changed", .body = SLICE("") });
 	else
 		start(order, path, proof);
 	return 0;

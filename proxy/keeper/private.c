@@ -1,9 +1,13 @@
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/keeper/private.h"
+#include "proxy/protocol/syntax.h"
+#include "proxy/protocol/vault.h"
 
 int
 private_read(enum slot slot, const char *const *names, struct private_file *file)
@@ -26,6 +30,23 @@ private_read(enum slot slot, const char *const *names, struct private_file *file
 	}
 	close(fd);
 	return error;
+}
+
+const char *
+private_read_token(const char *const *names, struct private_file *file, struct slice *token)
+{
+	const int error = private_read(SLOT_SECRET, names, file);
+	struct slice text = { file->data, file->length };
+
+	if (syntax_starts_with(text, SLICE("\xef\xbb\xbf")))
+		text = slice_after(text, 3);
+	while (text.length > 0 && isspace((uint8_t)text.data[text.length - 1]))
+		text.length--;
+	text = syntax_trim(text);
+	*token = error == 0 && vault_is_token(text) ? text : SLICE("");
+	if (token->length > 0)
+		return NULL;
+	return error != 0 ? strerror(-error) : "it must hold one word, of at most 8 KiB";
 }
 
 void

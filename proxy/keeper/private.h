@@ -14,6 +14,9 @@ struct private_file {
 
 /* The names end with NULL. Call private_wipe() afterwards, whatever the result. */
 int private_read(enum slot slot, const char *const *names, struct private_file *file);
+/* The same for one word in secrets_dir. Returns NULL, or why there is none and an empty token. */
+const char *private_read_token(
+    const char *const *names, struct private_file *file, struct slice *token);
 void private_wipe(struct private_file *file);
 
 #endif

@@ -1,4 +1,3 @@
-#include <ctype.h>
 #include <stdio.h>
 
 #include <openssl/sha.h>
@@ -11,7 +10,6 @@
 #include "proxy/keeper/fetcher.h"
 #include "proxy/keeper/private.h"
 #include "proxy/keeper/vault_session.h"
-#include "proxy/protocol/syntax.h"
 
 #define POLL_MS 2000
 #define RENEWAL_LEAST_MS 250
@@ -85,23 +83,15 @@ read_file(struct private_file *file)
 {
 	const char *const names[] = { CONFIG_VAULT_FOLDER, uses_approle() ? "secret_id" : "token",
 		NULL };
-	const int error = private_read(SLOT_SECRET, names, file);
-	struct slice text = { file->data, file->length };
+	struct slice text;
+	const char *fault = private_read_token(names, file, &text);
 	char step[NAME_SIZE];
 
-	if (syntax_starts_with(text, SLICE("\xef\xbb\xbf")))
-		text = slice_after(text, 3);
-	while (text.length > 0 && isspace((uint8_t)text.data[text.length - 1]))
-		text.length--;
-	text = syntax_trim(text);
-	if (error == 0 && vault_is_token(text))
-		return text;
 	/* A secret id is often removed once it is spent, and a file may be caught half written. */
 	snprintf(step, sizeof(step), "cannot read %s/%s in secrets_dir", names[0], names[1]);
-	if (session.length == 0)
-		record_failure(step,
-		    error != 0 ? strerror(-error) : "it must hold one word, of at most 8 KiB");
-	return SLICE("");
+	if (fault != NULL && session.length == 0)
+		record_failure(step, fault);
+	return text;
 }
 
 static void

@@ -20,6 +20,7 @@ NOVA_BUILD names the tree to run: a build folder or an installed prefix.
     dns.py       a name server
     switch.py    a host with an Open vSwitch of its own
     pki.py       certificate authorities
+    bundles.py   signing keys, policy bundles, and a server for them
     process.py   what /proc says of a process
     vmm.py       a stand-in for someone else's VMM
     vm.py        pods in microVMs
