@@ -129,13 +129,22 @@ meets(
 	return false;
 }
 
-/* Writes what the rule matches and these lists, which come before it, do not. */
+/* Writes what the rule matches, and the guards and these lists, which come before it, do not. */
 static void
 write_remainder(struct exporter *exporter, const struct syscall_rule *rule,
     struct profile_rules denials, struct profile_rules allowed)
 {
-	const struct search search = { .inside = rule,
-		.outside = { exporter->guard_list, denials, allowed },
+	const bool sockets = rule->number == SYS_socket || rule->number == SYS_socketpair;
+	/* No program sets the upper half of a family or a protocol, so no entry allows it. */
+	const struct syscall_rule whole = { .number = rule->number,
+		.condition_count = sockets ? 2 : 0,
+		.conditions = { { 0, SYSCALL_EQ, ~(uint64_t)UINT32_MAX, 0 },
+		    { 2, SYSCALL_EQ, ~(uint64_t)UINT32_MAX, 0 } } };
+	const struct profile_rules guards =
+	    rule->tier != SYSCALL_DENY ? exporter->guard_list : (struct profile_rules){ 0 };
+	const struct search search = { .inside = &whole,
+		.also = rule,
+		.outside = { guards, denials, allowed },
 		.steps = &exporter->steps,
 		.each = write_block,
 		.context = exporter };
@@ -144,8 +153,8 @@ write_remainder(struct exporter *exporter, const struct syscall_rule *rule,
 	if (rule->number < 0 || syscall_is_barred(rule->number) || exporter->report->errors > 0)
 		return;
 	exporter->rule = rule;
-	if (is_plain(rule) && !meets(exporter, rule, &exporter->guard_list) &&
-	    !meets(exporter, rule, &denials) && !meets(exporter, rule, &allowed))
+	if (is_plain(rule) && !meets(exporter, rule, &guards) && !meets(exporter, rule, &denials) &&
+	    !meets(exporter, rule, &allowed))
 		write_rule(exporter, rule);
 	else if (search_run(&search, NULL) != 0)
 		report_error(exporter->report, exporter->file,

@@ -323,7 +323,7 @@ count_calls(struct pass *pass)
 		denied += !named || has_bare_rule(&pass->to->lists[PROFILE_DENY], number);
 	}
 	if (denied > 0) {
-		buffer_printf(&pass->text, "%zu of its %zu calls", denied, total);
+		buffer_printf(&pass->text, "%zu of the %zu calls that it allows", denied, total);
 		add_change(pass, REVIEW_NARROWS);
 	}
 }
