@@ -239,6 +239,20 @@ save(void)
 	save_due = clock_ms() + backoff_next(&save_backoff);
 }
 
+static void
+announce(const struct bundle_stamp *stamp, const struct policy *policy)
+{
+	const struct policy_workload *workload;
+
+	log_info("bundle revision %" PRIu64 " is in force: %zu rules, signed by key %s",
+	    stamp->revision, policy_rule_count(policy), stamp->signer);
+	for (size_t i = 0; (workload = policy_workload(policy, i)) != NULL; i++) {
+		if (workload->learn)
+			log_warn("%s.%s is learning, so its calls pass with no rule",
+			    workload->name, workload->tenant);
+	}
+}
+
 void
 bundles_follow_ruleset(void)
 {
@@ -255,8 +269,7 @@ bundles_follow_ruleset(void)
 	if (stamp->revision != 0 && !is_same(stamp, &announced)) {
 		announced = *stamp;
 		counts[BUNDLE_GOOD]++;
-		log_info("bundle revision %" PRIu64 " is in force: %zu rules, signed by key %s",
-		    stamp->revision, policy_rule_count(engine.ruleset->policy), stamp->signer);
+		announce(stamp, engine.ruleset->policy);
 	}
 	if (is_same(&offered.stamp, stamp) && !is_same(&unsaved.stamp, stamp)) {
 		buffer_free(&unsaved.bytes);

@@ -246,14 +246,15 @@ def test_a_bundle_in_a_file_follows_reloads(bundled, signer):
     assert check().returncode == 0
     pod = node.start().start_pod("x")
     assert passes(pod, "/one") and node.children("fetcher") == []
-    file.write_bytes(signer.compile(allowing("/two"), 3))
+    learner = "---\nworkloads: [{ name: y, tenant: t, learn: true }]\n"
+    file.write_bytes(signer.compile(allowing("/two") + learner, 3))
     node.reload()
-    assert passes(pod, "/two")
+    assert passes(pod, "/two") and "y.t is learning" in node.log()
 
     # A reload that fails for another cause spends no revision.
     file.write_bytes(signer.compile(allowing("/**"), 9))
-    upstream_ca = node.config_file.with_name("missing.crt")
-    assert node.reload(check=False, vault={"url": "https://v.test", "ca": str(upstream_ca)}).stderr
+    vault = {"url": "https://v.test", "ca": "missing.crt"}
+    assert "missing.crt" in node.reload(check=False, vault=vault).stderr
     file.write_bytes(signer.compile(allowing("/**"), 2))
     refusal = node.reload(check=False, vault=None)
     assert refusal.returncode == 1 and "2, is older than 3" in refusal.stderr

@@ -4,6 +4,7 @@
 #include "regress/unit/unit.h"
 
 #define VAULT(value) "vault: { url: 'https://v.test', " value " }"
+#define BUNDLE(value) "bundle: { keys: k.pub, " value " }"
 #define OVS(value) "network: { subnet: 10.0.0.0/24, ovs: " value " }"
 
 static const struct {
@@ -43,6 +44,20 @@ static const struct {
 	{ "spire: {}", "\"socket\" is missing" },
 	{ "spire: { socket: }", "socket" },
 	{ "{ spire: { socket: a }, ca: operator }", "remove ca or spire" },
+	{ "bundle:", "bundle needs a mapping" },
+	{ "bundle: { file: b }", "bundle needs keys" },
+	{ "bundle: { file: b, keys: [] }", "bundle needs keys" },
+	{ "bundle: { file: b, keys: '-----BEGIN PUBLIC KEY-----' }", "name a file here" },
+	{ "bundle: { keys: k.pub }", "either file or url" },
+	{ "{ policy: p, bundle: { file: b, keys: k.pub } }", "remove one of them" },
+	{ BUNDLE("file: b, url: 'https://b.test'"), "either file or url" },
+	{ BUNDLE("file: b, interval: 1s"), "interval goes with url" },
+	{ BUNDLE("url: [a]"), "needs a single value" },
+	{ BUNDLE("url: 'https://u:p@b.test'"), "cannot hold a user or a password" },
+	{ BUNDLE("url: 'https://b.test', token: x"), "put the token in bundle_auth/token" },
+	{ BUNDLE("url: 'http://b.test', auth: bearer"), "with a token, url must" },
+	{ BUNDLE("url: 'http://b.test', ca: c.crt"), "with a ca, url must" },
+	{ BUNDLE("url: 'http://b.test', wait: 1500ms"), "whole seconds" },
 	{ "vault: https://v.test", "vault needs a mapping" },
 	{ "vault: {}", "\"url\" is missing" },
 	{ "vault: { url: 'http://v.test' }", "unless it is on loopback" },
