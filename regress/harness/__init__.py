@@ -21,6 +21,7 @@ NOVA_BUILD names the tree to run: a build folder or an installed prefix.
     switch.py    a host with an Open vSwitch of its own
     pki.py       certificate authorities
     bundles.py   signing keys, policy bundles, and a server for them
+    shim.py      a sandbox with no novad, and a stand-in for its syscall supervisor
     process.py   what /proc says of a process
     vmm.py       a stand-in for someone else's VMM
     vm.py        pods in microVMs
