@@ -40,6 +40,8 @@ static const struct syscall_rule guards[] = {
 	DENY_FAMILIES(socketpair),
 	/* The newest listener hears first, and could let a call through. */
 	DENY_IF(seccomp, EPERM, ANY_OF(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)),
+	/* The shim has the app's uid, and with its limits lowered it could report nothing. */
+	DENY_IF(prlimit64, EPERM, INT(0, EQ, 1), ANY_OF(2, UINT64_MAX)),
 	/* A ring makes sockets and files that no filter sees. */
 	DENY(io_uring_setup), DENY(io_uring_enter), DENY(io_uring_register),
 	/* A filter cannot see their arguments. Programs fall back when told that they are missing. */

@@ -34,7 +34,7 @@ $(FUZZ_BUILD)/fuzz_%: $(BUILD)/obj/fuzz/regress/fuzz/fuzz_%.o \
     $(FUZZ_SOURCES:%.c=$(BUILD)/obj/fuzz/%.o)
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -lcrypto -ljansson -lnghttp2 \
-	    -levent_core -lprotobuf-c -lyaml -lz -lmsgpackc
+	    -levent_core -lseccomp -lprotobuf-c -lyaml -lz -lmsgpackc
 
 $(BUILD)/obj/fuzz/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)

@@ -124,7 +124,7 @@ static void
 send_packet(void)
 {
 	const uint8_t choice = take_byte();
-	struct virtio_vsock_hdr header = { 3, 2, choice % HOSTS, POD_PROXY_PORT + choice / 128 },
+	struct virtio_vsock_hdr header = { 3, 2, choice % HOSTS, POD_PROXY_PORT - choice / 128 },
 	                        seen;
 
 	if (choice & 64) {

@@ -1,13 +1,16 @@
 """What the shim enforces, asks and reports, with a stand-in for the syscall supervisor."""
 
 import collections
+import concurrent.futures
 import contextlib
+import ctypes
 import errno
 import hashlib
 import json
 import os
 import pathlib
 import signal
+import struct
 import tempfile
 
 import pytest
@@ -97,6 +100,18 @@ def test_the_baseline_needs_no_supervisor_and_reports_when_one_returns(start, su
     assert wait_for(lambda: supervisor.denials)[0].call == "bpf"
 
 
+def test_under_an_outer_listener_the_baseline_holds_and_a_plan_does_not_start(start):
+    def in_a_thread_of_its_own():
+        allow_all = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7fff0000))
+        program = struct.pack("HP", 1, ctypes.addressof(allow_all))
+        with open(ctypes.CDLL(None).syscall(shim.NUMBERS["seccomp"], 1, 8, program)):
+            assert told(start(*python('tell(call("bpf", 0, 0, 0))'))) == [errno.EPERM]
+            status, output = start("true", plan=plan(all_but())).finish()
+            assert status == 125 and "cannot load the seccomp filter" in output
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(in_a_thread_of_its_own).result()
+
+
 def test_each_tier_is_decided_in_its_own_place(start, supervisor):
     supervisor.decide = lambda question: errno.EROFS if question.subject == "/tmp/no" else 0
     rules = [rule("getpriority", DENY, (1, EQ, ALL_BITS, 5), error=errno.EDOM),
@@ -121,16 +136,23 @@ def test_a_plan_that_allows_nothing_still_says_why_nothing_ran(start, supervisor
 
 @pytest.mark.parametrize("tier", [ALLOW, NOTIFY])
 def test_a_plan_can_lift_a_risk_but_no_guard(start, supervisor, tmp_path, tier):
-    guarded = "socket", "ioctl", "chmod", "unshare", "seccomp", "io_uring_setup"
+    guarded = "socket", "ioctl", "chmod", "unshare", "seccomp", "io_uring_setup", "prlimit64"
     rules = [rule(name, tier) for name in (*guarded, "ptrace")] + all_but()
     assert told(start(*python("""
 open("/data/file", "w").close()
 tell(call("socket", 38, 5, 0), call("ioctl", 0, 2**32 + 0x5412, b" "),
      call("chmod", b"/data/file", 0o4755), call("unshare", 0x10000000), call("seccomp", 1, 8, 0),
-     call("io_uring_setup", 0, 0), call("ptrace", 7, 4242, 0, 0))"""),
-                      plan=plan(rules), volume=tmp_path)) == [errno.EPERM] * 6 + [errno.ESRCH]
+     call("io_uring_setup", 0, 0), call("prlimit64", 1, 7, bytes(16), 0),
+     call("ptrace", 7, 4242, 0, 0))"""),
+                      plan=plan(rules), volume=tmp_path)) == [errno.EPERM] * 7 + [errno.ESRCH]
     assert [(each.call, each.cause) for each in supervisor.denials] == \
         [(name, "guard") for name in guarded]
+
+
+def test_a_process_that_asks_the_shim_to_trace_it_is_let_go(start):
+    assert told(start(*python("""
+traced = call("ptrace", 0, 0, 0, 0)
+os.execv("/bin/echo", ["echo", str(traced)])"""), plan=plan(all_but()))) == 0
 
 
 def test_an_exec_is_asked_about_by_the_files_that_would_run(start, supervisor):

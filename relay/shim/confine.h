@@ -87,7 +87,7 @@ struct binary;
  * Gives -ENODATA if the name or a file cannot be read, and otherwise fails as the exec would. The
  * caller frees the binary, whatever the result.
  */
-int binary_open(struct binary **binary, pid_t thread, const struct syscall_call *call);
+int binary_open(struct binary **result, pid_t thread, const struct syscall_call *call);
 /* Hashes a little more. Returns -EAGAIN until all is hashed, or -ENODATA. */
 int binary_advance(struct binary *binary);
 /* Lends the event its subject, and the files that have been hashed. */
@@ -119,9 +119,9 @@ bool uplink_finish(void);
 /* notify.c: the listeners. */
 void notify_start(void);
 /* Takes the listener. While the report socket is open, its process is still the shim's code. */
-void notify_adopt(int listener, pid_t process, int report);
+void notify_adopt(int fd, pid_t process, int report);
 struct pollfd notify_prepare(int *wait_ms);
-void notify_advance(int events);
+void notify_advance(int ready);
 
 /* record.c */
 /* Follows the process and all that it starts. */

@@ -15,6 +15,7 @@
 
 /* It lasts as long as any process under its filter, which may be longer than its command. */
 struct listener {
+	LIST_ENTRY(listener) entry;
 	int fd;
 	pid_t starter;
 	int report; /* the starter's, or -1 once that has ended */
@@ -36,13 +37,14 @@ struct call {
 static TAILQ_HEAD(calls, call) hashing = TAILQ_HEAD_INITIALIZER(hashing),
                                others = TAILQ_HEAD_INITIALIZER(others);
 static uint32_t call_count;
-static int listeners = -1; /* an epoll set */
+static LIST_HEAD(, listener) listeners;
+static int epoll_fd = -1;
 
 void
 notify_start(void)
 {
-	listeners = epoll_create1(EPOLL_CLOEXEC);
-	REQUIRE(listeners >= 0, "watch the app's system calls");
+	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	REQUIRE(epoll_fd >= 0, "watch the app's system calls");
 }
 
 /* With its listener closed, a process fails every call that is not allowed outright. */
@@ -52,12 +54,15 @@ notify_adopt(int fd, pid_t process, int report)
 	struct listener *listener = malloc(sizeof(*listener));
 	struct epoll_event event = { EPOLLIN, { .ptr = listener } };
 
-	if (listener == NULL || epoll_ctl(listeners, EPOLL_CTL_ADD, fd, &event) != 0) {
+	if (listener == NULL || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0) {
 		close(fd);
 		free(listener);
 		return;
 	}
-	*listener = (struct listener){ fd, process, fcntl(report, F_DUPFD_CLOEXEC, 0), false };
+	*listener = (struct listener){
+		.fd = fd, .starter = process, .report = fcntl(report, F_DUPFD_CLOEXEC, 0)
+	};
+	LIST_INSERT_HEAD(&listeners, listener, entry);
 }
 
 static void
@@ -274,7 +279,8 @@ retire(struct listener *listener)
 {
 	forget_all(&hashing, listener);
 	forget_all(&others, listener);
-	epoll_ctl(listeners, EPOLL_CTL_DEL, listener->fd, NULL);
+	LIST_REMOVE(listener, entry);
+	epoll_ctl(epoll_fd, EPOLL_CTL_DEL, listener->fd, NULL);
 	close(listener->fd);
 	if (listener->report >= 0)
 		close(listener->report);
@@ -286,7 +292,7 @@ notify_prepare(int *wait_ms)
 {
 	if (!TAILQ_EMPTY(&hashing))
 		*wait_ms = 0;
-	return (struct pollfd){ listeners, POLLIN, 0 };
+	return (struct pollfd){ epoll_fd, POLLIN, 0 };
 }
 
 /* One call from each listener, and one step of one hash, so that none can starve the rest. */
@@ -294,7 +300,7 @@ void
 notify_advance(int ready)
 {
 	struct epoll_event events[EVENTS_PER_TURN];
-	const int count = ready != 0 ? epoll_wait(listeners, events, COUNT(events), 0) : 0;
+	const int count = ready != 0 ? epoll_wait(epoll_fd, events, COUNT(events), 0) : 0;
 
 	for (int i = 0; i < count; i++) {
 		if (events[i].events & EPOLLIN)

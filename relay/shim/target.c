@@ -95,10 +95,10 @@ target_read_text(pid_t thread, uint64_t address, char text[SYSCALL_PATH_SIZE])
 int
 target_path(int fd, char path[SYSCALL_PATH_SIZE])
 {
-	char link[PROC_NAME_SIZE];
+	char link_path[PROC_NAME_SIZE];
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	const ssize_t length = readlink(link, path, SYSCALL_PATH_SIZE);
+	snprintf(link_path, sizeof(link_path), "/proc/self/fd/%d", fd);
+	const ssize_t length = readlink(link_path, path, SYSCALL_PATH_SIZE);
 	if (length < 0 || length == SYSCALL_PATH_SIZE)
 		return length < 0 ? -errno : -ENAMETOOLONG;
 	path[length] = '\0';

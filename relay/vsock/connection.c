@@ -17,6 +17,7 @@
 #define OPEN_TIMEOUT_MS 30000
 #define RETRY_MS 10
 #define READS_PER_TURN 64
+#define SHIM_SPARE 2 /* so that an app cannot silence the shim by using up the connections */
 #define LINE_SIZE 32
 #define HOST_PORT_FIRST (1U << 30)
 
@@ -348,10 +349,10 @@ on_socket(struct watch *watch, uint32_t events)
 
 /* Takes fd. Returns NULL if there is no room. */
 static struct connection *
-create(int fd)
+create(int fd, size_t limit)
 {
 	struct connection *connection =
-	    fd >= 0 && count < CONNECTIONS_MAX ? calloc(1, sizeof(*connection)) : NULL;
+	    fd >= 0 && count < limit ? calloc(1, sizeof(*connection)) : NULL;
 
 	if (connection == NULL) {
 		if (fd >= 0)
@@ -412,7 +413,8 @@ take_request(const struct ports *ports)
 	if (ports->host != POD_PROXY_PORT && ports->host != POD_SYSCALL_PORT)
 		return NULL;
 	struct connection *connection =
-	    create(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	    create(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+	        ports->host == POD_SYSCALL_PORT ? CONNECTIONS_MAX + SHIM_SPARE : CONNECTIONS_MAX);
 	if (connection == NULL)
 		return NULL;
 	connection->ports = *ports;
@@ -474,7 +476,7 @@ on_packet(struct guest_packet *packet)
 void
 connection_adopt(int fd)
 {
-	struct connection *connection = create(fd);
+	struct connection *connection = create(fd, CONNECTIONS_MAX);
 
 	if (connection != NULL)
 		settle(connection);
