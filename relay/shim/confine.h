@@ -76,8 +76,8 @@ ssize_t target_read(pid_t thread, uint64_t address, void *data, size_t size);
 int target_read_text(pid_t thread, uint64_t address, char text[SYSCALL_PATH_SIZE]);
 /* Returns an O_PATH descriptor of what the name means to the thread. Flags are execveat(2)'s. */
 int target_resolve(pid_t thread, int folder, const char *name, int flags);
-/* Of a descriptor of the shim's. */
-int target_path(int fd, char path[SYSCALL_PATH_SIZE]);
+/* These two take a descriptor of the shim's: for its path, and to open it for reading. */
+int target_path(int fd, char text[SYSCALL_PATH_SIZE]);
 int target_reopen(int fd);
 
 /* binary.c: the files that an exec would run, and their hashes. */

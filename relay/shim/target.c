@@ -93,15 +93,15 @@ target_read_text(pid_t thread, uint64_t address, char text[SYSCALL_PATH_SIZE])
 }
 
 int
-target_path(int fd, char path[SYSCALL_PATH_SIZE])
+target_path(int fd, char text[SYSCALL_PATH_SIZE])
 {
-	char link_path[PROC_NAME_SIZE];
+	char path[PROC_NAME_SIZE];
 
-	snprintf(link_path, sizeof(link_path), "/proc/self/fd/%d", fd);
-	const ssize_t length = readlink(link_path, path, SYSCALL_PATH_SIZE);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	const ssize_t length = readlink(path, text, SYSCALL_PATH_SIZE);
 	if (length < 0 || length == SYSCALL_PATH_SIZE)
 		return length < 0 ? -errno : -ENAMETOOLONG;
-	path[length] = '\0';
+	text[length] = '\0';
 	return 0;
 }
 
