@@ -23,7 +23,7 @@ LIBEXEC = $(BUILD)/libexec/nova
 COMMANDS = $(SBIN)/novad $(SBIN)/novactl
 HELPERS = $(addprefix $(LIBEXEC)/nova-,reader engine keeper dialer fetcher worker launch relay shim)
 HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch
-HELPERS += $(LIBEXEC)/nova-unpack
+HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
 GUEST_INIT = $(BUILD)/obj/nova-init
@@ -81,6 +81,8 @@ $(LIBEXEC)/nova-fetcher: $(call objects,proxy/fetcher) $(CHILD) $(PROTOCOL) $(CO
 $(LIBEXEC)/nova-fetcher: LIBRARIES = $(JAILED) -lcurl -lssl -lcrypto -ljansson
 $(LIBEXEC)/nova-worker: $(call objects,proxy/worker) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-worker: LIBRARIES = $(JAILED) -lssl -lcrypto -lnghttp2 -ljansson
+$(LIBEXEC)/nova-syscalls: $(call objects,proxy/syscalls) $(CHILD) $(CONF) $(PRIVSEP)
+$(LIBEXEC)/nova-syscalls: LIBRARIES = $(JAILED) -lyaml -lcrypto
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-socket: $(call objects,monitor/socket) $(HELPER) $(PRIVSEP)

@@ -38,6 +38,7 @@ static const struct field {
 	{ PATH_OR_NONE, FIELD(endpoint_stream) },
 	{ PATH_OR_NONE, FIELD(spire_socket) },
 	{ BYTES, FIELD(ovs) },
+	{ PATH_OR_NONE, FIELD(profiles_dir) },
 };
 
 void

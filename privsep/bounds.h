@@ -30,6 +30,7 @@ struct bounds {
 	char vsock_dir[PATH_MAX];
 	char endpoint_stream[PATH_MAX], spire_socket[PATH_MAX]; /* or empty */
 	struct switch_settings ovs;
+	char profiles_dir[PATH_MAX];
 };
 
 void bounds_put(struct message *message, const struct bounds *bounds);

@@ -23,8 +23,11 @@
 	"upgrade" /* as a reload would, and the stored table too \
 	           */
 
-/* The reader runs as this uid. The others count up from the config's first, in role order. */
-#define READER_UID 60600
+/*
+ * The reader runs as this uid, and the syscall supervisor as the config's first. The others count
+ * up from there, in role order.
+ */
+#define READER_UID 60599
 
 #define PODS_MAX 4096
 #define POD_PORTS_MAX 1024
@@ -45,15 +48,18 @@ enum role {
 	ROLE_DIALER,
 	ROLE_FETCHER, /* runs only while the config or the policy has a URL to fetch */
 	ROLE_WORKER,
+	ROLE_SYSCALLS, /* the syscall supervisor */
+	ROLE_COUNT,
 };
 
-#define ROLE_NAMES "reader", "engine", "keeper", "dialer", "fetcher", "worker"
+#define ROLE_NAMES "reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls"
 
 /* Sets of roles, for the tables that say who may ask root for what. */
 #define FROM_READER (1U << ROLE_READER)
 #define FROM_ENGINE (1U << ROLE_ENGINE)
 #define FROM_KEEPER (1U << ROLE_KEEPER)
 #define FROM_DIALER (1U << ROLE_DIALER)
+#define FROM_SYSCALLS (1U << ROLE_SYSCALLS)
 #define FROM_ANY UINT32_MAX
 /* Like -EBADMSG, this result of a request is never answered. */
 #define OUT_OF_BOUNDS (-ECHRNG)
@@ -85,6 +91,8 @@ enum slot {
 	SLOT_PROXY_PASSWORD,  /* dialer: secrets_dir/upstream_proxy, a name that no tenant has */
 	SLOT_BUNDLE,          /* engine; stored in state_dir */
 	SLOT_BUNDLE_REVISION, /* the same */
+
+	SLOT_PROFILES, /* engine, of HELPER_OPEN: the folder for listing, or with a name its file */
 };
 
 /*
@@ -120,13 +128,15 @@ enum request {
 	REQUEST_POD_LISTENER, /* engine: id, a listener that takes the place of the pod's own */
 	REQUEST_VSOCK,   /* engine, repeatable: listen on AF_VSOCK from now on, for the dialer */
 	REQUEST_UPGRADE, /* engine: as SIGUSR2, but gives EBUSY unless it can begin at once */
+	/* Syscall supervisor: an id, or 0 for AF_VSOCK -> a new listener for that pod's shim. */
+	REQUEST_SHIM_LISTENER,
 };
 
 /* Monitor to child. */
 enum notice {
 	NOTICE_PEER = 100, /* role, index, descriptor: a new channel to that child */
 	NOTICE_SIGNER,     /* the same, for the channel on which a worker waits for signatures */
-	NOTICE_AUDIT_LOG,  /* worker: a descriptor to append to, in place of any earlier one */
+	NOTICE_AUDIT_LOG,  /* worker, syscalls: a descriptor to append to, in place of any other */
 	NOTICE_LISTENER,   /* worker: address, port, non-blocking descriptor */
 	NOTICE_UNLISTEN,   /* worker: address, port */
 	NOTICE_POD,        /* dialer: endpoint id, non-blocking listener for the pod's calls */

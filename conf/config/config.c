@@ -327,5 +327,9 @@ config_free(struct config *config)
 	free(config->hosts);
 	config_free_bundle(&config->bundle);
 	free(config->upstream_proxy.bypass);
+	for (size_t i = 0; i < CONFIG_KEY_FILES_MAX; i++) {
+		free(config->profiles.keys[i]);
+		free(config->profiles.security_keys[i]);
+	}
 	*config = (struct config){ 0 };
 }

@@ -17,6 +17,7 @@
 #define CONFIG_HOSTS_MAX 16384 /* addresses under dns.hosts */
 #define CONFIG_BYPASS_MAX 1024
 #define CONFIG_WORKERS_MAX 64
+#define CONFIG_KEY_FILES_MAX 64
 #define CONFIG_PATH_SIZE 4096
 #define CONFIG_VAULT_URL_SIZE (HOST_SIZE + 16)
 #define CONFIG_VAULT_NAME_SIZE 256
@@ -136,6 +137,13 @@ struct config_opa {
 	uint64_t timeout;            /* milliseconds; 2s */
 };
 
+struct config_profiles {
+	char dir[CONFIG_PATH_SIZE]; /* changes only with a restart */
+	bool enabled, require;
+	/* Files of public keys, up to a NULL. Known only where the config was read. */
+	char *keys[CONFIG_KEY_FILES_MAX + 1], *security_keys[CONFIG_KEY_FILES_MAX + 1];
+};
+
 struct config {
 	/* These change only with a restart. Paths are absolute. */
 	char node[HOST_SIZE]; /* empty: the host's name */
@@ -170,6 +178,7 @@ struct config {
 	/* config_put() leaves these out. */
 	struct config_opa opa;
 	struct config_bundle bundle;
+	struct config_profiles profiles;
 };
 
 void config_put(struct message *message, const struct config *config);

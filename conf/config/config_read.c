@@ -16,7 +16,7 @@
 #define DNS_PORT 53
 #define HTTP2_STREAMS_MAX 4096
 #define UDP_FLOWS_MAX 16384
-#define ROLE_UIDS 5 /* the reader, the engine, the keeper, the dialer and the fetcher */
+#define ROLE_UIDS 5 /* the syscall supervisor, engine, keeper, dialer and fetcher */
 
 static const struct path_key {
 	const char *key;
@@ -272,6 +272,42 @@ read_spire(
 }
 
 static void
+read_key_files(const struct scope *scope, const struct node *list, const char *folder, char **paths)
+{
+	if (field_count(list) > CONFIG_KEY_FILES_MAX)
+		field_error(
+		    scope, list, "%s has more than %d files", list->key, CONFIG_KEY_FILES_MAX);
+	for (size_t i = 0; i < field_count(list) && i < CONFIG_KEY_FILES_MAX; i++) {
+		const char *name = field_text(scope, field_item(list, i), CONFIG_PATH_SIZE);
+
+		if (name != NULL && (paths[i] = config_join_path(folder, name)) == NULL)
+			field_error(scope, list, "out of memory");
+	}
+}
+
+/* The folder has its default even without the key, so that a reload can turn profiles on. */
+static void
+read_profiles(const struct scope *scope, const struct node *map, const char *folder,
+    struct config_profiles *profiles)
+{
+	const struct node *dir = find(map, "dir");
+
+	read_optional_path(scope, dir, folder, profiles->dir);
+	if (dir == NULL)
+		snprintf(profiles->dir, sizeof(profiles->dir), "%s/profiles",
+		    strcmp(folder, "/") != 0 ? folder : "");
+	if (map == NULL || !field_map(scope, map, WORDS("dir", "keys", "security_keys", "require")))
+		return;
+	profiles->enabled = true;
+	if (field_count(find(map, "keys")) == 0)
+		field_error(scope, map,
+		    "profiles needs keys: the public keys of those who may approve a profile");
+	read_key_files(scope, find(map, "keys"), folder, profiles->keys);
+	read_key_files(scope, find(map, "security_keys"), folder, profiles->security_keys);
+	field_flag(scope, find(map, "require"), &profiles->require);
+}
+
+static void
 read_uids(const struct scope *scope, const struct node *uids, struct config *config)
 {
 	field_map(scope, uids, WORDS("first", "count"));
@@ -332,7 +368,8 @@ read_root(
 	    WORDS("node", "trust_domain", "ca", "policy", "secrets_dir", "state_dir", "run_dir",
 	        "audit_log", "workers", "metrics", "upstream_ca", "vsock_dir", "endpoint_stream",
 	        "dns", "sandbox", "vm", "network", "uids", "control_group", "certificate_lifetime",
-	        "timeouts", "limits", "spire", "vault", "opa", "bundle", "upstream_proxy"));
+	        "timeouts", "limits", "spire", "vault", "opa", "bundle", "upstream_proxy",
+	        "profiles"));
 	read_name(scope, find(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
 	read_name(scope, find(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
 	    config->trust_domain, HOST_SIZE);
@@ -356,6 +393,7 @@ read_root(
 	read_spire(scope, root, folder, config);
 	config_read_vault(scope, find(root, "vault"), folder, &config->vault);
 	config_read_opa(scope, find(root, "opa"), &config->opa);
+	read_profiles(scope, field_find(root, "profiles"), folder, &config->profiles);
 	config->policy_given = find(root, "policy") != NULL;
 	if (read_paths(scope, root, folder, config) != 0 ||
 	    config_read_proxy(scope, find(root, "upstream_proxy"), &config->upstream_proxy) != 0)

@@ -134,6 +134,32 @@ format_entry(struct buffer *line, const json_t *entry)
 }
 
 static void
+format_call(struct buffer *line, const json_t *entry)
+{
+	const json_t *arguments = json_object_get(entry, "args");
+	const double count = json_number_value(json_object_get(entry, "count"));
+
+	append_field(line, "", entry, "time");
+	append_field(line, " ", entry, "verdict");
+	append_field(line, " syscall ", entry, "tenant");
+	append_field(line, "/", entry, "workload");
+	append_field(line, " ", entry, "syscall");
+	buffer_printf(line, "(");
+	for (size_t i = 0; i < json_array_size(arguments); i++) {
+		const char *value = json_string_value(json_array_get(arguments, i));
+
+		buffer_printf(line, "%s", i > 0 ? ", " : "");
+		command_append_printable(line, slice_of(value != NULL ? value : "?"));
+	}
+	buffer_printf(line, ")");
+	append_field(line, " ", entry, "file");
+	append_field(line, " sha256:", entry, "sha256");
+	if (count > 1)
+		buffer_printf(line, " %.0f times", count);
+	append_field(line, ": ", entry, "reason");
+}
+
+static void
 show_line(struct viewer *viewer, struct slice text)
 {
 	json_t *entry = json_loadb(text.data, text.length, JSON_ALLOW_NUL, NULL);
@@ -147,6 +173,8 @@ show_line(struct viewer *viewer, struct slice text)
 			fputs(viewer->shown++ == 0 ? "[\n" : ",\n", stdout);
 		if (command_json)
 			json_dumpf(entry, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+		else if (slice_equal(text_of(entry, "direction"), SLICE("syscall")))
+			format_call(&line, entry);
 		else
 			format_entry(&line, entry);
 		fwrite(buffer_slice(&line).data, 1, buffer_length(&line), stdout);

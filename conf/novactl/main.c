@@ -97,12 +97,16 @@ static const struct command {
 	    "  --node NAME       fail if this node would refuse it as another's\n"
 	    "  --trust-domain DOMAIN  the same for a trust domain\n"
 	    "  --json            describe it in JSON\n" },
-	{ "profile", command_profile, "review and approve syscall profiles",
-	    "profile diff [--json] [APPROVED] FILE\n"
+	{ "profile", command_profile, "record, review and approve syscall profiles",
+	    "profile record [OPTION]... -o FILE WORKLOAD -- COMMAND...\n"
+	    "       novactl profile propose [-o OUT] FILE AUDIT.jsonl...\n"
+	    "       novactl profile diff [--json] [APPROVED] FILE\n"
 	    "       novactl profile approve --key KEY.pem [--revision N] [-o OUT] FILE\n"
 	    "       novactl profile show [--key PUBLIC.pem]... [--json] FILE...\n"
 	    "       novactl profile import --workload NAME[.TENANT] [OPTION]... SECCOMP.json\n"
 	    "       novactl profile export [--listener SOCKET] [-o OUT] FILE\n"
+	    "  record   run the app once, and propose a profile; see profile record --help\n"
+	    "  propose  print the profile with the denials of these logs allowed\n"
 	    "  diff     compare with the baseline, and the last approved; exits 3 if it widens\n"
 	    "  approve  sign it in place; exits 3 while it needs another signature\n"
 	    "  show     what it allows and who signed; with keys, exits 1 unless that suffices\n"
@@ -114,7 +118,7 @@ static const struct command {
 	    "  --image DIGEST       import: bind it to this image, and not to the host's folders\n"
 	    "  --drop-risks         import: keep the risk list denied\n"
 	    "  --listener SOCKET    export: send the notify tier there, and do not allow it\n"
-	    "See nova-profile(5).\n" },
+	    "See nova-profile(5) and nova-syscalls(7).\n" },
 	{ "ca", command_ca, "export the trust bundle, or issue a caller's certificate",
 	    "ca export\n"
 	    "       novactl [-s SOCKET] ca issue [-o PREFIX] [--lifetime DURATION] NAME\n"

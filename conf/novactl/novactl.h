@@ -20,11 +20,15 @@ void novactl_explain_connect(int error);
  */
 int novactl_request(struct channel *channel, struct message *request,
     int (*each)(struct message *reply, void *context), void *context);
+/* The same, for a request of this type that has been sent. */
+int novactl_await(struct channel *channel, uint32_t type,
+    int (*each)(struct message *reply, void *context), void *context);
 /* The ruleset that the daemon enforces, as a sealed descriptor. Says why on failure. */
 int novactl_fetch_ruleset(int *fd);
 
 /* Each returns the exit status. */
 int command_run(int argc, char **argv);
+int command_profile_record(int argc, char **argv);
 int command_policy(int argc, char **argv);
 
 #endif

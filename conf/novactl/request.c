@@ -86,12 +86,22 @@ take_line(struct message *reply)
 	return message_end(reply);
 }
 
+static int
+explain_silence(int error)
+{
+	if (error == -EPIPE || error == -ECONNRESET)
+		log_info("novad closed the connection before it answered; see its log");
+	else
+		log_info("cannot get an answer from novad: %s", strerror(-error));
+	return error;
+}
+
 int
-novactl_request(struct channel *channel, struct message *request,
+novactl_await(struct channel *channel, uint32_t type,
     int (*each)(struct message *reply, void *context), void *context)
 {
-	const int32_t patience = patience_for(request->type);
-	int error = channel_send(channel, request);
+	const int32_t patience = patience_for(type);
+	int error = 0;
 
 	while (error == 0) {
 		struct message reply;
@@ -110,11 +120,17 @@ novactl_request(struct channel *channel, struct message *request,
 		if (done)
 			return error;
 	}
-	if (error == -EPIPE || error == -ECONNRESET)
-		log_info("novad closed the connection before it answered; see its log");
-	else
-		log_info("cannot get an answer from novad: %s", strerror(-error));
-	return error;
+	return explain_silence(error);
+}
+
+int
+novactl_request(struct channel *channel, struct message *request,
+    int (*each)(struct message *reply, void *context), void *context)
+{
+	const uint32_t type = request->type;
+	const int error = channel_send(channel, request);
+
+	return error == 0 ? novactl_await(channel, type, each, context) : explain_silence(error);
 }
 
 int

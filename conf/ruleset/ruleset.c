@@ -14,6 +14,7 @@
 enum section {
 	SECTION_BUNDLE = 1,
 	SECTION_OPA,
+	SECTION_PROFILES,
 };
 
 static void
@@ -52,6 +53,30 @@ get_bundle(struct message *message, struct ruleset *ruleset)
 	return buffer_append_slice(&bundle->roots, roots);
 }
 
+static void
+put_profiles(struct message *message, const struct ruleset *ruleset)
+{
+	const struct config_profiles *config = &ruleset->config.profiles;
+
+	if (!config->enabled)
+		return;
+	message_put_number(message, SECTION_PROFILES);
+	message_put_string(message, config->dir);
+	message_put_number(message, config->require);
+	message_put_bytes(message, ruleset->profiles.data, ruleset->profiles.length);
+}
+
+static int
+get_profiles(struct message *message, struct ruleset *ruleset)
+{
+	struct config_profiles *config = &ruleset->config.profiles;
+
+	config->enabled = true;
+	message_get_string(message, config->dir, sizeof(config->dir));
+	message_get_bool(message, &config->require);
+	return message_get_bytes(message, &ruleset->profiles);
+}
+
 static int
 get_sections(struct message *message, struct ruleset *ruleset)
 {
@@ -67,6 +92,9 @@ get_sections(struct message *message, struct ruleset *ruleset)
 			break;
 		case SECTION_OPA:
 			error = config_get_opa(message, &ruleset->config.opa);
+			break;
+		case SECTION_PROFILES:
+			error = get_profiles(message, ruleset);
 			break;
 		default:
 			error = -EBADMSG;
@@ -86,6 +114,7 @@ ruleset_seal(const struct ruleset *ruleset)
 	message_put_bytes(&message, ruleset->upstream_roots.data, ruleset->upstream_roots.length);
 	message_put_bytes(&message, ruleset->vault_roots.data, ruleset->vault_roots.length);
 	put_bundle(&message, ruleset);
+	put_profiles(&message, ruleset);
 	if (ruleset->config.opa.socket.port != 0) {
 		message_put_number(&message, SECTION_OPA);
 		config_put_opa(&message, &ruleset->config.opa);
@@ -108,6 +137,8 @@ map_roots(struct ruleset *ruleset, int fd, struct slice copy)
 	ruleset->mapping = (struct slice){ mapping, copy.length };
 	ruleset->upstream_roots.data = mapping + (ruleset->upstream_roots.data - copy.data);
 	ruleset->vault_roots.data = mapping + (ruleset->vault_roots.data - copy.data);
+	if (ruleset->config.profiles.enabled)
+		ruleset->profiles.data = mapping + (ruleset->profiles.data - copy.data);
 	return 0;
 }
 
@@ -152,6 +183,7 @@ ruleset_free(struct ruleset *ruleset)
 	policy_free(ruleset->policy);
 	buffer_free(&ruleset->upstream_file);
 	buffer_free(&ruleset->vault_file);
+	buffer_free(&ruleset->profiles_file);
 	buffer_free(&ruleset->bundle.keys);
 	buffer_free(&ruleset->bundle.roots);
 	if (ruleset->mapping.data != NULL)

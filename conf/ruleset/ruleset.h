@@ -18,10 +18,11 @@ struct ruleset {
 	struct policy *policy;
 	struct slice upstream_roots; /* PEM */
 	struct slice vault_roots;    /* the same; empty if Vault goes by upstream_roots */
+	struct slice profiles; /* their catalog; it lies where the roots do */
 	struct ruleset_bundle bundle;
 
 	/* Where the roots lie: in the files as they were read, or else in the sealed ruleset. */
-	struct buffer upstream_file, vault_file;
+	struct buffer upstream_file, vault_file, profiles_file;
 	struct slice mapping;
 };
 

@@ -72,7 +72,7 @@ take_signal(void)
 		if (slots_open_audit_log() != 0)
 			break;
 		PROCESSES_FOREACH (each) {
-			if (each->role == ROLE_WORKER)
+			if (each->role == ROLE_WORKER || each->role == ROLE_SYSCALLS)
 				process_tell(each, NOTICE_AUDIT_LOG, monitor.audit_log);
 		}
 		log_info("reopened %s", monitor.bounds.audit_log);
@@ -154,7 +154,7 @@ main(int argc, char **argv)
 		become_setup(argv);
 	process_init();
 	upgrade_take_over((int)strtol(state, NULL, 10));
-	for (uint32_t i = ROLE_ENGINE; i < ROLE_WORKER + monitor.bounds.workers; i++) {
+	for (uint32_t i = 0; i < ROLE_WORKER + monitor.bounds.workers; i++) {
 		if (i != ROLE_FETCHER)
 			process_want(&monitor.processes[i]);
 	}

@@ -26,7 +26,10 @@
 #include "privsep/channel.h"
 #include "privsep/monitor.h"
 
-/* Each child that is alone in its role stands at that role; workers follow. */
+/*
+ * Each child that is alone in its role stands at that role; workers follow. The reader has gone by
+ * the time that novad runs, so its place is the syscall supervisor's.
+ */
 #define PROCESSES_MAX (ROLE_WORKER + WORKERS_MAX)
 /* Then come the elders, which earlier generations of novad started, in no order. */
 #define PROCESSES_FOREACH(each) \
@@ -95,7 +98,7 @@ struct monitor {
 	uint64_t stop; /* when the drain must be over, or 0 */
 	struct bounds bounds;
 	struct process processes[PROCESSES_MAX + ELDERS_MAX];
-	uint64_t deaths[ROLE_WORKER + 1];
+	uint64_t deaths[ROLE_COUNT];
 };
 
 extern struct monitor monitor;
@@ -167,6 +170,7 @@ int pods_handle_open(struct process *from, struct message *request);
 int pods_handle_ports(struct process *from, struct message *request);
 int pods_handle_listener(struct process *from, struct message *request);
 int pods_handle_vsock(struct process *from, struct message *request);
+int pods_handle_shim_listener(struct process *from, struct message *request);
 int pods_handle_close(struct process *from, struct message *request);
 /* Gives the dialer or a worker the listeners that it serves. */
 void pods_equip(struct process *process);
@@ -180,6 +184,6 @@ void pods_release(void);
 int sockets_listen_tcp(const struct address *address, uint16_t port);
 /* Replaces whatever has that name in the folder. */
 int sockets_listen_unix(int folder, const char *name, int type, mode_t mode, gid_t group);
-int sockets_listen_vsock(void);
+int sockets_listen_vsock(uint32_t port);
 
 #endif

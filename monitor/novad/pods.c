@@ -103,7 +103,7 @@ open_listener(struct pod *pod, uint16_t port)
 static void
 remove_folder(uint32_t id)
 {
-	static const char *const entries[] = { POD_SOCKET, POD_SOCKET_EGRESS, "" };
+	static const char *const entries[] = { POD_SOCKET, POD_SOCKET_EGRESS, POD_SOCKET_SYSCALLS, "" };
 	char path[64];
 
 	for (size_t i = 0; i < COUNT(entries); i++) {
@@ -141,17 +141,24 @@ is_within_bounds(const struct pod *asked)
 }
 
 static int
-establish(struct pod *pod)
+listen_in_folder(uint32_t id, const char *socket_name)
 {
 	char name[16];
 
-	snprintf(name, sizeof(name), "%u", pod->id);
+	snprintf(name, sizeof(name), "%u", id);
 	mkdirat(monitor.pods_dir, name, 0755);
 	const int folder = openat(monitor.pods_dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
 	if (folder < 0)
 		return -errno;
-	pod->egress = sockets_listen_unix(folder, POD_SOCKET_EGRESS, SOCK_STREAM, 0666, 0);
+	const int fd = sockets_listen_unix(folder, socket_name, SOCK_STREAM, 0666, 0);
 	close(folder);
+	return fd;
+}
+
+static int
+establish(struct pod *pod)
+{
+	pod->egress = listen_in_folder(pod->id, POD_SOCKET_EGRESS);
 	if (pod->egress < 0)
 		return pod->egress;
 	tell_all(pod, 0, pod->egress);
@@ -263,13 +270,28 @@ pods_handle_vsock(struct process *from, struct message *request)
 {
 	if (message_end(request) != 0)
 		return -EBADMSG;
-	if (monitor.vsock < 0 && (monitor.vsock = sockets_listen_vsock()) >= 0) {
+	if (monitor.vsock < 0 && (monitor.vsock = sockets_listen_vsock(POD_PROXY_PORT)) >= 0) {
 		PROCESSES_FOREACH (each) {
 			if (accepts(each, ROLE_DIALER))
 				process_tell(each, NOTICE_VSOCK, monitor.vsock);
 		}
 	}
 	return monitor.vsock < 0 ? monitor.vsock : 0;
+}
+
+/* We keep no copy: a shim calls again when its supervisor has gone. */
+int
+pods_handle_shim_listener(struct process *from, struct message *request)
+{
+	uint32_t id;
+
+	message_get_u32(request, &id);
+	if (message_end(request) != 0)
+		return -EBADMSG;
+	if (process_is_elder(from) || (id == 0 ? monitor.vsock < 0 : find(id) == NULL))
+		return -ENOENT;
+	return id == 0 ? sockets_listen_vsock(POD_SYSCALL_PORT)
+	               : listen_in_folder(id, POD_SOCKET_SYSCALLS);
 }
 
 void

@@ -26,6 +26,7 @@ static const struct wire {
 	{ ROLE_KEEPER, ROLE_WORKER, NOTICE_PEER }, { ROLE_DIALER, ROLE_WORKER, NOTICE_PEER },
 	{ ROLE_FETCHER, ROLE_ENGINE, NOTICE_PEER }, { ROLE_FETCHER, ROLE_KEEPER, NOTICE_PEER },
 	{ ROLE_FETCHER, ROLE_DIALER, NOTICE_PEER }, { ROLE_FETCHER, ROLE_WORKER, NOTICE_PEER },
+	{ ROLE_ENGINE, ROLE_SYSCALLS, NOTICE_PEER },
 	{ ROLE_DIALER, ROLE_DIALER, NOTICE_SIBLING }, /* between generations */
 };
 
@@ -43,6 +44,8 @@ process_init(void)
 		struct process *process = &monitor.processes[i];
 
 		process->role = i < ROLE_WORKER ? (enum role)i : ROLE_WORKER;
+		if (process->role == ROLE_READER)
+			process->role = ROLE_SYSCALLS;
 		process->index = i < ROLE_WORKER ? 0 : i - ROLE_WORKER + 1;
 		name(process);
 		channel_init(&process->requests, -1);
@@ -158,7 +161,7 @@ report_deaths(void)
 	struct message notice;
 
 	message_start(&notice, NOTICE_RESTARTS);
-	for (size_t role = ROLE_ENGINE; role <= ROLE_WORKER; role++)
+	for (size_t role = ROLE_ENGINE; role < ROLE_COUNT; role++)
 		message_put_number(&notice, monitor.deaths[role]);
 	message_put_number(&notice, monitor.generation - 1);
 	process_send(&monitor.processes[ROLE_ENGINE], &notice, -1);
@@ -227,7 +230,7 @@ process_reap(void)
 	}
 }
 
-/* The list ends with the reader's entry, which has no pid. */
+/* The list ends with an entry that has no pid. */
 void
 process_hand_over(void)
 {
@@ -248,7 +251,7 @@ process_hand_over(void)
 		if (!handover.writing)
 			process_tell(each, NOTICE_SUPERSEDED, -1);
 	}
-	handover_bytes(&monitor.processes[ROLE_READER], HANDOVER_PROCESS_SIZE);
+	handover_bytes(&(struct process){ 0 }, HANDOVER_PROCESS_SIZE);
 }
 
 void
@@ -322,7 +325,7 @@ equip_engine(struct process *engine)
 void
 process_equip(struct process *process)
 {
-	if (process->role == ROLE_WORKER)
+	if (process->role == ROLE_WORKER || process->role == ROLE_SYSCALLS)
 		process_tell(process, NOTICE_AUDIT_LOG, monitor.audit_log);
 	PROCESSES_FOREACH (peer) {
 		const bool kin = peer->generation == process->generation;

@@ -120,6 +120,7 @@ static const struct request_handler {
 	{ REQUEST_HELPER, FROM_ENGINE | FROM_KEEPER | FROM_DIALER, helpers_handle_start },
 	{ REQUEST_VSOCK, FROM_ENGINE, pods_handle_vsock },
 	{ REQUEST_UPGRADE, FROM_ENGINE, upgrade_handle_request },
+	{ REQUEST_SHIM_LISTENER, FROM_SYSCALLS, pods_handle_shim_listener },
 };
 
 static int

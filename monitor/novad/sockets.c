@@ -11,7 +11,6 @@
 
 #include "monitor/novad/novad.h"
 #include "privsep/log.h"
-#include "privsep/pod.h"
 
 #define BACKLOG 65535 /* the kernel lowers it to net.core.somaxconn */
 
@@ -72,10 +71,10 @@ sockets_listen_unix(int folder, const char *name, int type, mode_t mode, gid_t g
 }
 
 int
-sockets_listen_vsock(void)
+sockets_listen_vsock(uint32_t port)
 {
 	const struct sockaddr_vm address = {
-		.svm_family = AF_VSOCK, .svm_port = POD_PROXY_PORT, .svm_cid = VMADDR_CID_ANY
+		.svm_family = AF_VSOCK, .svm_port = port, .svm_cid = VMADDR_CID_ANY
 	};
 	const int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 

@@ -67,19 +67,23 @@ handle_open(struct message *request, struct buffer *more)
 		[SLOT_BESIDE_CONFIG] = config,
 		[SLOT_UPSTREAM_CA] = helper.bounds.upstream_ca,
 		[SLOT_RESOLV_CONF] = "/etc/resolv.conf",
+		[SLOT_PROFILES] = helper.bounds.profiles_dir,
 	};
 	char path[PATH_MAX] = "";
 	uint32_t slot;
 
 	message_get_u32(request, &slot);
 	const int names = path_get_names(request, path);
-	const bool beside = slot == SLOT_BESIDE_POLICY || slot == SLOT_BESIDE_CONFIG;
+	const bool beside = slot == SLOT_BESIDE_POLICY || slot == SLOT_BESIDE_CONFIG ||
+	    (slot == SLOT_PROFILES && names > 0);
 	if (names < 0)
 		return names;
 	if (slot >= COUNT(anchors) || anchors[slot] == NULL || beside != (names > 0))
 		return OUT_OF_BOUNDS;
 	if (beside)
 		return open_beside(anchors[slot], path);
+	if (slot == SLOT_PROFILES)
+		return path_regular(open(anchors[slot], PATH_READ_FLAGS | O_DIRECTORY), true);
 	return path_regular(open(anchors[slot], PATH_READ_FLAGS), slot == SLOT_POLICY);
 }
 

@@ -116,7 +116,7 @@ child_check_programs(void)
 {
 	char version[] = "--version";
 
-	for (enum role role = ROLE_KEEPER; role <= ROLE_WORKER; role++) {
+	for (enum role role = ROLE_KEEPER; role < ROLE_COUNT; role++) {
 		const pid_t pid = must_fork();
 
 		if (pid == 0)

@@ -170,7 +170,7 @@ child_open(enum slot slot, const char *const *names, int *fd)
 	message_put_number(&request, slot);
 	for (; names != NULL && *names != NULL; names++)
 		message_put_string(&request, *names);
-	if (slot < SLOT_ENDPOINTS && own_role != ROLE_READER)
+	if ((slot < SLOT_ENDPOINTS || slot == SLOT_PROFILES) && own_role != ROLE_READER)
 		return child_call_opener(&request, fd);
 	return child_call(&request, fd);
 }
@@ -241,7 +241,7 @@ child_get_peer(struct message *notice, enum role *role, uint32_t *index, int *fd
 	message_get_u32(notice, index);
 	if (message_get_fd(notice, fd) != 0)
 		return -EMFILE;
-	if (message_end(notice) != 0 || number > ROLE_WORKER || *index > WORKERS_MAX) {
+	if (message_end(notice) != 0 || number >= ROLE_COUNT || *index > WORKERS_MAX) {
 		close(*fd);
 		return -EBADMSG;
 	}

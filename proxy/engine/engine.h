@@ -17,7 +17,7 @@ struct engine {
 	char host[HOST_SIZE];
 	uint64_t stop; /* once the node is stopping, when its drain ends; otherwise 0 */
 	uint64_t reloads, reloads_refused, upgrades;
-	uint64_t deaths[ROLE_WORKER + 1];
+	uint64_t deaths[ROLE_COUNT];
 };
 
 extern struct engine engine;

@@ -66,7 +66,7 @@ describe(struct client *client, const struct pod *pod, const struct policy_workl
 	const struct endpoint *endpoint = &pod->endpoint;
 	const char *const hidden[] = { settings_path(), config->policy, config->secrets_dir,
 		config->state_dir, config->run_dir, config->audit_log, config->vsock_dir,
-		config->endpoint_stream, config->spire_socket };
+		config->endpoint_stream, config->spire_socket, config->profiles.dir };
 	struct buffer folder = { 0 };
 	struct message reply;
 
@@ -130,16 +130,57 @@ choose_sandbox(struct client *client, const char *sandbox, struct buffer *why)
 	return false;
 }
 
+static void
+get_wishes(struct message *request, struct confine *confine)
+{
+	bool recording;
+
+	*confine = (struct confine){ 0 };
+	if (request->fields == 0)
+		return;
+	message_get_string(request, confine->image, sizeof(confine->image));
+	message_get_bool(request, &recording);
+	confine->kind = recording ? CONFINEMENT_RECORDING : CONFINEMENT_BASELINE;
+}
+
+/* A holder that has missed its plan would start the pod under the baseline. */
+static struct pod *
+create_confined(struct client *client, const struct policy_workload *workload, const char *name,
+    struct confine *confine, struct buffer *why)
+{
+	struct message reply;
+	int plan, error = 0;
+
+	if (!confine_settle(workload, confine, &plan, why))
+		return NULL;
+	if (plan >= 0) {
+		message_start(&reply, CONTROL_POD_PLAN);
+		message_put_fd(&reply, plan);
+		error = link_send(&client->link, &reply);
+		close(plan);
+	}
+	if (error != 0) {
+		buffer_printf(why, "cannot send the pod's profile: %s", strerror(-error));
+		return NULL;
+	}
+	struct pod *pod = pod_create(workload, name, why);
+	if (pod != NULL)
+		pod->confine = *confine;
+	return pod;
+}
+
 int
 lease_create(struct client *client, struct message *request)
 {
 	char wanted[ARGUMENT_SIZE], name[ARGUMENT_SIZE], sandbox[ARGUMENT_SIZE];
 	struct buffer why = { 0 };
 	struct pod *pod = NULL;
+	struct confine confine;
 
 	message_get_string(request, wanted, sizeof(wanted));
 	message_get_string(request, name, sizeof(name));
 	message_get_string(request, sandbox, sizeof(sandbox));
+	get_wishes(request, &confine);
 	if (message_end(request) != 0 || client->held != NULL)
 		return -EBADMSG;
 	if (engine.stop != 0)
@@ -151,7 +192,7 @@ lease_create(struct client *client, struct message *request)
 	const struct policy_workload *workload =
 	    policy_resolve_workload(engine.ruleset->policy, wanted, &why);
 	if (workload != NULL && choose_sandbox(client, sandbox, &why))
-		pod = pod_create(workload, name, &why);
+		pod = create_confined(client, workload, name, &confine, &why);
 	if (pod != NULL) {
 		hold(client, pod);
 		client_wait(client, resume_create, publish_latest());

@@ -12,6 +12,7 @@
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/load.h"
+#include "proxy/engine/profiles.h"
 #include "proxy/reader/settings.h"
 
 #define BESIDE_FILE_MAX ((size_t)16 << 20)
@@ -86,8 +87,9 @@ read_beside(void *context, const char *path, struct buffer *contents)
 }
 
 static int
-add_file(struct loader *loader, const char *name)
+add_file(void *context, const char *name)
 {
+	struct loader *loader = context;
 	const size_t size = strlen(loader->policy) + strlen(name) + 2;
 
 	if (loader->count == POLICY_FILES_MAX) {
@@ -101,9 +103,9 @@ add_file(struct loader *loader, const char *name)
 	return 0;
 }
 
-/* readdir(3) would need fstat and more of the jail. Gives -ENOTDIR for a file. */
-static int
-list_folder(struct loader *loader, int fd)
+/* readdir(3) would need fstat and more of the jail. */
+int
+load_list_folder(int fd, int (*add)(void *context, const char *name), void *context)
 {
 	_Alignas(struct dirent64) char bytes[8192];
 	ssize_t length;
@@ -112,8 +114,7 @@ list_folder(struct loader *loader, int fd)
 		for (ssize_t offset = 0; offset < length;) {
 			const struct dirent64 *entry = (void *)(bytes + offset);
 
-			if (policy_file_wanted(entry->d_name) &&
-			    add_file(loader, entry->d_name) != 0)
+			if (policy_file_wanted(entry->d_name) && add(context, entry->d_name) != 0)
 				return -E2BIG;
 			offset += entry->d_reclen;
 		}
@@ -172,7 +173,7 @@ load_policy(struct ruleset *ruleset, struct report *report)
 	loader->report = report;
 	int error = child_open(SLOT_POLICY, NULL, &fd);
 	if (error == 0) {
-		error = list_folder(loader, fd);
+		error = load_list_folder(fd, add_file, loader);
 		loader->is_folder = error != -ENOTDIR;
 		if (!loader->is_folder)
 			error = add_file(loader, "");
@@ -219,9 +220,8 @@ load_roots(struct ruleset *ruleset, struct report *report)
 	return 0;
 }
 
-/* Gives -EXDEV for a file that is not beneath the config's folder, or not named as one to read. */
-static int
-read_beside_config(const char *path, size_t limit, struct buffer *contents)
+int
+load_beside_config(const char *path, size_t limit, struct buffer *contents)
 {
 	struct path file = { 0 };
 
@@ -240,7 +240,7 @@ load_server_roots(const char *path, const char *what, struct buffer *file, struc
 
 	if (path == NULL || path[0] == '\0')
 		return 0;
-	const int error = read_beside_config(path, ROOTS_FILE_MAX, file);
+	const int error = load_beside_config(path, ROOTS_FILE_MAX, file);
 	const struct slice roots = buffer_slice(file);
 
 	if (error != 0 && error != -EXDEV)
@@ -270,7 +270,7 @@ load_bundle_keys(
     const char *path, struct sign_keys *keys, struct buffer *pem, struct report *report)
 {
 	struct buffer file = { 0 };
-	const int error = read_beside_config(path, SIGN_KEY_FILE_MAX, &file);
+	const int error = load_beside_config(path, SIGN_KEY_FILE_MAX, &file);
 	const size_t known = keys->count;
 	const char *fault = error == 0
 	    ? sign_read_public(buffer_slice(&file), keys)
@@ -324,6 +324,8 @@ load_ruleset(const struct config *running, struct ruleset **ruleset, struct repo
 		error = next->config.bundle.source == SOURCE_POLICY ? load_policy(next, report)
 		                                                    : load_bundle(next, report);
 		if (load_roots(next, report) != 0 || load_vault_roots(next, report) != 0)
+			error = -EINVAL;
+		if (profiles_load(next, report) != 0)
 			error = -EINVAL;
 	}
 	child_close_opener();

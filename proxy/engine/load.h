@@ -9,4 +9,9 @@ int load_ruleset(const struct config *running, struct ruleset **ruleset, struct 
 /* The same with no running config: the keys that need a restart come from the first one. */
 int load_upgraded(struct ruleset **ruleset, struct report *report);
 
+/* Gives -EXDEV for a file that is not beneath the config's folder, or not named as one to read. */
+int load_beside_config(const char *path, size_t limit, struct buffer *contents);
+/* Offers each YAML file's name. Gives -ENOTDIR for a file, and -E2BIG if "add" refuses one. */
+int load_list_folder(int fd, int (*add)(void *context, const char *name), void *context);
+
 #endif

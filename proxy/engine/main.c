@@ -203,6 +203,8 @@ engine_reload(struct report *report)
 
 	if (error == 0)
 		error = engine_enforce(ruleset, report);
+	if (error == 0)
+		confine_review_pods(report);
 	file_write(STDERR_FILENO, buffer_slice(&report->lines));
 	if (error == 0) {
 		engine.reloads++;
@@ -236,7 +238,7 @@ handle_stop(struct link *link, struct message *notice)
 static int
 handle_restarts(struct link *link, struct message *notice)
 {
-	for (size_t role = ROLE_ENGINE; role <= ROLE_WORKER; role++)
+	for (size_t role = ROLE_ENGINE; role < ROLE_COUNT; role++)
 		message_get_u64(notice, &engine.deaths[role]);
 	message_get_u64(notice, &engine.upgrades);
 	return message_end(notice);

@@ -40,6 +40,10 @@ static const struct family {
 	    "TLS handshakes in flight." },
 	[METRIC_AUDIT_LOST] = { "nova_audit_lost_total", "counter", NULL,
 	    "Audit lines that could not be written." },
+	[METRIC_SYSCALL_DENIALS] = { "nova_syscall_denials_total", "counter", "syscall",
+	    "System calls that were refused." },
+	[METRIC_SYSCALL_QUESTIONS] = { "nova_syscall_questions_total", "counter", "verdict",
+	    "Decisions on calls of the notify tier." },
 };
 
 /* Each metric's values, by their labels as they are printed. */
@@ -151,8 +155,9 @@ uint64_t
 metrics_collect(void)
 {
 	collect_serial++;
-	for (uint32_t worker = 1; worker <= publish_last_worker(); worker++) {
-		struct link *link = publish_link(ROLE_WORKER, worker);
+	for (uint32_t worker = METRICS_SYSCALLS; worker <= publish_last_worker(); worker++) {
+		struct link *link =
+		    publish_link(worker == METRICS_SYSCALLS ? ROLE_SYSCALLS : ROLE_WORKER, worker);
 		struct message message;
 
 		if (!link_is_open(link) || link->channel.queued > 0)
@@ -190,7 +195,7 @@ metrics_take_fetched(struct message *message)
 bool
 metrics_collected(uint64_t serial)
 {
-	for (uint32_t worker = 1; worker <= publish_last_worker(); worker++) {
+	for (uint32_t worker = METRICS_SYSCALLS; worker <= publish_last_worker(); worker++) {
 		if (sources[worker].asked >= serial && sources[worker].collected < serial)
 			return false;
 	}
@@ -248,7 +253,7 @@ render_node(struct buffer *text)
 	buffer_printf(text, "nova_old_workers %zu\n", elders);
 	metrics_render_head(
 	    text, "nova_child_restarts_total", "counter", "Children that died, by role.");
-	for (size_t role = ROLE_ENGINE; role <= ROLE_WORKER; role++)
+	for (size_t role = ROLE_ENGINE; role < ROLE_COUNT; role++)
 		buffer_printf(text, "nova_child_restarts_total{role=\"%s\"} %" PRIu64 "\n",
 		    roles[role], engine.deaths[role]);
 	metrics_render_head(text, "nova_samples_dropped_total", "counter",

@@ -9,6 +9,9 @@ uint64_t metrics_collect(void);
 bool metrics_collected(uint64_t serial);
 void metrics_render(struct buffer *text);
 
+/* In place of a worker's number, for the syscall supervisor. */
+#define METRICS_SYSCALLS 0
+
 int metrics_take_sample(uint32_t worker, struct message *message);
 int metrics_take_fetched(struct message *message);
 int metrics_take_collected(uint32_t worker, struct message *message);

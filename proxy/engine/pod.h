@@ -7,6 +7,7 @@
 #include "privsep/monitor.h"
 #include "proxy/child/peers.h"
 #include "proxy/child/table.h"
+#include "proxy/engine/confine.h"
 #include "proxy/engine/health.h"
 #include "proxy/engine/network.h"
 #include "proxy/engine/publish.h"
@@ -22,6 +23,7 @@ struct pod {
 	bool started;   /* its sandbox stands; or it is in another's VM, and has a place */
 	bool held;      /* back from READY, by whoever declared it */
 	struct vmm vmm;
+	struct confine confine;
 
 	struct client *holder;
 	uint64_t orphaned;     /* if not 0, it leaves at this time unless a holder attaches */

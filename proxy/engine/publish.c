@@ -23,26 +23,31 @@
 #define HANDLERS_MAX 16
 /* A publication takes two serials: the lower for its ruleset, the higher for its table. */
 #define SERIAL_STEP 2
-#define FIRST_WORKER (ROLE_WORKER - ROLE_KEEPER)
+#define FIRST_WORKER (ROLE_WORKER - ROLE_KEEPER + 1)
 
 struct peer {
 	struct link link;
+	enum role role;
 	uint32_t index; /* an elder worker's, in its own generation */
 	uint64_t sent, applied;
 	uint64_t owing_since; /* when it was last sent something with nothing owed */
 };
 
-/* The keeper, the dialer, the fetcher, the workers, the elder workers; other elders from the end.
+/*
+ * The keeper, the dialer and the fetcher; the syscall supervisor, as if it were worker 0; the
+ * workers; the elder workers; and from the end, the other elders.
  */
 static struct peer peers[FIRST_WORKER + PUBLISH_WORKERS_MAX];
 static uint32_t last_worker = WORKERS_MAX, other_elders;
 static uint64_t serial, ruleset_serial;
 static bool changed, wants_fetcher;
-static int sealed_table = -1;
+static int sealed_table = -1, sealed_roster = -1;
 
 static struct peer *
 peer_of(enum role role, uint32_t index)
 {
+	if (role == ROLE_SYSCALLS)
+		return &peers[FIRST_WORKER + METRICS_SYSCALLS - 1];
 	return &peers[role == ROLE_WORKER ? FIRST_WORKER + index - 1
 	                                  : (uint32_t)(role - ROLE_KEEPER)];
 }
@@ -133,6 +138,13 @@ on_worker_gone(struct link *link)
 	engine_review_soon();
 }
 
+static void
+on_syscalls_gone(struct link *link)
+{
+	metrics_forget_worker(METRICS_SYSCALLS);
+	engine_review_soon();
+}
+
 static const struct link_handler from_keeper[] = {
 	{ PEER_APPLIED, handle_applied },
 	{ PEER_CERTIFICATE, commands_handle_certificate },
@@ -154,11 +166,18 @@ static const struct link_handler from_worker[] = {
 	{ PEER_COLLECTED, handle_collected },
 	{ PEER_DRAINED, handle_drained },
 };
+static const struct link_handler from_syscalls[] = {
+	{ PEER_APPLIED, handle_applied },
+	{ PEER_SAMPLE, handle_sample },
+	{ PEER_COLLECTED, handle_collected },
+};
 static const struct link_kind kinds[] = {
 	[ROLE_KEEPER] = { "the keeper", from_keeper, COUNT(from_keeper), on_keeper_gone },
 	[ROLE_DIALER] = { "the dialer", from_dialer, COUNT(from_dialer), on_dialer_gone },
 	[ROLE_FETCHER] = { "the fetcher", from_fetcher, COUNT(from_fetcher), on_fetcher_gone },
 	[ROLE_WORKER] = { "a worker", from_worker, COUNT(from_worker), on_worker_gone },
+	[ROLE_SYSCALLS] = { "the syscall supervisor", from_syscalls, COUNT(from_syscalls),
+	    on_syscalls_gone },
 };
 
 int
@@ -175,6 +194,7 @@ publish_handle_peer(struct link *link, struct message *notice)
 	if (link_is_open(&peer->link))
 		kinds[role].closed(&peer->link);
 	engine_require(link_open(&peer->link, child.base, fd, &kinds[role]));
+	peer->role = role;
 	peer->sent = peer->applied = 0;
 	if (role == ROLE_WORKER)
 		ledger_join(&peer->link, index, index);
@@ -192,8 +212,8 @@ ignore(struct link *link, struct message *message)
 static const struct link_kind *
 elder_kind(enum role role)
 {
-	static struct link_handler handlers[ROLE_WORKER][HANDLERS_MAX];
-	static struct link_kind made[ROLE_WORKER];
+	static struct link_handler handlers[ROLE_COUNT][HANDLERS_MAX];
+	static struct link_kind made[ROLE_COUNT];
 	const struct link_kind *kind = &kinds[role];
 	size_t count = 0;
 
@@ -219,6 +239,7 @@ publish_handle_elder(struct link *link, struct message *notice)
 		return -EBADMSG;
 	struct peer *peer = peer_of(ROLE_WORKER,
 	    role == ROLE_WORKER ? ++last_worker : PUBLISH_WORKERS_MAX - other_elders++);
+	peer->role = role;
 	peer->index = index;
 	engine_require(link_open(
 	    &peer->link, child.base, fd, role == ROLE_WORKER ? &kinds[role] : elder_kind(role)));
@@ -302,6 +323,7 @@ publish_ruleset(void)
 	message_start(&request, REQUEST_FETCHER);
 	message_put_number(&request, wants_fetcher);
 	engine_require(child_call(&request, NULL));
+	confine_follow_ruleset();
 	ruleset_serial = publish_table() - 1;
 	return publish_latest();
 }
@@ -347,6 +369,10 @@ catch_up(struct peer *peer)
 		return false;
 	if (peer->applied == peer->sent)
 		peer->owing_since = clock_ms();
+	if (peer->role == ROLE_SYSCALLS)
+		return (peer->sent >= ruleset_serial ||
+		           send_sealed(peer, PEER_CATALOG, ruleset_serial, confine_sealed_catalog())) &&
+		    send_sealed(peer, PEER_ROSTER, serial, sealed_roster);
 	if (peer->sent < ruleset_serial &&
 	    !send_sealed(peer, PEER_RULESET, ruleset_serial, engine.sealed))
 		return false;
@@ -361,6 +387,8 @@ publish_review(void)
 		ledger_follow_pods();
 		close(sealed_table);
 		sealed_table = seal_table();
+		close(sealed_roster);
+		sealed_roster = confine_seal_roster();
 		serial += SERIAL_STEP;
 		changed = false;
 	}
@@ -398,11 +426,21 @@ publish_fetcher_state(void)
 	return has_applied(peer_of(ROLE_FETCHER, 0), PUBLISH_FIRST) ? "running" : "starting";
 }
 
+/* Is a child that does not always count to be waited for? */
+static bool
+is_awaited(const struct peer *peer, enum peers which)
+{
+	return which != PEERS_CORE && link_is_open(&peer->link) &&
+	    (which == PEERS_ALL || peer->applied >= peer->sent ||
+	        !engine_reached(peer->owing_since + UNRESPONSIVE_MS));
+}
+
 const char *
 publish_laggard(uint64_t number, enum peers which)
 {
 	static char text[64];
 	static bool was_ready;
+	const struct peer *syscalls = peer_of(ROLE_SYSCALLS, 0);
 
 	if (!has_applied(peer_of(ROLE_KEEPER, 0), number))
 		return "the keeper has not answered";
@@ -411,15 +449,14 @@ publish_laggard(uint64_t number, enum peers which)
 	if (wants_fetcher && (which == PEERS_ALL || !was_ready) &&
 	    !has_applied(peer_of(ROLE_FETCHER, 0), number))
 		return "the fetcher has not answered";
+	if (!has_applied(syscalls, number) && (!was_ready || is_awaited(syscalls, which)))
+		return "the syscall supervisor has not answered";
 	for (uint32_t index = 1; index <= PUBLISH_WORKERS_MAX; index++) {
 		const struct peer *peer = peer_of(ROLE_WORKER, index);
 
 		if (has_applied(peer, number))
 			continue;
-		if (index > engine.ruleset->config.workers &&
-		    (which == PEERS_CORE || !link_is_open(&peer->link) ||
-		        (which == PEERS_RESPONSIVE && peer->applied < peer->sent &&
-		            engine_reached(peer->owing_since + UNRESPONSIVE_MS))))
+		if (index > engine.ruleset->config.workers && !is_awaited(peer, which))
 			continue;
 		if (index > WORKERS_MAX)
 			return "a process from before an upgrade has not answered";

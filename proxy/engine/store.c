@@ -9,8 +9,10 @@
 #include "proxy/engine/pool.h"
 #include "proxy/engine/store.h"
 
-#define STORE_VERSION 2
-#define STORE_VERSION_BASIC 1 /* still read: it has only pods that novactl ran */
+#define STORE_VERSION 3
+/* These are still read. */
+#define STORE_VERSION_BASIC 1 /* it has only pods that novactl ran */
+#define STORE_VERSION_UNCONFINED 2 /* its pods have no profiles */
 #define STORE_FILE_MAX ((size_t)64 << 20)
 
 static struct buffer stored; /* what the file holds */
@@ -44,6 +46,7 @@ store_save(void)
 		message_put_number(&message, pod->held);
 		message_put_number(&message, pod->vmm.listener.device);
 		message_put_number(&message, pod->vmm.listener.inode);
+		confine_put(&message, &pod->confine);
 	}
 	engine_require(message_finish(&message));
 	const uint64_t sum = checksum(buffer_slice(&message.bytes));
@@ -90,7 +93,7 @@ parse(struct slice contents, struct message *message)
 		return -EBADMSG;
 	engine_require(buffer_append_slice(&message->bytes, contents));
 	if (message_open(message) != 0 ||
-	    (message->type != STORE_VERSION && message->type != STORE_VERSION_BASIC))
+	    message->type < STORE_VERSION_BASIC || message->type > STORE_VERSION)
 		return -EPROTONOSUPPORT;
 	const bool basic = message->type == STORE_VERSION_BASIC;
 	message_get_u32(message, &pods.last_id);
@@ -112,6 +115,8 @@ parse(struct slice contents, struct message *message)
 		message_get_bool(message, &pod->held);
 		message_get_u64(message, &pod->vmm.listener.device);
 		message_get_u64(message, &pod->vmm.listener.inode);
+		if (message->type > STORE_VERSION_UNCONFINED)
+			confine_get(message, &pod->confine);
 	}
 	return message_end(message);
 }

@@ -25,6 +25,7 @@ find_bounds(const struct config *config, struct bounds *bounds)
 	config_vsock_dir(config, bounds->vsock_dir);
 	COPY(bounds->endpoint_stream, config->endpoint_stream);
 	COPY(bounds->spire_socket, config->spire_socket);
+	COPY(bounds->profiles_dir, config->profiles.dir);
 	bounds->workers = config->workers;
 	bounds->uid_first = config->uid_first;
 	bounds->uid_count = config->uid_count;

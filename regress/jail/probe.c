@@ -25,6 +25,7 @@
 #include "proxy/fetcher/jail.h"
 #include "proxy/keeper/jail.h"
 #include "proxy/reader/jail.h"
+#include "proxy/syscalls/jail.h"
 #include "proxy/worker/jail.h"
 #include "relay/vsock/jail.h"
 
@@ -54,6 +55,7 @@ static const struct jail {
 	{ "dialer", true, &dialer_jail },
 	{ "fetcher", true, &fetcher_jail },
 	{ "worker", true, &worker_jail },
+	{ "syscalls", true, &syscalls_jail },
 	{ "vsock", true, &vsock_jail },
 };
 

@@ -88,7 +88,7 @@ def machine(prefix):
 def test_a_staged_installation_is_complete_and_names_no_staging_path(tmp_path):
     stage = tmp_path / "with space"
     make("install", DESTDIR=stage)
-    helpers = "setup reader engine keeper dialer fetcher worker launch relay".split()
+    helpers = "setup reader engine keeper dialer fetcher worker syscalls launch relay".split()
     assert files_in(stage) >= {
         "usr/local/sbin/novad", "usr/local/sbin/novactl", "etc/init.d/novad",
         "usr/local/lib/systemd/system/novad.service", "usr/local/share/doc/nova-runtime/LICENSE",

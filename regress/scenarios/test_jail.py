@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 
 from harness import BUILD, PATIENCE, process, wait_for
 
-ROLES = ("reader", "engine", "keeper", "dialer", "fetcher", "worker")
+ROLES = ("reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls")
 
 # Who may take each action of regress/jail/probe.c. Any other role is killed for trying.
 ALLOWED = {
@@ -19,7 +19,7 @@ ALLOWED = {
     **dict.fromkeys(("address-by-sendto", "address-by-sendmsg"), set(ROLES) - {"worker"}),
     "fsync": ("engine", "keeper"),
     "memfd": ("reader", "engine"),
-    "accept": ("engine", "dialer", "worker"),
+    "accept": ("engine", "dialer", "worker", "syscalls"),
     **dict.fromkeys(("socket-inet", "socket-inet6", "socket-unix", "bind", "connect"), ("dialer",)),
     "stop-appending": ("dialer", "fetcher"),  # neither is given a log
     **dict.fromkeys((
@@ -81,7 +81,7 @@ def test_every_running_child_is_jailed_under_a_uid_of_its_own(node):
     node.start_pod("x")
     children = [pid for role in ROLES for pid in node.children(role)]
     assert sorted(children) == process.children(node.process.pid)
-    assert len(children) == 7
+    assert len(children) == 8
     outside = process.status(node.process.pid)
     uids = set()
     for pid in children:

@@ -128,6 +128,9 @@ def test_bad_request_restarts_only_the_engine(stage, data, verdict):
     ("worker", ("REQUEST_RESTART", 1)),
     ("worker", ("REQUEST_OPEN", "SLOT_SECRET", "t", "key")),
     ("worker", ("REQUEST_READY",)),
+    ("worker", ("REQUEST_SHIM_LISTENER", 1)),
+    ("syscalls", ("REQUEST_OPEN", "SLOT_SECRET", "t", "key")),
+    ("syscalls", ("REQUEST_HELPER", "HELPER_OPEN")),
     ("reader", ("REQUEST_OPEN", "SLOT_SECRET", "t", "key")),
 ])
 def test_request_of_another_role_ends_start_up(stage, role, fields):

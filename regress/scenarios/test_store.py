@@ -48,7 +48,7 @@ def test_the_first_format_is_read_whole_and_carried_into_the_present_one(node):
     file.write_bytes(as_if_written_now(FIRST_FORMAT))
     grants = re.findall(rb"(?s)\xc4 ([0-9a-f]{32})\xcf(.{8})", FIRST_FORMAT)
     with contextlib.ExitStack() as holders:
-        for version in 1, 2:
+        for version in 1, 3:
             assert file.read_bytes()[6] == version
             node.start()
             for (number, *_), (_, lease) in zip(PODS, grants, strict=True):

@@ -244,4 +244,5 @@ unpack_run(const struct image_reference *reference, struct image *image)
 	if (image->hold < 0)
 		run_fail("cannot write in %s: %s", job.cache.path, strerror(-image->hold));
 	image->root = run_format("%s/%s/root", job.cache.path, job.entry.digest);
+	memcpy(image->digest, job.entry.digest, sizeof(image->digest));
 }

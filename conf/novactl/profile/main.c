@@ -14,6 +14,8 @@ static const struct {
 	{ "diff", command_profile_diff },
 	{ "export", command_profile_export },
 	{ "import", command_profile_import },
+	{ "propose", command_profile_propose },
+	{ "record", command_profile_record },
 	{ "show", command_profile_show },
 };
 

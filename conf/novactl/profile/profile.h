@@ -12,6 +12,7 @@ int command_profile_approve(int argc, char **argv);
 int command_profile_diff(int argc, char **argv);
 int command_profile_export(int argc, char **argv);
 int command_profile_import(int argc, char **argv);
+int command_profile_propose(int argc, char **argv);
 int command_profile_show(int argc, char **argv);
 
 /* These say why on stderr if they fail. The caller frees the profile, and the text, regardless. */

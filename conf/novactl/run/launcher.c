@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "conf/novactl/image/image.h"
+#include "conf/novactl/run/recording.h"
 #include "conf/novactl/run/trust.h"
 #include "conf/novactl/run/vm.h"
 #include "privsep/clock.h"
@@ -277,6 +278,10 @@ launcher_start(struct channel *channel, const struct run_options *options, struc
 	close(log);
 	attend_send_streams(channel, streams);
 	send_listeners(channel, options, pod);
+	if (options->recording || pod->plan >= 0) {
+		message_start(&message, options->recording ? LAUNCH_RECORD : LAUNCH_PLAN);
+		launcher_send(channel, &message, options->recording ? recording_pipe() : pod->plan);
+	}
 	/* Last, so that the bundle of roots is put together while the launcher loads. */
 	message_start(&message, LAUNCH_SPEC);
 	launcher_send(channel, &message, seal_spec(options, pod));

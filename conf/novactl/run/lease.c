@@ -3,15 +3,18 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
+#include "conf/novactl/image/image.h"
 #include "conf/novactl/novactl.h"
-#include "conf/novactl/run/run.h"
 #include "conf/novactl/run/trust.h"
+#include "conf/profile/profile.h"
 #include "privsep/clock.h"
 
 #define RETRY_MS 150
 #define ATTACH_PATIENCE_MS 5000 /* how long a drain waits for an engine that does not answer */
 #define FINISH_MS 5000
+#define FIRST_REPLY_MS 120000
 
 /* In the order in which they are sent. */
 static struct request {
@@ -87,11 +90,14 @@ read_description(struct message *reply, void *context)
 	case CONTROL_POD:
 		message_get_u32(reply, &pod_id);
 		message_get_string(reply, pod->name, sizeof(pod->name));
-		message_get_string(reply, text, sizeof(text)); /* the workload */
-		message_get_string(reply, text, sizeof(text)); /* and its tenant */
+		message_get_string(reply, pod->workload, sizeof(pod->workload));
+		message_get_string(reply, pod->tenant, sizeof(pod->tenant));
 		message_get_address(reply, &pod->address);
 		message_get_string(reply, pod->sandbox, sizeof(pod->sandbox));
 		message_get_u64(reply, &lease_token);
+		break;
+	case CONTROL_POD_PLAN:
+		reply->failed |= message_get_fd(reply, &pod->plan) != 0;
 		break;
 	case CONTROL_POD_VM:
 		pod->is_vm = true;
@@ -121,9 +127,19 @@ read_description(struct message *reply, void *context)
 	return 0;
 }
 
-void
-lease_create(const struct run_options *options, struct run_pod *pod)
+const char *
+lease_image_name(const struct run_options *options)
 {
+	if (options->image == NULL)
+		return PROFILE_HOST;
+	return options->image->digest[0] != '\0' ? options->image->digest : "folder";
+}
+
+/* Returns false if novad hangs up with no answer. */
+static bool
+ask_for_pod(const struct run_options *options, bool with_image)
+{
+	char byte;
 	struct message request;
 	const int error = novactl_connect(&engine);
 
@@ -135,7 +151,30 @@ lease_create(const struct run_options *options, struct run_pod *pod)
 	message_put_string(&request, options->workload);
 	message_put_string(&request, options->name);
 	message_put_string(&request, options->sandbox);
-	if (novactl_request(&engine, &request, read_description, pod) != 0)
+	if (with_image) {
+		message_put_string(&request, lease_image_name(options));
+		message_put_number(&request, options->recording);
+	}
+	if (channel_send(&engine, &request) != 0)
+		return false;
+	if (poll(&(struct pollfd){ engine.fd, POLLIN, 0 }, 1, FIRST_REPLY_MS) == 0)
+		run_fail("cannot get an answer from novad: %s", strerror(ETIMEDOUT));
+	return recv(engine.fd, &byte, sizeof(byte), MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+/*
+ * Until its upgrade, the novad that is running may be one that knows no profiles, and hangs up on
+ * the longer request. Any other refuses the shorter one for a workload that has or needs a profile.
+ */
+void
+lease_create(const struct run_options *options, struct run_pod *pod)
+{
+	pod->plan = -1;
+	if (!ask_for_pod(options, true)) {
+		channel_close(&engine);
+		ask_for_pod(options, false);
+	}
+	if (novactl_await(&engine, CONTROL_POD_CREATE, read_description, pod) != 0)
 		_Exit(EXIT_LAUNCH_FAILED);
 	if (pod_id == 0 || pod->folder == NULL)
 		run_fail("novad did not describe the pod: is it of another version?");

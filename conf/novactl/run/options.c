@@ -10,10 +10,24 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 
-static const char synopsis[] = "usage: novactl run [OPTION]... WORKLOAD -- COMMAND [ARGUMENT]...\n";
+static const struct manner {
+	const char *name, *synopsis, *help, *letters;
+	size_t skipped; /* of long_options */
+} manners[] = {
+	{ "run", "usage: novactl run [OPTION]... WORKLOAD -- COMMAND [ARGUMENT]...\n",
+	    "Runs the command as a new pod of that workload. See novactl-run(8).\n\n",
+	    "+:m:v:e:w:p:s:dith", 3 },
+	{ "profile record",
+	    "usage: novactl profile record [OPTION]... -o FILE WORKLOAD -- COMMAND [ARGUMENT]...\n",
+	    "Runs the command as a new pod, and proposes a profile for all that it did.\n"
+	    "See nova-syscalls(7).\n\n"
+	    "  -o, --output FILE                   where to write the proposal\n"
+	    "      --from FILE                     add to this profile, which may be the same file\n"
+	    "      --risks                         propose the refused calls of the risk list too\n",
+	    "+:m:v:e:w:p:s:o:dith", 0 },
+}, *manner;
 
 static const char help[] =
-    "Runs the command as a new pod of that workload. See novactl-run(8).\n\n"
     "      --sandbox vm|namespace          the kind of sandbox, if not the node's default\n"
     "  -m, --memory SIZE                   a microVM's memory, such as 512m or 2g\n"
     "      --cpus NUMBER                   a microVM's processors\n"
@@ -30,6 +44,9 @@ static const char help[] =
     "  -p, --publish [ADDR:][LOCAL:]PORT   forward a port of the host, around ingress policy\n";
 
 static const struct option long_options[] = {
+	{ "output", required_argument, NULL, 'o' },
+	{ "from", required_argument, NULL, 'F' },
+	{ "risks", no_argument, NULL, 'K' },
 	{ "sandbox", required_argument, NULL, 'S' },
 	{ "memory", required_argument, NULL, 'm' },
 	{ "cpus", required_argument, NULL, 'C' },
@@ -53,7 +70,7 @@ static _Noreturn void
 misuse(const char *option, const char *value, const char *cause)
 {
 	log_info("%s \"%s\": %s", option, value, cause);
-	fputs(synopsis, stderr);
+	fputs(manner->synopsis, stderr);
 	exit(EXIT_USAGE);
 }
 
@@ -183,6 +200,12 @@ take_option(struct run_options *options, int letter, const char *word)
 	case 'N':
 		options->name = optarg;
 		break;
+	case 'o':
+		options->output = optarg;
+		break;
+	case 'F':
+		options->earlier = optarg;
+		break;
 	case 'p':
 		add_published(options, optarg);
 		break;
@@ -190,18 +213,19 @@ take_option(struct run_options *options, int letter, const char *word)
 		novactl_socket = optarg;
 		break;
 	case 'h':
-		printf("%s%s", synopsis, help);
+		printf("%s%s%s", manner->synopsis, manner->help, help);
 		exit(0);
 	case ':':
 		misuse("option", word, "it needs a value");
 	case '?':
-		misuse("option", word, "unknown; see \"novactl run --help\"");
+		misuse("option", word, run_format("unknown; see \"novactl %s --help\"", manner->name));
 	default:
 		options->detach |= letter == 'd';
 		options->interactive |= letter == 'i';
 		options->terminal |= letter == 't';
 		options->remove |= letter == 'R';
 		options->no_log |= letter == 'L';
+		options->takes_risks |= letter == 'K';
 		break;
 	}
 }
@@ -213,7 +237,7 @@ read_options(int argc, char **argv, struct run_options *options)
 	for (;;) {
 		const char *word = argv[optind > 0 ? optind : 1];
 		const int letter =
-		    getopt_long(argc, argv, "+:m:v:e:w:p:s:dith", long_options, NULL);
+		    getopt_long(argc, argv, manner->letters, long_options + manner->skipped, NULL);
 
 		if (letter == -1)
 			return optind < argc;
@@ -222,11 +246,12 @@ read_options(int argc, char **argv, struct run_options *options)
 }
 
 void
-options_parse(int argc, char **argv, struct run_options *options)
+options_parse(int argc, char **argv, bool recording, struct run_options *options)
 {
-	*options = (struct run_options){ .sandbox = "", .name = "" };
+	*options = (struct run_options){ .sandbox = "", .name = "", .recording = recording };
+	manner = &manners[recording ? 1 : 0];
 	if (!read_options(argc, argv, options))
-		misuse("command", "run", "name a workload, and a command to run as it");
+		misuse("command", manner->name, "name a workload, and a command to run as it");
 	/* Options may follow the workload too. */
 	argc -= optind;
 	argv += optind;
@@ -234,5 +259,7 @@ options_parse(int argc, char **argv, struct run_options *options)
 	if (!read_options(argc, argv, options) && options->image_name == NULL &&
 	    options->entrypoint == NULL)
 		misuse("workload", options->workload, "give a command to run, after \"--\"");
+	if (recording && (options->output == NULL || options->output[0] == '\0'))
+		misuse("command", manner->name, "name a file for the proposal, with -o");
 	options->command = argv + optind;
 }

@@ -7,9 +7,10 @@
 
 #include "conf/novactl/image/image.h"
 #include "conf/novactl/novactl.h"
-#include "conf/novactl/run/run.h"
+#include "conf/novactl/run/recording.h"
 #include "privsep/clock.h"
 #include "privsep/log.h"
+#include "privsep/slice.h"
 
 #define NEVER UINT64_MAX
 #define KILL_PATIENCE_MS 10000  /* for a sandbox to end once its command has been killed */
@@ -20,6 +21,7 @@ enum {
 	POLL_LAUNCHER,
 	POLL_LEASE,
 	POLL_HOLDER,
+	POLL_RECORDING,
 	POLL_COUNT
 };
 
@@ -126,6 +128,7 @@ turn(int signal_fd)
 		[POLL_LAUNCHER] = attend_prepare(&launcher),
 		[POLL_LEASE] = { .fd = -1 },
 		[POLL_HOLDER] = { running ? holder_prepare(&launcher.channel) : -1, POLLIN, 0 },
+		[POLL_RECORDING] = recording_prepare(),
 	};
 	const int lease_ms = running ? lease_prepare(&entries[POLL_LEASE]) : -1;
 	const int wait_ms = sooner(sooner(stdio_prepare(entries), lease_ms), until_deadline());
@@ -136,6 +139,8 @@ turn(int signal_fd)
 	stdio_advance(entries);
 	if (entries[POLL_SIGNALS].revents != 0 && read(signal_fd, &signal, sizeof(signal)) > 0)
 		handle_signal(&signal);
+	if (entries[POLL_RECORDING].revents != 0)
+		recording_advance();
 	if (entries[POLL_HOLDER].revents != 0)
 		follow_holder();
 	if (entries[POLL_LAUNCHER].revents != 0)
@@ -173,12 +178,27 @@ remark(const struct run_options *options, char *text)
 	free(text);
 }
 
+static void
+remark_lines(const struct run_options *options, struct buffer *lines)
+{
+	for (struct slice rest = buffer_slice(lines); rest.length > 0;) {
+		const size_t length = strcspn(rest.data, "\n");
+
+		remark(options, run_format("%.*s", (int)length, rest.data));
+		rest = slice_after(rest, length + 1);
+	}
+	buffer_free(lines);
+}
+
 /* Returns the exit status. */
 static int
 finish(const struct run_options *options, const struct run_pod *pod, int signal_fd, bool stood)
 {
 	int status = launcher.status < 0 ? EXIT_LAUNCH_FAILED : launcher.status;
+	struct buffer remarks = { 0 };
 
+	if (options->recording && launcher.started && !recording_finish(options, &remarks))
+		status = EXIT_LAUNCH_FAILED;
 	waitpid(launcher_process, NULL, 0);
 	lease_finish();
 	deadline = options->detach ? NEVER : clock_ms() + RECORD_PATIENCE_MS;
@@ -192,6 +212,7 @@ finish(const struct run_options *options, const struct run_pod *pod, int signal_
 	terminal_restore();
 	if (!stdio_close() && status == 0)
 		status = EXIT_LAUNCH_FAILED;
+	remark_lines(options, &remarks);
 	if (removed)
 		remark(options,
 		    run_format(
@@ -208,24 +229,28 @@ finish(const struct run_options *options, const struct run_pod *pod, int signal_
 	return status;
 }
 
-int
-command_run(int argc, char **argv)
+static int
+run(int argc, char **argv, bool recording)
 {
 	static struct run_options options;
 	static struct run_pod pod;
 	struct message start;
 
 	stdio_reserve();
-	options_parse(argc, argv, &options);
+	options_parse(argc, argv, recording, &options);
 	if (geteuid() != 0)
 		run_fail("only root can run a pod; try sudo");
 	if (options.detach && options.no_log)
 		run_fail("--no-log: the log is all the output that a detached pod has");
+	if (recording)
+		recording_check(&options);
 	if (options.detach)
 		detach_begin();
 	image_prepare(&options);
 	launcher_publish(&options);
 	lease_create(&options, &pod);
+	if (recording)
+		recording_start(&options, &pod);
 	holder_open(pod.name);
 	if (!pod.is_vm && strcmp(pod.sandbox, "namespace") != 0)
 		run_fail(
@@ -251,4 +276,16 @@ command_run(int argc, char **argv)
 	while (launcher.channel.fd >= 0)
 		turn(signal_fd);
 	return finish(&options, &pod, signal_fd, stood);
+}
+
+int
+command_run(int argc, char **argv)
+{
+	return run(argc, argv, false);
+}
+
+int
+command_profile_record(int argc, char **argv)
+{
+	return run(argc, argv, true);
 }

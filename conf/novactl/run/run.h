@@ -47,6 +47,9 @@ struct run_options {
 	uint32_t memory, cpus; /* of a microVM, or 0 for the node's settings */
 	bool detach, no_log;
 	bool interactive, terminal, remove; /* an attached pod needs none of these */
+	/* For "novactl profile record". */
+	bool recording, takes_risks;
+	const char *output, *earlier; /* the second may be NULL */
 };
 
 struct dependency {
@@ -57,7 +60,8 @@ struct dependency {
 
 /* What the engine says of the new pod. */
 struct run_pod {
-	char name[NAME_SIZE], sandbox[NAME_SIZE];
+	char name[NAME_SIZE], workload[NAME_SIZE], tenant[TENANT_SIZE], sandbox[NAME_SIZE];
+	int plan; /* for LAUNCH_PLAN, or -1 for the baseline */
 	struct address address;
 	bool is_vm;
 	struct config_vm vm;
@@ -83,7 +87,7 @@ void variables_set(struct texts *variables, char *text);
 bool variables_add_option(struct texts *variables, const char *text);
 
 /* options.c. Exits for --help and on wrong usage. */
-void options_parse(int argc, char **argv, struct run_options *options);
+void options_parse(int argc, char **argv, bool recording, struct run_options *options);
 
 /* lease.c */
 enum lease_state {
@@ -92,7 +96,9 @@ enum lease_state {
 	LEASE_ENDED,   /* the pod is no longer registered */
 };
 void lease_create(const struct run_options *options, struct run_pod *pod);
-/* Straight after that, for a VM on vhost-vsock. Returns the token for its relay. */
+/* As a profile names it; or "folder", which none does. */
+const char *lease_image_name(const struct run_options *options);
+/* Straight after the creation, for a VM on vhost-vsock. Returns the token for its relay. */
 const char *lease_give_cid(uint32_t cid);
 /* Asks for CONTROL_POD_STARTED, _DRAIN or _EXIT, as soon and as often as it takes. */
 void lease_request(uint32_t type);
