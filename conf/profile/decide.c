@@ -51,13 +51,9 @@ plan_rule(struct syscall_plan *plan, struct syscall_rule rule)
 static bool
 is_notified(const struct profile *profile, int32_t number)
 {
-	for (enum profile_list list = PROFILE_NOTIFY; list <= PROFILE_RESERVED; list++) {
-		for (size_t i = 0; i < profile->lists[list].count; i++) {
-			if (profile->lists[list].items[i].number == number)
-				return true;
-		}
-	}
-	return syscall_is_exec(number);
+	return syscall_is_exec(number) ||
+	    profile_count_rules(profile, PROFILE_NOTIFY, number, false) > 0 ||
+	    profile_count_rules(profile, PROFILE_RESERVED, number, false) > 0;
 }
 
 /*

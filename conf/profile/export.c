@@ -100,15 +100,24 @@ write_block(const struct search_block *block, void *context)
 	return exporter->entries <= OCI_ENTRIES_MAX;
 }
 
-/* Can it be written as it stands? */
+/*
+ * Can it be written as it stands? Where a call has several rules, libseccomp 2.5 merges any
+ * comparisons but equality wrongly, and lets through what none of them allows.
+ */
 static bool
-is_plain(const struct syscall_rule *rule)
+is_plain(const struct profile *profile, const struct syscall_rule *rule)
 {
+	size_t count = 0;
+
+	for (enum profile_list list = PROFILE_DENY; list <= PROFILE_NOTIFY; list++)
+		count += profile_count_rules(profile, list, rule->number, false);
 	for (uint32_t i = 0; i < rule->condition_count; i++) {
 		const struct syscall_condition *condition = &rule->conditions[i];
 
-		if ((condition->mask != UINT64_MAX && condition->comparison != SYSCALL_EQ) ||
-		    (i > 0 && condition->argument == rule->conditions[i - 1].argument))
+		if (condition->comparison != SYSCALL_EQ &&
+		    (condition->mask != UINT64_MAX || count > 1))
+			return false;
+		if (i > 0 && condition->argument == rule->conditions[i - 1].argument)
 			return false;
 	}
 	return true;
@@ -140,8 +149,10 @@ write_remainder(struct exporter *exporter, const struct syscall_rule *rule,
 		.condition_count = sockets ? 2 : 0,
 		.conditions = { { 0, SYSCALL_EQ, ~(uint64_t)UINT32_MAX, 0 },
 		    { 2, SYSCALL_EQ, ~(uint64_t)UINT32_MAX, 0 } } };
+	/* The guard on prlimit64 is for the shim. In a container, process 1 is the app. */
+	const bool guarded = rule->tier != SYSCALL_DENY && rule->number != SYS_prlimit64;
 	const struct profile_rules guards =
-	    rule->tier != SYSCALL_DENY ? exporter->guard_list : (struct profile_rules){ 0 };
+	    guarded ? exporter->guard_list : (struct profile_rules){ 0 };
 	const struct search search = { .inside = &whole,
 		.also = rule,
 		.outside = { guards, denials, allowed },
@@ -153,8 +164,8 @@ write_remainder(struct exporter *exporter, const struct syscall_rule *rule,
 	if (rule->number < 0 || syscall_is_barred(rule->number) || exporter->report->errors > 0)
 		return;
 	exporter->rule = rule;
-	if (is_plain(rule) && !meets(exporter, rule, &guards) && !meets(exporter, rule, &denials) &&
-	    !meets(exporter, rule, &allowed))
+	if (is_plain(exporter->profile, rule) && !meets(exporter, rule, &guards) &&
+	    !meets(exporter, rule, &denials) && !meets(exporter, rule, &allowed))
 		write_rule(exporter, rule);
 	else if (search_run(&search, NULL) != 0)
 		report_error(exporter->report, exporter->file,

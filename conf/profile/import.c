@@ -266,24 +266,11 @@ read_entry(struct importer *importer, const struct node *node)
 		    field_count(find(includes, "caps")) > 0);
 }
 
-static size_t
-count_rules(const struct profile *profile, enum profile_list list, int32_t number, bool bare)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < profile->lists[list].count; i++) {
-		const struct syscall_rule *rule = &profile->lists[list].items[i];
-
-		count += rule->number == number && (!bare || rule->condition_count == 0);
-	}
-	return count;
-}
-
 static bool
 names(const struct profile *profile, int32_t number)
 {
-	return count_rules(profile, PROFILE_ALLOW, number, false) > 0 ||
-	    count_rules(profile, PROFILE_NOTIFY, number, false) > 0;
+	return profile_count_rules(profile, PROFILE_ALLOW, number, false) > 0 ||
+	    profile_count_rules(profile, PROFILE_NOTIFY, number, false) > 0;
 }
 
 /* A profile denies by default, so any other default is spelt out. */
@@ -294,9 +281,9 @@ add_default(struct importer *importer, enum profile_list list)
 
 	for (int32_t number = 0; list != PROFILE_DENY && number <= SYSCALL_NUMBER_LAST; number++) {
 		if (rule_call_name(number, name)[0] != '\0' && !syscall_is_barred(number) &&
-		    count_rules(&importer->found, PROFILE_DENY, number, true) == 0)
+		    profile_count_rules(&importer->found, PROFILE_DENY, number, true) == 0)
 			add(importer, &importer->found,
-			    count_rules(&importer->found, PROFILE_NOTIFY, number, false) > 0
+			    profile_count_rules(&importer->found, PROFILE_NOTIFY, number, false) > 0
 			        ? PROFILE_NOTIFY
 			        : list,
 			    &(struct syscall_rule){ .number = number });
@@ -331,7 +318,7 @@ settle(struct importer *importer)
 		for (size_t i = 0; i < found->lists[list].count; i++) {
 			const struct syscall_rule *rule = &found->lists[list].items[i];
 
-			if (count_rules(found, PROFILE_DENY, rule->number, true) == 0)
+			if (profile_count_rules(found, PROFILE_DENY, rule->number, true) == 0)
 				add(importer, profile, list, rule);
 		}
 	}
@@ -353,7 +340,7 @@ find_omissions(struct importer *importer)
 		if (!names(&importer->found, number)) {
 			if (importer->privileged[number])
 				omit(importer, OMIT_CAPABILITY, rule_call_name(number, name));
-		} else if (count_rules(&importer->found, PROFILE_DENY, number, true) > 0) {
+		} else if (profile_count_rules(&importer->found, PROFILE_DENY, number, true) > 0) {
 			omit(importer, OMIT_CONTRADICTED, rule_call_name(number, name));
 		}
 	}

@@ -157,6 +157,20 @@ profile_add_core(struct profile *profile)
 	return added;
 }
 
+size_t
+profile_count_rules(
+    const struct profile *profile, enum profile_list list, int32_t number, bool bare)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < profile->lists[list].count; i++) {
+		const struct syscall_rule *rule = &profile->lists[list].items[i];
+
+		count += rule->number == number && (!bare || rule->condition_count == 0);
+	}
+	return count;
+}
+
 bool
 profile_checks_programs(const struct profile *profile)
 {

@@ -99,6 +99,9 @@ int profile_add_exact_path(struct profile *profile, struct slice path, uint32_t 
 uint32_t profile_rights_at(const struct profile *profile, struct slice path);
 /* The lists under which one of its paths is written. */
 uint32_t profile_listed_rights(const struct profile *profile, const struct syscall_path *path);
+/* Of one call; with "bare", only those with no condition. */
+size_t profile_count_rules(
+    const struct profile *profile, enum profile_list list, int32_t number, bool bare);
 bool profile_checks_programs(const struct profile *profile);
 /* For qsort(3). */
 int profile_compare_conditions(const void *first, const void *second);

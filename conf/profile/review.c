@@ -137,13 +137,9 @@ compare_rules(struct pass *pass, const struct profile_rules *rules)
 }
 
 static bool
-has_bare_rule(const struct profile_rules *rules, int32_t number)
+has_bare_rule(const struct profile *profile, enum profile_list list, int32_t number)
 {
-	for (size_t i = 0; i < rules->count; i++) {
-		if (rules->items[i].number == number && rules->items[i].condition_count == 0)
-			return true;
-	}
-	return false;
+	return profile_count_rules(profile, list, number, true) > 0;
 }
 
 /* A reserved call lets nothing through yet, but may already need a security approver. */
@@ -155,7 +151,7 @@ compare_reserved(struct pass *pass)
 	for (size_t i = 0; i < rules->count; i++) {
 		const struct syscall_rule *rule = &rules->items[i];
 
-		if (has_bare_rule(&pass->from->lists[PROFILE_RESERVED], rule->number))
+		if (has_bare_rule(pass->from, PROFILE_RESERVED, rule->number))
 			continue;
 		const char *risk = find_gain(pass, rule, NULL) != 0 ? find_risk(pass, rule) : NULL;
 
@@ -178,7 +174,7 @@ runs(const struct profile *profile, const struct profile_program *program)
 		if (other->any && strcmp(other->path, program->path) == 0)
 			return true;
 	}
-	return has_bare_rule(&profile->lists[PROFILE_ALLOW], SYS_execve);
+	return has_bare_rule(profile, PROFILE_ALLOW, SYS_execve);
 }
 
 static void
@@ -304,23 +300,22 @@ review_profiles(struct review *review, struct profile *old, struct profile *new)
 static void
 count_calls(struct pass *pass)
 {
+	struct profile baseline = { 0 };
 	struct syscall_rule risks[SYSCALL_TABLE_MAX];
-	const struct profile_rules risk_list = { risks, syscall_risks(risks) };
 	char name[RULE_NAME_SIZE];
 	size_t total = 0, denied = 0;
 
+	baseline.lists[PROFILE_DENY] = (struct profile_rules){ risks, syscall_risks(risks) };
 	for (int32_t number = 0; number <= SYSCALL_NUMBER_LAST; number++) {
-		bool named = syscall_is_exec(number);
-
 		if (rule_call_name(number, name)[0] == '\0' || syscall_is_barred(number) ||
-		    has_bare_rule(&risk_list, number))
+		    has_bare_rule(&baseline, PROFILE_DENY, number))
 			continue;
-		for (enum profile_list list = PROFILE_ALLOW; list <= PROFILE_NOTIFY; list++) {
-			for (size_t i = 0; i < pass->to->lists[list].count; i++)
-				named |= pass->to->lists[list].items[i].number == number;
-		}
+		const bool named = syscall_is_exec(number) ||
+		    profile_count_rules(pass->to, PROFILE_ALLOW, number, false) > 0 ||
+		    profile_count_rules(pass->to, PROFILE_NOTIFY, number, false) > 0;
+
 		total++;
-		denied += !named || has_bare_rule(&pass->to->lists[PROFILE_DENY], number);
+		denied += !named || has_bare_rule(pass->to, PROFILE_DENY, number);
 	}
 	if (denied > 0) {
 		buffer_printf(&pass->text, "%zu of the %zu calls that it allows", denied, total);

@@ -1,9 +1,13 @@
-# make conformance CASES=DIR runs the cases in DIR/spiffe-id.tsv.
+# make conformance CASES=DIR runs the cases in DIR/spiffe-id.tsv, and imports DIR/seccomp/*.json.
 
 .PHONY: conformance
-conformance: $(BUILD)/conformance/spiffe_id
+conformance: $(BUILD)/conformance/spiffe_id $(SBIN)/novactl
 	@[ -n "$(CASES)" ] || { echo "name the folder of cases: make $@ CASES=DIR" >&2; exit 2; }
 	@$< "$(CASES)/spiffe-id.tsv"
+	@$(REQUIRE_ROOT)
+	@$(PACKAGES) test
+	@NOVA_BUILD=$(abspath $(BUILD)) PYTHONPATH=regress \
+	    $(PYTHON) regress/conformance/seccomp_profiles.py "$(CASES)/seccomp"
 
 $(BUILD)/conformance/spiffe_id: $(BUILD)/obj/regress/conformance/spiffe_id.o $(PROTOCOL)
 	@mkdir -p $(@D)

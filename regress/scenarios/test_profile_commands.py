@@ -144,7 +144,7 @@ def test_diff_holds_what_widens_and_flags_risk(profile, tmp_path):
 
 
 def imported(profile, *denied):
-    """All calls but these, and but the risk list. A refusal has an errno that none of them gives."""
+    """Allows all but these and the risk list. Its own errno is one that no probed call gives."""
     source = json.dumps({"defaultAction": "SCMP_ACT_ALLOW",
                          "syscalls": [{"names": denied, "action": "SCMP_ACT_ERRNO"}]})
     made = yaml.safe_load(
@@ -198,7 +198,10 @@ def test_crun_decides_conditions_as_the_profile_does(profile, tmp_path, seed):
         return any(call == name and all(COMPARISONS[how](values[index] & mask, value)
                                         for index, mask, how, value in conditions)
                    for call, conditions in rules)
-    allow = [make_rule(call) for call in HARMLESS * 2]
+    allow = [make_rule(call) for call in HARMLESS[:3] * 2]
+    # Given these three as they stand, libseccomp 2.5 lets (0, 4) through.
+    allow += [(HARMLESS[3], conditions) for conditions in (
+        [(0, WHOLE, "<", 4), (1, WHOLE, "==", 3)], [(1, WHOLE, "<=", 3)], [(0, WHOLE, ">", 2)])]
     deny = [make_rule(call) for call in HARMLESS[:2]]
     document = imported(profile, *HARMLESS)
     document["allow"] += spell(allow)
@@ -219,7 +222,8 @@ def test_conversions_say_what_they_lose(profile, tmp_path):
     assert "programs are not exported" in plain.stderr and "paths are not exported" in plain.stderr
     heard = json.loads(profile("export", "--listener", "/run/s", "-", stdin=PROFILE).stdout)
     assert heard["listenerPath"] == "/run/s"
-    assert {"action": "SCMP_ACT_NOTIFY", "names": ["execve", "execveat", "kill"]} in heard["syscalls"]
+    assert [entry["names"] for entry in heard["syscalls"]
+            if entry["action"] == "SCMP_ACT_NOTIFY"] == [["execve", "execveat", "kill"]]
 
     (tmp_path / "oci.json").write_text(plain.stdout)
     assert "profile import" in profile("show", "oci.json", status=1).stderr
