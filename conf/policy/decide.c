@@ -315,7 +315,8 @@ policy_decide_egress(
 	if (query->transport == TRANSPORT_ICMP)
 		settle_echo(policy, query, &found, decision);
 	else if (decision->target != NULL && decision->target_port == NULL &&
-	    (query->port != PORT_HTTP || policy_find_port(decision->target, PORT_HTTPS) == NULL))
+	    (query->transport != TRANSPORT_TCP || query->port != PORT_HTTP ||
+	        policy_find_port(decision->target, PORT_HTTPS) == NULL))
 		refuse(decision, "", REASON_NO_PORT);
 	if (decision->target == NULL && query->address != NULL &&
 	    (decision->verdict != VERDICT_DENY || !policy_address_usable(query->address)))
