@@ -10,8 +10,10 @@ struct question {
 	const char *trust_domain;
 	bool live; /* the policy is the daemon's, which also knows its pods' addresses */
 	const char *tenant, *port, *method, *path;
-	const char *source, *host, *resolved, *protocol; /* egress */
-	const char *target, *peer, *address, *authority; /* ingress */
+	const char *source, *host, *resolved, *protocol;       /* egress */
+	const char *target, *peer, *address, *authority;       /* ingress */
+	const char *other_authorities[POLICY_AUTHORITIES_MAX]; /* that verify it too */
+	size_t other_authority_count;
 	struct policy_certificate names;
 	const struct policy_token *token;
 };

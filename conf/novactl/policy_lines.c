@@ -48,6 +48,28 @@ get_names(const json_t *object, const char *key, struct slice names[POLICY_NAMES
 }
 
 static bool
+get_authorities(const json_t *object, struct question *question, struct answer *answer)
+{
+	const json_t *list = json_object_get(object, "external_ca");
+
+	if (!json_is_array(list))
+		return get_text(object, "external_ca", &question->authority, answer);
+	question->authority = json_string_value(json_array_get(list, 0));
+	bool valid = question->authority != NULL &&
+	    json_array_size(list) <= 1 + COUNT(question->other_authorities);
+
+	for (size_t i = 1; i < json_array_size(list) && valid; i++) {
+		question->other_authorities[question->other_authority_count++] =
+		    json_string_value(json_array_get(list, i));
+		valid = json_is_string(json_array_get(list, i));
+	}
+	if (!valid)
+		answer_refuse(answer, true, "external_ca must be a string, or a list of 1 to %zu",
+		    1 + COUNT(question->other_authorities));
+	return valid;
+}
+
+static bool
 get_fields(const json_t *object, struct question *question, struct answer *answer)
 {
 	struct policy_certificate *names = &question->names;
@@ -65,14 +87,14 @@ get_fields(const json_t *object, struct question *question, struct answer *answe
 		{ "target", &question->target },
 		{ "peer", &question->peer },
 		{ "src_ip", &question->address },
-		{ "external_ca", &question->authority },
 	};
 
 	for (size_t i = 0; i < COUNT(fields); i++) {
 		if (!get_text(object, fields[i].key, fields[i].text, answer))
 			return false;
 	}
-	return get_names(object, "uri", names->uri, &names->uri_count, answer) &&
+	return get_authorities(object, question, answer) &&
+	    get_names(object, "uri", names->uri, &names->uri_count, answer) &&
 	    get_names(object, "dns", names->dns, &names->dns_count, answer) &&
 	    get_names(object, "cn", names->cn, &names->cn_count, answer) &&
 	    get_names(object, "ou", names->ou, &names->ou_count, answer);

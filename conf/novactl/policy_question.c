@@ -196,23 +196,37 @@ own_path(const struct question *question, const char *uri)
 	return uri + domain.length;
 }
 
-/* Unless the question names an authority, a certificate is taken as verified by every one. */
+/* A name of NULL stands for every authority that the policy declares. */
+static bool
+add_authority(const struct policy *policy, const char *name, struct policy_certificate *certificate,
+    struct answer *answer)
+{
+	const struct policy_authority *authority;
+	const bool own = name != NULL && strcmp(name, "node") == 0;
+	uint64_t found = 0;
+
+	for (size_t i = 0; (authority = policy_authority(policy, i)) != NULL; i++) {
+		if (name == NULL || strcmp(authority->name, name) == 0)
+			found |= UINT64_C(1) << i;
+	}
+	certificate->issued_here |= own;
+	certificate->authorities |= found;
+	if (name == NULL || own || found != 0)
+		return true;
+	answer_refuse(answer, false, "the policy has no authority \"%.64s\"", name);
+	return false;
+}
+
 static bool
 read_authority(
     const struct question *question, struct policy_certificate *certificate, struct answer *answer)
 {
-	const struct policy_authority *authority;
-	const char *name = question->authority;
+	bool known = add_authority(question->policy, question->authority, certificate, answer);
 
-	certificate->issued_here = name != NULL && strcmp(name, "node") == 0;
-	for (size_t i = 0; (authority = policy_authority(question->policy, i)) != NULL; i++) {
-		if (name == NULL || strcmp(authority->name, name) == 0)
-			certificate->authorities |= UINT64_C(1) << i;
-	}
-	if (name == NULL || certificate->issued_here || certificate->authorities != 0)
-		return true;
-	answer_refuse(answer, false, "the policy has no authority \"%.64s\"", name);
-	return false;
+	for (size_t i = 0; i < question->other_authority_count && known; i++)
+		known = add_authority(
+		    question->policy, question->other_authorities[i], certificate, answer);
+	return known;
 }
 
 static bool
