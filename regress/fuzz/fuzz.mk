@@ -61,3 +61,6 @@ $(FUZZ_BUILD)/fuzz_spire: $(BUILD)/obj/fuzz/proxy/rpc/rpc.o \
     $(BUILD)/obj/fuzz/$(BUILD)/generated/delegated_identity.pb-c.o \
     $(patsubst %,$(BUILD)/obj/fuzz/proxy/keeper/%.o,keypair svid)
 $(BUILD)/unit/test_svid: $(patsubst %,$(BUILD)/obj/proxy/keeper/%.o,certificate keypair svid)
+
+$(FUZZ_BUILD)/fuzz_bundle: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/bundle/*.c \
+    conf/policy/*.c conf/yaml/*.c))

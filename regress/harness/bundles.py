@@ -105,7 +105,7 @@ class BundleServer(HttpServer):
 
     def _answer(self, request):
         known = request.headers.get("if-none-match")
-        wait = re.fullmatch(r"wait=(\d+)", request.headers.get("prefer") or "wait=0")
+        wait = re.search(r"wait=(\d+)", request.headers.get("prefer") or "wait=0")
         with self._news:
             if self._archive is None:
                 return response(b"", 404)
