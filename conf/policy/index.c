@@ -196,7 +196,9 @@ policy_index(struct policy *policy)
 		arena_index(&policy->by_host, workload->host, strlen(workload->host), workload);
 		index_addresses(policy, workload);
 	}
-	for (struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+	for (size_t i = 0; i < policy->rule_count; i++) {
+		struct rule *rule = &policy->rules[i];
+
 		if (!rule->egress && !rule->ingress)
 			continue;
 		prepare_paths(policy, rule);

@@ -15,7 +15,7 @@
 #define LONG_POLL_GAP_MS 1000 /* for a server that says that it waits, and does not */
 #define FETCHER_MARGIN_MS 5000
 /* A static server's ETag is often a size and a time in seconds, which two bundles may share. */
-#define ETAG_LIFE_MS (10 * 60 * UINT64_C(1000))
+#define ETAG_LIFE_MS (UINT64_C(1000) * 60 * 10)
 
 static struct {
 	int body; /* a memory file for the fetcher to fill, while a request is out; or -1 */

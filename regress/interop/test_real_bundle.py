@@ -73,8 +73,9 @@ def test_opa_verifies_a_file_and_refuses_what_was_not_signed(opa, tmp_path):
         assert allows("/two") is False
 
     files = unpack(good)
+    wider = files["data.json"].replace(b"/one", b"/**")
     for cause, archive in [
-        ("digest mismatch", pack({**files, "data.json": files["data.json"].replace(b"/one", b"/**")})),
+        ("digest mismatch", pack({**files, "data.json": wider})),
         ("digest mismatch", pack({**files, ".manifest": files[".manifest"].replace(b"7", b"8")})),
         ("not included in bundle signature", pack({**files, "more.rego": b"package nova.more"})),
         ("verif", Signer(tmp_path, "other").compile(allowing("/one"))),

@@ -157,6 +157,18 @@ def test_the_kept_bundle_serves_while_the_server_is_away(bundled, server, signer
     assert "bundle.revision is damaged" in node.log()
 
 
+def test_a_bundle_that_cannot_be_kept_is_enforced_and_kept_later(bundled, server):
+    node = bundled(url=URL)
+    obstacle = node.state_dir / "bundle.next"
+    obstacle.mkdir(parents=True)
+    node.start()
+    wait_bundle(node, revision=5, kept=False)
+    assert "cannot keep the bundle" in node.log()
+    obstacle.rmdir()
+    wait_bundle(node, kept=True)
+    assert unpack((node.state_dir / "bundle.tar.gz").read_bytes())[".manifest"].count(b'"5"')
+
+
 def test_keys_rotate_with_no_gap(bundled, server, signer, tmp_path):
     new = Signer(tmp_path, "new")
     node = bundled({"new.pub": new.public.read_text()}, url=URL, interval="100ms").start()

@@ -13,6 +13,7 @@ import pytest
 
 import other_vms
 from harness import PATIENCE, wait_for
+from harness.bundles import Signer
 from harness.node import ROOT
 from other_vms import URL, make_vmm_fixture, rows, wait_row  # noqa: F401
 
@@ -287,3 +288,20 @@ def test_a_large_snapshot_is_answered_pod_by_pod(node, agent):
     wait_for(lambda: sum(bool(s.ca_certificate) for s in list(call.statuses.values())) == 300)
     assert {outcome for _, outcome in call.snapshot()} == {"REMOVED"}
     assert list((node.run_dir / "vsock").iterdir()) == []
+
+
+def test_the_stream_waits_for_the_first_bundle(make_node, node_arguments, messages):
+    node = make_node(start=False, **node_arguments)
+    folder = node.config_file.parent
+    signer = Signer(folder)
+    node.configure(policy=None, bundle={"file": "bundle.tar.gz", "keys": "policy.pub"})
+    agent = Agent(messages, folder / "agent.sock").start()
+    try:
+        node.start(wait=False)
+        wait_for(lambda: "novad: ready" in node.log(), "novad to start")
+        assert node.metric("nova_ready") == 0 and agent.calls.empty()
+        (folder / "bundle.tar.gz").write_bytes(signer.compile(node.policy_file.read_text()))
+        node.reload()
+        assert agent.accept().snapshot(pod("x-1", "x")) == [("x-1", "APPLIED")]
+    finally:
+        agent.stop()

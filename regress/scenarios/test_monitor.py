@@ -114,6 +114,7 @@ def test_bad_request_restarts_only_the_engine(stage, data, verdict):
     ("keeper", ("REQUEST_OPEN", "SLOT_POLICY")),
     ("keeper", ("REQUEST_OPEN", "SLOT_SECRET", "..", "novad.yaml")),
     ("keeper", ("REQUEST_COMMIT", "SLOT_ENDPOINTS")),
+    ("keeper", ("REQUEST_CREATE", "SLOT_BUNDLE_REVISION")),
     ("dialer", ("REQUEST_OPEN", "SLOT_RESOLV_CONF")),
     ("dialer", ("REQUEST_RESTART", 0)),
     ("dialer", ("REQUEST_OPEN", "SLOT_SECRET", "t", "key")),
