@@ -128,11 +128,11 @@ tell(call("getpriority", 0, 0), call("getpriority", 0, 5), call("getsid", 0),
 
 
 def test_a_plan_that_denies_write_and_exit_still_says_why_nothing_ran(start, supervisor):
-    for_the_sanitizer = [rule("mmap", ALLOW), rule("munmap", ALLOW)]
-    status, output = start("/bin/true", plan=plan(for_the_sanitizer)).finish()
+    rules = all_but("execve", "sendmsg", "close", "prctl", "write", "exit", "exit_group")
+    status, output = start("/bin/true", plan=plan(rules)).finish()
     assert (status, output) == \
         (126, "novactl: cannot run /bin/true in the sandbox: Operation not permitted\n")
-    assert ("execve", "/bin/true") in [(each.call, each.subject) for each in supervisor.denials]
+    assert [(each.call, each.subject) for each in supervisor.denials] == [("execve", "/bin/true")]
 
 
 @pytest.mark.parametrize("tier", [ALLOW, NOTIFY])
