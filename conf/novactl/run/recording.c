@@ -69,7 +69,9 @@ recording_pipe(void)
 {
 	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0)
+	/* A microVM's bridge opens it again, as another user. */
+	if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0 ||
+	    fchmod(ends[1], 0602) != 0)
 		run_fail("cannot make a pipe: %s", strerror(errno));
 	pipe_fd = ends[0];
 	return ends[1];
@@ -139,9 +141,11 @@ recording_finish(const struct run_options *options, struct buffer *remarks)
 
 	buffer_printf(remarks, "%s", buffer_slice(&proposal.notes).data);
 	if (missed > 0)
-		buffer_printf(remarks, "%u of the app's paths or calls could not be recorded\n", missed);
+		buffer_printf(
+		    remarks, "%u of the app's paths or calls could not be recorded\n", missed);
 	if (written)
-		buffer_printf(remarks, "wrote a proposal to %s; review it with \"novactl profile diff\"\n",
+		buffer_printf(remarks,
+		    "wrote a proposal to %s; review it with \"novactl profile diff\"\n",
 		    options->output);
 	else
 		buffer_printf(remarks, "the proposal is not in %s\n", options->output);
