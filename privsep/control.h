@@ -21,7 +21,8 @@ enum control {
 	 */
 	/*
 	 * workload (NAME or NAME.TENANT[.nova]), pod name or "", sandbox or "" for the config's;
-	 * then, from a holder that knows of profiles, the image as they name it and whether to record
+	 * then, from a holder that knows of profiles, the image as they name it and whether to
+	 * record
 	 */
 	CONTROL_POD_CREATE = 210,
 	/* The id and the 64-bit lease are numbers; the sandbox is its name, here and above. */
@@ -37,7 +38,7 @@ enum control {
 	CONTROL_POD_REMOVED = 220,    /* <- unasked, at any time: the operator removed the pod */
 	CONTROL_POD_TRUST = 221, /* after creation; answered by CONTROL_CERTIFICATE: the pod's CA */
 	CONTROL_POD_ROOTS = 222, /* <- before that: a sealed descriptor with upstream_ca */
-	CONTROL_POD_PLAN = 223, /* <- for a pod with a profile: the descriptor for LAUNCH_PLAN */
+	CONTROL_POD_PLAN = 223,  /* <- for a pod with a profile: the descriptor for LAUNCH_PLAN */
 	CONTROL_POD_CID = 227,   /* a CID that the holder has claimed on vhost-vsock */
 	CONTROL_POD_TOKEN = 228, /* <- what the dialer will show to the guest's relay */
 	CONTROL_POD_VM = 229,    /* <- with CONTROL_POD, for a VM: as config_put_vm() writes */
@@ -56,6 +57,8 @@ enum control {
 	 * fail or ""
 	 */
 	CONTROL_BUNDLE = 247,
+	/* <- the same, with profiles: whether they are required, files approved, files refused */
+	CONTROL_PROFILES = 248,
 	CONTROL_ENDPOINTS = 232,
 	/*
 	 * <- id, generation, pod, workload, tenant, SPIFFE ID, address, isolation, state, reason,

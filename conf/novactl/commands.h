@@ -26,6 +26,8 @@ struct node_status {
 	uint32_t learning; /* workloads */
 	char learners[CONTROL_LEARNERS_NAMED][HOST_SIZE];
 	struct bundle_status bundle;
+	bool has_profiles, requires_profiles;
+	uint32_t profiles_approved, profiles_refused;
 };
 
 int command_status(int argc, char **argv);

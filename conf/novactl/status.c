@@ -42,12 +42,38 @@ format_learners(struct buffer *text, const struct node_status *status)
 }
 
 static int
+take_profiles(struct message *reply, struct node_status *status)
+{
+	status->has_profiles = true;
+	message_get_bool(reply, &status->requires_profiles);
+	message_get_u32(reply, &status->profiles_approved);
+	message_get_u32(reply, &status->profiles_refused);
+	return message_end(reply);
+}
+
+static void
+format_profiles(struct buffer *text, const struct node_status *status)
+{
+	if (status->has_profiles && command_json)
+		buffer_printf(text,
+		    ",\"profiles\":{\"required\":%s,\"approved\":%u,\"refused\":%u}",
+		    status->requires_profiles ? "true" : "false", status->profiles_approved,
+		    status->profiles_refused);
+	else if (status->has_profiles)
+		buffer_printf(text, "  profiles      %s: %u approved, %u refused\n",
+		    status->requires_profiles ? "required" : "optional", status->profiles_approved,
+		    status->profiles_refused);
+}
+
+static int
 take_status(struct message *reply, void *context)
 {
 	struct node_status *status = context;
 
 	if (reply->type == CONTROL_LEARNERS)
 		return take_learners(reply, status);
+	if (reply->type == CONTROL_PROFILES)
+		return take_profiles(reply, status);
 	if (reply->type == CONTROL_BUNDLE)
 		return status_bundle_take(reply, &status->bundle);
 	message_get_string(reply, status->version, sizeof(status->version));
@@ -89,6 +115,7 @@ format_json(struct buffer *text, const struct node_status *status)
 	}
 	format_learners(text, status);
 	status_bundle_json(text, &status->bundle);
+	format_profiles(text, status);
 	buffer_printf(text,
 	    ",\"workers\":%u,\"workloads\":%u,\"rules\":%u,"
 	    "\"endpoints\":{\"PENDING\":%u,\"READY\":%u,\"DRAINING\":%u}}\n",
@@ -114,6 +141,7 @@ format_text(struct buffer *text, const struct node_status *status)
 	    status->rules, status->ready, status->pending, status->draining);
 	format_learners(text, status);
 	status_bundle_text(text, &status->bundle);
+	format_profiles(text, status);
 }
 
 /* Is there no daemon behind the socket yet? */

@@ -67,6 +67,7 @@ commands_status(struct client *client, struct message *request)
 	link_send(&client->link, &reply);
 	send_learners(client, engine.ruleset->policy);
 	bundles_send_status(&client->link);
+	confine_send_status(&client->link);
 	return client_done(client);
 }
 

@@ -1,11 +1,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "privsep/control.h"
 #include "privsep/file.h"
 #include "privsep/launch.h"
 #include "privsep/log.h"
 #include "proxy/engine/confine.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/metrics.h"
 #include "proxy/engine/pod.h"
 
 static struct message storage = { .fd = -1 };
@@ -169,6 +171,42 @@ confine_review_pods(struct report *report)
 			review_pod(pod, plans, report);
 	}
 	free(plans);
+}
+
+static size_t
+count_refused(void)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < catalog.count; i++)
+		count += catalog.entries[i].fault[0] != '\0';
+	return count;
+}
+
+void
+confine_send_status(struct link *client)
+{
+	const struct config_profiles *config = &engine.ruleset->config.profiles;
+	struct message reply;
+
+	if (!config->enabled)
+		return;
+	message_start(&reply, CONTROL_PROFILES);
+	message_put_number(&reply, config->require);
+	message_put_number(&reply, catalog.count - count_refused());
+	message_put_number(&reply, count_refused());
+	link_send(client, &reply);
+}
+
+void
+confine_render_metrics(struct buffer *text)
+{
+	if (!engine.ruleset->config.profiles.enabled)
+		return;
+	metrics_render_head(text, "nova_profiles", "gauge", "Syscall profiles, by state.");
+	buffer_printf(
+	    text, "nova_profiles{state=\"approved\"} %zu\n", catalog.count - count_refused());
+	buffer_printf(text, "nova_profiles{state=\"refused\"} %zu\n", count_refused());
 }
 
 int

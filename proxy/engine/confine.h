@@ -3,6 +3,7 @@
 #define PROXY_ENGINE_CONFINE_H
 
 #include "conf/policy/policy.h"
+#include "privsep/link.h"
 #include "proxy/child/catalog.h"
 
 /* It is fixed when the pod is created, and stored. */
@@ -21,10 +22,14 @@ const struct catalog *confine_catalog(void);
  * for any, RECORDING, or NONE from a holder that can take no plan. "plan" becomes a sealed
  * LAUNCH_PLAN, or -1. Returns false, and says why, if the pod must not start.
  */
-bool confine_settle(const struct policy_workload *workload, struct confine *confine, int *plan,
-    struct buffer *why);
+bool confine_settle(
+    const struct policy_workload *workload, struct confine *confine, int *plan, struct buffer *why);
 /* After a reload: warns of each pod that the new profiles do not reach in full. */
 void confine_review_pods(struct report *report);
+
+/* These two do nothing on a node without profiles. */
+void confine_send_status(struct link *client);
+void confine_render_metrics(struct buffer *text);
 
 /* For PEER_CATALOG. The descriptor stays ours. */
 int confine_sealed_catalog(void);

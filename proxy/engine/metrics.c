@@ -287,5 +287,6 @@ metrics_render(struct buffer *text)
 	}
 	render_fetches(text);
 	bundles_render_metrics(text);
+	confine_render_metrics(text);
 	render_node(text);
 }

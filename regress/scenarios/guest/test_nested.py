@@ -19,7 +19,7 @@ rules:
     "dns": {"hosts": {"far.test": "198.51.100.10"}},
     "timeouts": {"health_interval": "1h", "connect": "200s", "handshake": "200s"},
 }
-APP = ["socat", "-t", "600", "TCP-LISTEN:8080,fork", "TCP:far.test:7000"]
+APP = ["sh", "-c", "unshare -U; exec socat -t 600 TCP-LISTEN:8080,fork TCP:far.test:7000"]
 
 
 def test_a_vm_takes_and_makes_calls_and_nobody_else_gets_in(node, network):
@@ -41,6 +41,7 @@ def test_a_vm_takes_and_makes_calls_and_nobody_else_gets_in(node, network):
         caller.send("question").finish()
         assert caller.read_to_end() == b"answer to question"
     assert node.wait_audit(direction="egress", rule="db-out")["pod"] == db.name
+    assert node.wait_audit(direction="syscall", syscall="unshare")["pod"] == db.name
 
     for greeting in b"intruder\n", b"TOKEN " + b"0" * 32 + b"\nintruder":
         with socket.socket(socket.AF_VSOCK) as local:
