@@ -92,9 +92,10 @@ print_rules(struct suggester *suggester)
 	    count, count == 1 ? "" : "s", counts->taken, counts->taken == 1 ? "" : "s",
 	    counts->allowed, counts->left_out, counts->damaged, counts->damaged == 1 ? "" : "s");
 	if (counts->overflowed > 0)
-		log_info("%" PRIu64
-		         " more were passed over, beyond %d different calls or %zu MiB of "
-		         "them; add these rules and run it again, or filter the log",
+		log_info(
+		    "%" PRIu64
+		    " more were passed over, beyond %d destinations and requests or %zu MiB of "
+		    "them; add these rules and run it again, or filter the log",
 		    counts->overflowed, SUGGEST_CALLS_MAX, SUGGEST_BYTES_MAX >> 20);
 	buffer_free(&yaml);
 	json_decref(suggestions);

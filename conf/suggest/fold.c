@@ -96,7 +96,7 @@ weigh(struct slice text, bool prefixed)
 		return CERTAINLY_NOT;
 	if (texture.digits == text.length)
 		return prefixed && text.length < 3 ? DOUBTFUL : CERTAIN;
-	if (is_uuid(text) || (made_of(text, HEX) && text.length >= (texture.digits > 0 ? 7U : 16U)))
+	if (is_uuid(text) || (made_of(text, HEX) && text.length >= 7 && texture.digits > 0))
 		return CERTAIN;
 	if (solid && prefixed &&
 	    ((text.length >= 6 && texture.mixes > 0) || (text.length >= 14 && choppy)))
@@ -131,16 +131,27 @@ find_suffix(struct slice segment)
 	return end;
 }
 
+/* A star must not take in what some server reads as a slash or a parameter. */
+static bool
+may_hold_id(struct slice segment)
+{
+	size_t at = 0;
+
+	while (at < segment.length && segment.data[at] >= 'a' && segment.data[at] <= 'z')
+		at++;
+	return made_of(slice_after(segment, at), WORD_ALPHANUMERIC SEPARATORS);
+}
+
 static struct span
 find_id(struct slice segment)
 {
-	const struct slice stem = { segment.data, find_suffix(segment) };
-	const struct span whole = { 0, stem.length, weigh(stem, false) };
 	struct span best = { 0 };
 
-	/* A star must not take in what some server reads as a slash or a parameter. */
-	if (!made_of(segment, WORD_ALPHANUMERIC SEPARATORS))
+	if (!may_hold_id(segment))
 		return best;
+	const struct slice stem = { segment.data, find_suffix(segment) };
+	const struct span whole = { 0, stem.length, weigh(stem, false) };
+
 	if (is_uuid(stem) || !isalpha((uint8_t)stem.data[0]))
 		return whole;
 	for (size_t i = 1; i < stem.length && i < PREFIX_MAX; i++) {

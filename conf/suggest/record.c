@@ -178,6 +178,7 @@ take_denial(struct suggester *suggester, const json_t *line, struct record *reco
 	}
 }
 
+/* Also of the marks that make lines into an array, as "novactl log --json" prints them. */
 static struct slice
 trim(struct slice line)
 {
@@ -185,8 +186,10 @@ trim(struct slice line)
 
 	if (line.length >= mark.length && memcmp(line.data, mark.data, mark.length) == 0)
 		line = slice_after(line, mark.length);
-	while (line.length > 0 && (uint8_t)line.data[0] <= ' ')
+	while (line.length > 0 && ((uint8_t)line.data[0] <= ' ' || line.data[0] == '['))
 		line = slice_after(line, 1);
+	while (line.length > 0 && strchr(" \t\r\n,]", line.data[line.length - 1]) != NULL)
+		line.length--;
 	return line;
 }
 
@@ -218,13 +221,14 @@ suggest_take_line(struct suggester *suggester, struct place place, struct slice 
 	struct record record = { .place = place,
 		.ingress = strcmp(direction, "ingress") == 0,
 		.passed = strcmp(verdict, "would_deny") == 0 };
+	const bool denied = record.passed || strcmp(verdict, "deny") == 0;
+	const bool of_call = record.ingress || strcmp(direction, "egress") == 0;
 
-	if (verdict[0] != '\0')
+	if (of_call ? denied || strcmp(verdict, "allow") == 0 : verdict[0] != '\0')
 		suggester->counts.records++;
 	else if (suggester->counts.damaged++ < DAMAGED_SHOWN_MAX)
 		report_warning(suggester->report, place, "not a whole audit record; passed over");
-	if ((record.passed || strcmp(verdict, "deny") == 0) &&
-	    (record.ingress || strcmp(direction, "egress") == 0))
+	if (denied && of_call)
 		take_denial(suggester, root, &record);
 	json_decref(root);
 }

@@ -13,7 +13,7 @@
 #include "conf/yaml/report.h"
 
 #define SUGGEST_LINE_MAX ((size_t)1 << 20)
-#define SUGGEST_CALLS_MAX 200000 /* that differ, once their ids are folded */
+#define SUGGEST_CALLS_MAX 200000 /* destinations, and their requests with ids folded */
 #define SUGGEST_BYTES_MAX ((size_t)64 << 20)
 
 struct suggester;

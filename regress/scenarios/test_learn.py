@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from harness import BUILD, OUTSIDE, PATIENCE, wait_for
+from harness.datagram import Channel, UdpServer
 from harness.servers import echo
 
 POLICY = """
@@ -142,7 +143,8 @@ def test_an_app_is_run_once_and_then_held_to_what_it_needed(node, service_a, sit
     assert not any("sk_live" in request.headers["authorization"] for request in site.requests)
     result = suggest(node)
     assert (result.returncode, result.stdout) == (0, SUGGESTED)
-    assert node.novactl("policy", "suggest", node.audit_log).stdout == SUGGESTED
+    listed = node.novactl("log", "--denied", "--json").stdout
+    assert node.novactl("policy", "suggest", "-", input=listed).stdout == SUGGESTED
 
     node.reload(f"{ENFORCING}---\n{SUGGESTED}")
     assert "LEARNING" not in node.novactl("status").stdout
@@ -178,6 +180,17 @@ def test_learning_is_loud_and_lifts_only_the_default_deny(node, service_a):
         assert cause in result.stderr
     node.reload(f"{ENFORCING}---\n{result.stdout}")
     assert x.ask("GET", "http://b.u.nova/").status == 200
+
+
+def test_a_learner_s_datagrams_pass_and_get_a_rule(node, network):
+    server = network.enter_context(UdpServer(OUTSIDE, 8125))
+    x = node.start_pod("x")
+    Channel(x).open(1, "api.test", 8125, b"hello")
+    assert server.take()[0] == b"hello"
+    x.disconnect()
+    node.wait_audit(protocol="udp", verdict="would_deny")
+    assert [rule["to"] for rule in yaml.safe_load(suggest(node).stdout)] == [
+        {"external": "api.test", "port": 8125, "protocol": "udp"}]
 
 
 def test_callers_from_outside_get_rules_by_certificate_and_address(node, service_a, tmp_path):
