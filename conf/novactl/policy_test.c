@@ -25,6 +25,16 @@ struct outcome {
 	enum check decisive; /* the first that gave the call's verdict */
 };
 
+/* Such a workload is denied everything, which must not pass for an expected denial. */
+static bool
+is_remote(const struct policy_workload *workload, struct answer *answer)
+{
+	if (workload == NULL || !workload->remote)
+		return false;
+	answer_refuse(answer, true, "the rules of %s are in another node's bundle", workload->host);
+	return true;
+}
+
 /* Of a call from outside, which only the callee checks. */
 static void
 ask_from_outside(struct question *question, struct answer *answer)
@@ -41,7 +51,7 @@ ask_from_outside(struct question *question, struct answer *answer)
 		    answer, true, "%s is carried only from workloads", question->protocol);
 	else if (question_find_port(target, question->port) == NULL)
 		answer_refuse(answer, true, "%s has no port %s", target->name, question->port);
-	else
+	else if (!is_remote(target, answer))
 		question_ingress(question, answer);
 	buffer_free(&why);
 }
@@ -64,9 +74,11 @@ ask(const struct policy_case *item, struct question question, struct outcome *ou
 	if (!egress->invalid && egress->decision.target == NULL &&
 	    policy_is_workload_name(question.host))
 		answer_refuse(egress, true, "the policy has no workload \"%s\"", question.host);
-	if (egress->decision.verdict == VERDICT_DENY || egress->decision.target_port == NULL)
+	if (is_remote(egress->caller, egress) || egress->decision.verdict == VERDICT_DENY ||
+	    egress->decision.target_port == NULL)
 		return;
-	question_arrival(question, egress, ingress);
+	if (!is_remote(egress->decision.target, ingress))
+		question_arrival(question, egress, ingress);
 	outcome->taken[CHECK_INGRESS] = true;
 	if (ingress->decision.verdict == VERDICT_DENY ||
 	    (egress->decision.verdict == VERDICT_ALLOW &&

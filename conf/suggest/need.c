@@ -198,7 +198,8 @@ take_inside_call(struct suggester *suggester, const struct record *record,
 		    arrival.target->name, policy_transport_name(query->transport));
 		return;
 	}
-	if (arrival.port != NULL)
+	/* Where the callee's own check cannot be taken, it is held to agree with the caller's. */
+	if (arrival.port != NULL && !arrival.target->remote)
 		policy_decide_ingress(suggester->policy, &arrival, &inward);
 	need->ends.callee = arrival.target;
 	need->by_request = query->request != NULL && arrival.port != NULL &&
@@ -386,6 +387,8 @@ need_take(struct suggester *suggester, const struct record *record)
 		record_leave_out(suggester, record,
 		    "the policy has no workload %.63s in tenant %.127s", record->workload,
 		    record->tenant);
+	} else if (workload->remote) {
+		record_leave_out(suggester, record, "its rules are in another node's bundle");
 	} else if (record->ingress) {
 		need.ends.callee = workload;
 		take_ingress(suggester, record, &need);

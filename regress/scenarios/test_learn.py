@@ -237,6 +237,19 @@ def test_suggest_reads_torn_and_long_logs_and_refuses_other_files(policy_file, t
     assert policy("suggest", "-p", policy_file).returncode == 2
 
 
+def test_a_node_s_bundle_answers_only_for_its_own_workloads(policy_file, tmp_path):
+    key, bundle = tmp_path / "key.pem", tmp_path / "x.tar.gz"
+    subprocess.run(["openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key],
+                   check=True)
+    assert policy("compile", "-p", policy_file, "--key", key, "--workload", "x",
+                  "-o", bundle).returncode == 0
+    line = json.dumps({"direction": "egress", "tenant": "t", "workload": "x", "verdict": "deny",
+                       "dest": "service-a:443", "method": "GET", "path": "/"})
+    assert policy("suggest", "-p", bundle, "-", stdin=line).stdout == "[]\n"
+    result = policy("test", "-p", bundle, "-", stdin="- { from: x, call: service-a, expect: deny }")
+    assert result.returncode == 1 and "in another node's bundle" in result.stdout
+
+
 PASSING = """\
 - { from: x, call: GET http://service-a/v1/orders/42, expect: allow, rule: x-to-a }
 - { from: x, call: post https://pay.test/v1/charges, expect: allow, credentials: [key] }
