@@ -22,7 +22,7 @@ struct exporter {
 	struct profile_rules whole;      /* those with no condition, which share entries */
 	const struct syscall_rule *rule; /* whose blocks are being written */
 	const char *notify;              /* the action for that tier */
-	size_t entries;
+	size_t entries, conditions;
 	uint64_t steps;
 };
 
@@ -57,6 +57,7 @@ write_conditional(struct exporter *exporter, const struct syscall_rule *rule)
 	struct buffer *text = exporter->text;
 	char name[RULE_NAME_SIZE];
 
+	exporter->conditions += rule->condition_count;
 	start_entry(exporter, rule);
 	buffer_printf(text, "\"%s\"],\n      \"args\": [", rule_call_name(rule->number, name));
 	for (uint32_t i = 0; i < rule->condition_count; i++) {
@@ -97,7 +98,7 @@ write_block(const struct search_block *block, void *context)
 				SYSCALL_EQ, block->known[i], block->values[i] };
 	}
 	write_rule(exporter, &rule);
-	return exporter->entries <= OCI_ENTRIES_MAX;
+	return exporter->conditions <= OCI_CONDITIONS_MAX;
 }
 
 /*
@@ -164,13 +165,16 @@ write_remainder(struct exporter *exporter, const struct syscall_rule *rule,
 	if (rule->number < 0 || syscall_is_barred(rule->number) || exporter->report->errors > 0)
 		return;
 	exporter->rule = rule;
-	if (is_plain(exporter->profile, rule) && !meets(exporter, rule, &guards) &&
-	    !meets(exporter, rule, &denials) && !meets(exporter, rule, &allowed))
+	const bool plain = is_plain(exporter->profile, rule) && !meets(exporter, rule, &guards) &&
+	    !meets(exporter, rule, &denials) && !meets(exporter, rule, &allowed);
+
+	if (plain)
 		write_rule(exporter, rule);
-	else if (search_run(&search, NULL) != 0)
+	if ((!plain && search_run(&search, NULL) != 0) || exporter->conditions > OCI_CONDITIONS_MAX)
 		report_error(exporter->report, exporter->file,
-		    "the conditions on %s take more than %d entries, or too long to work out",
-		    rule_call_name(rule->number, name), OCI_ENTRIES_MAX);
+		    "with the rules for %s it takes over %d comparisons, or too long to work out; "
+		    "use ==, or a mask that keeps fewer bits",
+		    rule_call_name(rule->number, name), OCI_CONDITIONS_MAX);
 }
 
 /* A denial needs an entry only to give an errno of its own. */
@@ -269,8 +273,8 @@ oci_export(const struct profile *profile, const char *file, const char *listener
 	    (struct profile_rules){ exporter.guards, syscall_guards(false, exporter.guards) };
 	buffer_printf(text,
 	    "{\n  \"defaultAction\": \"SCMP_ACT_ERRNO\",\n  \"defaultErrnoRet\": %u,\n"
-	    "  \"architectures\": [\"" OCI_ARCHITECTURE "\"],\n",
-	    error_of(profile->error));
+	    "  \"architectures\": [\"%s\"],\n",
+	    error_of(profile->error), oci_machine()->architecture);
 	if (listener != NULL) {
 		buffer_printf(text, "  \"listenerPath\": ");
 		text_append_json(text, slice_of(listener));

@@ -33,7 +33,7 @@ enum omission {
 };
 
 static const char *const omissions[OMISSIONS] = {
-	[OMIT_UNKNOWN] = "left out, as unknown here or newer than Linux " KERNEL,
+	[OMIT_UNKNOWN] = "left out, as unknown here or newer than Linux 6.1",
 	[OMIT_BARRED] = "left out, as refused under every profile",
 	[OMIT_CAPABILITY] = "left out, as allowed only with a capability",
 	[OMIT_CONTRADICTED] = "denied, as the file both allows and denies them",
@@ -152,7 +152,8 @@ names_this_machine(const struct scope *scope, const struct node *list)
 	for (size_t i = 0; i < field_count(list); i++) {
 		const char *name = field_text(scope, field_item(list, i), NAME_SIZE);
 
-		if (name != NULL && slice_equal_folded(slice_of(name), SLICE(OCI_MACHINE)))
+		if (name != NULL &&
+		    slice_equal_folded(slice_of(name), slice_of(oci_machine()->name)))
 			return true;
 	}
 	return false;
@@ -361,7 +362,7 @@ report_omissions(struct importer *importer, const struct node *root)
 	}
 	if (field_count(find(root, "archMap")) > 0 || field_count(find(root, "architectures")) > 1)
 		report_warning(report, importer->file,
-		    "only the calls of " OCI_MACHINE " are kept: a pod can make no others");
+		    "only the calls of %s are kept: a pod can make no others", oci_machine()->name);
 	if (field_count(find(root, "flags")) > 0)
 		field_warning(&importer->scope, find(root, "flags"), "flags are not carried over");
 	if (find(root, "listenerPath") != NULL)

@@ -7,23 +7,21 @@
 
 #include "conf/profile/profile.h"
 
-#define OCI_ENTRIES_MAX 1024 /* with conditions, in an export */
-
-#if defined(__x86_64__)
-#define OCI_MACHINE "amd64"
-#define OCI_ARCHITECTURE "SCMP_ARCH_X86_64"
-#elif defined(__aarch64__)
-#define OCI_MACHINE "arm64"
-#define OCI_ARCHITECTURE "SCMP_ARCH_AARCH64"
-#else
-#error "name this architecture as Go and libseccomp do"
-#endif
+/* Of an export. libseccomp spends up to 6 instructions on each, and the kernel takes 4,096. */
+#define OCI_CONDITIONS_MAX 600
 
 /* By enum syscall_comparison. */
 #define OCI_OPERATORS \
 	"SCMP_CMP_EQ", "SCMP_CMP_NE", "SCMP_CMP_LT", "SCMP_CMP_LE", "SCMP_CMP_GT", "SCMP_CMP_GE"
 #define OCI_MASKED "SCMP_CMP_MASKED_EQ"
 
+struct oci_machine {
+	uint32_t token;
+	const char *name, *architecture; /* as Go has it, and as libseccomp does */
+};
+
+/* This one. If it is not known, its names are "". */
+const struct oci_machine *oci_machine(void);
 /*
  * Gives rules to a profile that has none, as the file would to an app with no capabilities on this
  * architecture. With "drop_risks", what is on the risk list stays denied.

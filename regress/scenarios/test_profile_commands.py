@@ -186,7 +186,7 @@ def test_crun_decides_conditions_as_the_profile_does(profile, tmp_path, seed):
     rng = random.Random(seed)
 
     def make_rule(call):
-        return call, [(index, WHOLE if index == 0 else rng.choice([3, 6, 7]),
+        return call, [(index, rng.choice([3, 6, 7]) if index else (1 << 32) + 7,
                        rng.choice(list(COMPARISONS)), 2 if index else rng.randrange(1, 7))
                       for index in rng.sample(range(3), rng.randint(1, 2))]
 
@@ -224,6 +224,9 @@ def test_conversions_say_what_they_lose(profile, tmp_path):
     assert heard["listenerPath"] == "/run/s"
     assert [entry["names"] for entry in heard["syscalls"]
             if entry["action"] == "SCMP_ACT_NOTIFY"] == [["execve", "execveat", "kill"]]
+
+    vast = PROFILE.replace("- read", "- { call: read, when: [arg0 & 0xffffffff != 1, arg1 != 1] }")
+    assert "over 600 comparisons" in profile("export", "-", stdin=vast, status=1).stderr
 
     (tmp_path / "oci.json").write_text(plain.stdout)
     assert "profile import" in profile("show", "oci.json", status=1).stderr

@@ -221,7 +221,7 @@ static const struct {
 	{ ERRNO_JSON(ALLOW("read", ",\"args\":null,\"excludes\":{\"caps\":[\"CAP_BPF\"]}")),
 	    "allow:\n  - read\n", "no program can run" },
 	{ ERRNO_JSON(ALLOW("read", ",\"includes\":{\"arches\":[\"s390\"]}")), "", "" },
-	{ ERRNO_JSON(ALLOW("read", ",\"excludes\":{\"arches\":[\"" OCI_MACHINE "\"]}")), "", "" },
+	{ ERRNO_JSON(ALLOW("read", ",\"excludes\":{\"arches\":[\"amd64\",\"arm64\"]}")), "", "" },
 	{ ERRNO_JSON(ALLOW("read", ",\"includes\":{\"minKernel\":\"4.10\"}")), "allow:\n  - read\n",
 	    "" },
 	{ ERRNO_JSON(ALLOW("read", ",\"includes\":{\"minKernel\":\"6.10\"}")), "", "" },

@@ -112,17 +112,19 @@ command_profile_approve(int argc, char **argv)
 		{ "revision", required_argument, NULL, 'r' },
 		{ "output", required_argument, NULL, 'o' }, COMMON_OPTIONS };
 	struct approval approval = { 0 };
+	uint32_t given[PROFILE_ROLES] = { 0 };
 	uint64_t revision = 0;
 
 	for (int option; (option = command_option(argc, argv, "k:o:", options)) != -1;) {
-		const char **key = &approval.keys[option == 'k' ? PROFILE_OWNER : PROFILE_SECURITY];
-
 		if (option == 'o') {
 			approval.output = optarg;
 		} else if (option != 'r') {
-			if (*key != NULL)
+			const enum profile_role role =
+			    option == 'k' ? PROFILE_OWNER : PROFILE_SECURITY;
+
+			approval.keys[role] = optarg;
+			if (given[role]++ > 0)
 				return command_misused();
-			*key = optarg;
 		} else if (word_number(slice_of(optarg), &revision) != 0 || revision == 0 ||
 		    revision > UINT32_MAX) {
 			log_info("--revision takes a whole number from 1 to %u", UINT32_MAX);
