@@ -53,7 +53,7 @@ $(PRIVSEP): $(call objects,privsep)
 $(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/ruleset)
 $(CONF): $(call objects,conf/sign conf/bundle conf/profile)
 $(BUILD)/obj/conf/bundle/data_rego.o: conf/bundle/authz.rego
-$(CONF): $(call objects,conf/suggest)
+$(CONF): $(call objects,conf/suggest conf/gate)
 $(CHILD): $(call objects,proxy/child)
 $(PROTOCOL): $(call objects,proxy/protocol)
 $(RPC): $(call objects,proxy/rpc) $(PROTOS:%=$(BUILD)/obj/generated/%.pb-c.o)

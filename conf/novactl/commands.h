@@ -42,6 +42,7 @@ int command_drain_or_remove(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_image(int argc, char **argv);
 int command_policy_compile(int argc, char **argv);
+int command_policy_diff(int argc, char **argv);
 int command_policy_verify(int argc, char **argv);
 int command_profile(int argc, char **argv);
 int command_ca(int argc, char **argv);

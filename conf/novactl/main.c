@@ -79,6 +79,10 @@ static const struct command {
 	    "  -p FILE  use this file or folder, and not the daemon's policy\n"
 	    "  --trust-domain DOMAIN  with -p: the node's, if not " CONFIG_DEFAULT_DOMAIN "\n"
 	    "  --json   print JSON; for explain, a line for each check of the one call\n" },
+	{ "policy diff", command_policy_diff, "show what a change lets through, and gate it",
+	    "policy diff [--json] OLD NEW\n"
+	    "Each is a file, a folder or a bundle. Prints each widening, with an example.\n"
+	    "Exits 0 if NEW may be published, and 3 if it is held. See nova-gate(7).\n" },
 	{ "policy compile", command_policy_compile, "write a policy as a signed OPA bundle",
 	    "policy compile -p FILE --key KEY.pem -o OUT.tar.gz [OPTION]...\n"
 	    "The same policy, key and options always give the same bytes. See nova-bundle(7).\n"

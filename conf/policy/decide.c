@@ -381,11 +381,30 @@ admits_caller(const struct rule *rule, const struct ingress_query *query)
 	return kind == PARTY_GROUP || rule_admits_certificate(rule, query->certificate);
 }
 
+static void
+gather_ingress(
+    const struct policy *policy, const struct ingress_query *query, struct candidates *found)
+{
+	const uint16_t port = query->port->port;
+
+	*found = (struct candidates){ .items = policy->scratch, .request = query->request };
+	found->learning = learns(query->peer, query->target);
+	if (query->peer != NULL)
+		gather_pair(policy, query->peer, query->target, port, found);
+	else if (query->certificate != NULL && query->port->mode == MODE_MTLS)
+		gather_certificate(policy, query->certificate, query->target, port, found);
+	if (policy->key_set_count > 0 && query->port->mode != MODE_MTLS)
+		gather_outsiders(policy, PARTY_TOKEN, query->target, port, found);
+	if (query->source != NULL)
+		gather_address(policy, query->target, SIDE_FROM, query->source, port, found);
+	keep_rules(found, SIDE_TO, TRANSPORT_TCP, query->port);
+}
+
 void
 policy_decide_ingress(
     const struct policy *policy, const struct ingress_query *query, struct decision *decision)
 {
-	struct candidates found = { .items = policy->scratch, .request = query->request };
+	struct candidates found;
 	size_t kept = 0;
 
 	*decision = (struct decision){ .rule = "",
@@ -396,18 +415,7 @@ policy_decide_ingress(
 		refuse(decision, "", REASON_REMOTE);
 		return;
 	}
-	const uint16_t port = query->port->port;
-
-	found.learning = learns(query->peer, query->target);
-	if (query->peer != NULL)
-		gather_pair(policy, query->peer, query->target, port, &found);
-	else if (query->certificate != NULL && query->port->mode == MODE_MTLS)
-		gather_certificate(policy, query->certificate, query->target, port, &found);
-	if (policy->key_set_count > 0 && query->port->mode != MODE_MTLS)
-		gather_outsiders(policy, PARTY_TOKEN, query->target, port, &found);
-	if (query->source != NULL)
-		gather_address(policy, query->target, SIDE_FROM, query->source, port, &found);
-	keep_rules(&found, SIDE_TO, TRANSPORT_TCP, query->port);
+	gather_ingress(policy, query, &found);
 	for (size_t i = 0; i < found.count; i++) {
 		const struct rule *rule = found.items[i].rule;
 		const bool by_token = rule->parties[SIDE_FROM].kind == PARTY_TOKEN;
@@ -422,4 +430,25 @@ policy_decide_ingress(
 	policy_judge(&found, decision);
 	if (decision->wants_token && strcmp(decision->reason, REASON_NO_RULE) == 0)
 		decision->reason = query->token == NULL ? REASON_NO_TOKEN : REASON_CLAIMS;
+}
+
+void
+policy_egress_rules(
+    const struct policy *policy, const struct egress_query *query, struct candidates *found)
+{
+	route(policy, query, find_target(policy, query), found);
+}
+
+void
+policy_ingress_rules(
+    const struct policy *policy, const struct ingress_query *query, struct candidates *found)
+{
+	size_t kept = 0;
+
+	gather_ingress(policy, query, found);
+	for (size_t i = 0; i < found->count; i++) {
+		if (admits_caller(found->items[i].rule, query))
+			found->items[kept++] = found->items[i];
+	}
+	found->count = kept;
 }

@@ -16,6 +16,8 @@ struct key {
 	size_t length; /* of the text */
 };
 
+const struct policy_request every_request;
+
 static void
 set_key(struct key *key, enum side side, enum party_kind kind, const void *text, size_t length)
 {
@@ -239,7 +241,7 @@ rule_covers_port(const struct rule *rule, const struct policy_port *port)
 static void
 take_bucket(const struct policy *policy, const struct bucket *bucket, struct candidates *found)
 {
-	if (bucket != NULL && bucket->sieve != NULL) {
+	if (bucket != NULL && bucket->sieve != NULL && found->request != &every_request) {
 		sieve_take(policy, bucket->sieve, found);
 		return;
 	}

@@ -96,7 +96,8 @@ struct party {
 	enum party_kind kind;
 	uint32_t number; /* of a group, an authority or a key set */
 	struct prefix prefix;
-	const char *host; /* a name, "*.name" or "*"; otherwise "" */
+	const char *host;         /* a name, "*.name" or "*"; otherwise "" */
+	struct patterns selector; /* as a workload's labels, if it was written with some */
 };
 
 /* A field that bears on a decision must be compared by rules_alike(), in sieve.c. */
@@ -128,6 +129,8 @@ struct rule {
 struct workload {
 	struct policy_workload public;
 	struct numbers groups[SIDES]; /* derived: those that rules name on each side */
+	struct patterns labels;       /* KEY, NUL, VALUE. No decision needs them */
+	bool knows_labels;            /* only a policy that was read from its files does */
 };
 
 /* In the policy's order. */
@@ -186,7 +189,17 @@ const char *policy_workload_host(struct policy *policy, const char *tenant, cons
 /* NAME, NAME.TENANT, NAME.TENANT.nova or TENANT/NAME. The tenant may come out empty. */
 int policy_split_name(const char *text, char tenant[TENANT_SIZE], char name[NAME_SIZE]);
 
+/* decide.c. The rules that a decision would weigh, in the policy's scratch space. */
+
+void policy_egress_rules(
+    const struct policy *policy, const struct egress_query *query, struct candidates *found);
+void policy_ingress_rules(
+    const struct policy *policy, const struct ingress_query *query, struct candidates *found);
+
 /* index.c. Each gatherer appends the rules for its parties and port; none yields a rule twice. */
+
+/* To a gatherer, this stands for all requests at once, so no sieve keeps a rule back. */
+extern const struct policy_request every_request;
 
 void policy_index(struct policy *policy);
 bool rule_names_port(const struct rule *rule, const struct policy_port *port);

@@ -130,3 +130,28 @@ range_carries_ipv4(const struct prefix *prefix)
 
 	return carrier != NULL && lies_within(prefix, &carrier->prefix);
 }
+
+const struct prefix *
+range_landmark(size_t index)
+{
+	static const struct prefix *const others[] = { &local_nat64_plain,
+		&unspecified_and_loopback };
+
+	if (index < COUNT(ranges))
+		return &ranges[index].prefix;
+	index -= COUNT(ranges);
+	if (index < COUNT(carriers))
+		return &carriers[index].prefix;
+	index -= COUNT(carriers);
+	return index < COUNT(others) ? others[index] : NULL;
+}
+
+bool
+range_carry(struct address *outer, const struct address *inner)
+{
+	const struct carrier *carrier = find_carrier(outer);
+
+	for (size_t i = 0; carrier != NULL && i < COUNT(carrier->positions); i++)
+		outer->bytes[carrier->positions[i]] = inner->bytes[12 + i] ^ carrier->inversion;
+	return carrier != NULL;
+}

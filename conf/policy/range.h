@@ -15,5 +15,9 @@ enum range_kind range_of(const struct address *address);
 bool range_forbids(const struct prefix *prefix);
 /* Is every address in it judged as an IPv4 address that it carries? */
 bool range_carries_ipv4(const struct prefix *prefix);
+/* Each prefix at whose borders an address may come to be judged otherwise; NULL past the last. */
+const struct prefix *range_landmark(size_t index);
+/* If the outer address carries an IPv4 one, makes it carry this one. */
+bool range_carry(struct address *outer, const struct address *inner);
 
 #endif

@@ -216,6 +216,8 @@ read_party(struct reader *reader, const struct end *end, const char *tenant, enu
 	party->host = "";
 	if (end->subject == NULL)
 		return false;
+	if (end->selects && end->name[0] == '\0')
+		party->selector = reader_keep_labels(reader, end->subject);
 	if (end->selects)
 		return tenant[0] != '\0' && reader_select(reader, end, tenant, &party->number);
 	if (strcmp(end->subject->key, "external") == 0)

@@ -24,6 +24,21 @@ read_labels(struct reader *reader, const struct node *labels)
 	return reader->scope.report->errors == before;
 }
 
+struct patterns
+reader_keep_labels(struct reader *reader, const struct node *labels)
+{
+	struct patterns kept = { 0 };
+
+	for (size_t i = 0; labels != NULL && i < labels->count; i++) {
+		struct buffer text = { 0 };
+
+		buffer_printf(&text, "%s%c%s", labels->items[i].key, '\0', labels->items[i].text);
+		reader_add_pattern(reader, &kept, buffer_slice(&text));
+		buffer_free(&text);
+	}
+	return kept;
+}
+
 static void
 join_list(struct reader *reader, const char *const *words, uint32_t number)
 {
@@ -248,7 +263,8 @@ read_workload(struct reader *reader, const struct node *node)
 		    &reader->scope, field_find(node, "name"), "the name must be " LABEL_RULE);
 
 	struct declared *declared = &reader->declared[policy->workload_count];
-	struct policy_workload *workload = &policy->workloads[policy->workload_count++].public;
+	struct workload *whole = &policy->workloads[policy->workload_count++];
+	struct policy_workload *workload = &whole->public;
 
 	*declared = (struct declared){ .workload = workload, .node = node };
 	workload->name = reader_keep(reader, name);
@@ -258,6 +274,8 @@ read_workload(struct reader *reader, const struct node *node)
 	    &reader->scope, field_find(node, "isolation"), WORDS("shared", "dedicated"), 0);
 	if (read_labels(reader, field_find(node, "labels")))
 		declared->labels = field_find(node, "labels");
+	whole->labels = reader_keep_labels(reader, declared->labels);
+	whole->knows_labels = true;
 	field_map(&reader->scope, field_find(node, "limits"), WORDS(CAPS_KEYS));
 	caps_read(&reader->scope, field_find(node, "limits"), &workload->caps);
 	field_flag(&reader->scope, field_find(node, "learn"), &workload->learn);

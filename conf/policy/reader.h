@@ -88,6 +88,7 @@ struct policy_url read_url(struct reader *reader, const struct node *node, const
 
 void read_workloads(struct reader *reader, const struct nodes *nodes);
 bool read_labels(struct reader *reader, const struct node *labels);
+struct patterns reader_keep_labels(struct reader *reader, const struct node *labels);
 
 /* read_credential.c */
 
