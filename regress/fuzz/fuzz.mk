@@ -55,7 +55,7 @@ $(FUZZ_BUILD)/fuzz_suggest: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf
 $(FUZZ_BUILD)/fuzz_dns: $(BUILD)/obj/fuzz/relay/dns.o
 $(FUZZ_BUILD)/fuzz_packet: $(BUILD)/obj/fuzz/relay/packet.o
 $(FUZZ_BUILD)/fuzz_profile: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/profile/*.c \
-    conf/sign/*.c conf/yaml/*.c) privsep/syscalls_rule.c privsep/syscalls_table.c)
+    conf/sign/*.c conf/yaml/*.c privsep/syscalls_*.c))
 $(FUZZ_BUILD)/fuzz_endpoint: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/endpoint/*.c \
     conf/yaml/*.c) proxy/engine/stream_spec.c $(BUILD)/generated/supervisor.pb-c.c)
 
