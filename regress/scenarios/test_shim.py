@@ -15,7 +15,7 @@ import tempfile
 
 import pytest
 
-from harness import shim, wait_for
+from harness import process, shim, wait_for
 from harness.shim import ALL_BITS, ALLOW, DENY, EQ, EXECUTE, NOTIFY, READ, WRITE, plan, rule
 
 PYTHON = "/usr/bin/python3", "-ISc"
@@ -318,3 +318,13 @@ tell(call("bpf", 0, 0, 0), call("bpf", 0, 0, 0))""")
     rules = EXECS + [rule(name, ALLOW) for name in calls + core]
     assert start(*command, volume=tmp_path, plan=plan(
         rules, {**paths, "/usr/bin/sleep": EXECUTE}, READ | WRITE | EXECUTE)).finish() == expected
+
+
+def test_a_command_that_has_ended_leaves_the_shim_no_descriptor(start):
+    pod = start(*IDLE, plan=plan(EXECS + all_but()))
+    assert pod.run("true") == (0, "")
+    [init] = process.children(pod.launcher.pid)
+    before = process.descriptor_count(init)
+    for command in [("true",), ("missing",), ("sh", "-c", "true & exit")] * 5:
+        pod.run(*command)
+    wait_for(lambda: process.descriptor_count(init) <= before)
