@@ -2,6 +2,7 @@
 # After a change: novad -n, then novactl reload.
 
 policy: policy.yaml                 # a file, or a folder of them
+                                    # (or signed, under "bundle": see nova-bundle(7))
 secrets_dir: secrets                # TENANT/NAME, a file each
 sandbox: namespace                  # for novactl run; "vm" gives each pod a kernel of its own
 # vm: { accel: auto, memory: 512m, cpus: 1 }
@@ -26,7 +27,4 @@ sandbox: namespace                  # for novactl run; "vm" gives each pod a ker
 #  hosts: { api.example.com: 198.51.100.10 }
 #network: { subnet: 10.64.3.0/26 }  # in place of 127.77.0.0/16
 #ca: operator                       # nodes under one root: see nova-network(7)
-#bundle:                            # in place of policy: see nova-bundle(7)
-#  url: https://policy.example.com/node-1.tar.gz
-#  keys: [policy.pub]
 #upstream_proxy: { url: "http://proxy.corp.example:3128", bypass: [corp.example] }
