@@ -1,6 +1,7 @@
 """Signing keys, policy bundles taken apart and put together again, and a server for them."""
 
 import base64
+import contextlib
 import hashlib
 import io
 import json
@@ -42,6 +43,17 @@ def pack(files):
             member.size = len(contents)
             tar.addfile(member, io.BytesIO(contents))
     return output.getvalue()
+
+
+@contextlib.contextmanager
+def serving(opa, *flags):
+    """Runs that OPA program as an agent on its usual port."""
+    with subprocess.Popen([opa, "run", "--server", "--addr", "127.0.0.1:8181",
+                           "--skip-version-check", "--log-level", "error", *flags]) as agent:
+        try:
+            yield
+        finally:
+            agent.kill()
 
 
 class Signer:

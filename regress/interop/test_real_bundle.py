@@ -9,7 +9,7 @@ import urllib.request
 import pytest
 
 from harness import PATIENCE, Network, wait_for
-from harness.bundles import BundleServer, Signer, pack, unpack
+from harness.bundles import BundleServer, Signer, pack, serving, unpack
 
 CALL = {"direction": "egress", "source": "x", "dest_host": "api.test", "dest_port": 443,
         "method": "GET"}
@@ -42,16 +42,6 @@ rules:
 def opa(request):
     with Network():
         yield os.environ[request.param]
-
-
-@contextlib.contextmanager
-def serving(opa, *flags):
-    with subprocess.Popen([opa, "run", "--server", "--addr", "127.0.0.1:8181",
-                           "--skip-version-check", "--log-level", "error", *flags]) as agent:
-        try:
-            yield
-        finally:
-            agent.kill()
 
 
 def allows(path):
