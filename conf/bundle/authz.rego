@@ -44,6 +44,7 @@ text_keys := {
 
 well_formed if {
 	policy.version == 1
+	is_object(input)
 	every value in object.filter(given, text_keys) {
 		is_string(value)
 	}
@@ -814,27 +815,34 @@ rewrite(text, wanted, old, new) := regex.replace(text, old, new) if {
 	wanted
 } else := text
 
-# RFC 3986, section 5.2.4. Rego has no loop that carries a stack, so a patch does the pushing and
-# popping, on an array with enough nulls in it for every ".." that would climb past the root.
+# RFC 3986, section 5.2.4, with no stack, which Rego lacks. A name enters a depth and ".." leaves
+# one, so a name stays if it is the last event at its depth.
 resolve_dots(text, escaped) := concat("/", array.concat([""], array.concat(kept, ending))) if {
-	segments := split(substring(text, 1, -1), "/")
-	dots := [count_dots(segment, escaped) | some segment in segments]
-	stack := json.patch([null | some 2 in dots], [operation |
-		some i, segment in segments
-		operation := stack_operation(dots[i], segment)
-	])
-	kept := [segment | some segment in array.reverse(stack); segment != null]
-	ending := ["" | dots[count(dots) - 1] > 0]
+	plain := split(substring(plain_dots(text, escaped), 1, -1), "/")
+	moves := [segment | some segment in plain; segment != "."]
+	downs := [at | some at, segment in moves; segment != ".."]
+	ups := [at | some at, ".." in moves]
+	events := sort(array.concat(
+		[[((2 * earlier) + 1) - at, at] | some earlier, at in downs],
+		[[at - (2 * earlier), at] | some earlier, at in ups],
+	))
+	kept := [moves[at] |
+		some i, [depth, at] in events
+		moves[at] != ".."
+		next := i + 1
+		not events[next][0] == depth
+	]
+	ending := ["" | plain[count(plain) - 1] in {".", ".."}]
 }
 
-stack_operation(0, segment) := {"op": "add", "path": [0], "value": segment}
+# A match takes the slash that the next would start with, so it takes two passes.
+plain_dots(text, escaped) := unescape_dots(unescape_dots(text)) if {
+	escaped
+} else := text
 
-stack_operation(2, _) := {"op": "remove", "path": [0]}
-
-count_dots(segment, escaped) := count(plain) if {
-	plain := rewrite(segment, escaped, `%2[eE]`, ".")
-	plain in {".", ".."}
-} else := 0
+unescape_dots(text) := regex.replace(single, `(?i)/(%2e%2e|%2e\.|\.%2e)(/|$)`, "/..$2") if {
+	single := regex.replace(text, `(?i)/%2e(/|$)`, "/.$1")
+}
 
 merge_slashes(text) := regex.replace(text, `//+`, "/")
 
