@@ -64,7 +64,8 @@ $(FUZZ_BUILD)/fuzz_spire: $(BUILD)/obj/fuzz/proxy/rpc/rpc.o \
     $(patsubst %,$(BUILD)/obj/fuzz/proxy/keeper/%.o,keypair svid)
 $(BUILD)/unit/test_svid: $(patsubst %,$(BUILD)/obj/proxy/keeper/%.o,certificate keypair svid)
 
-$(FUZZ_BUILD)/fuzz_bundle: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/bundle/*.c \
+$(FUZZ_BUILD)/fuzz_bundle $(FUZZ_BUILD)/fuzz_bundle_data: \
+    $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/bundle/*.c \
     conf/policy/*.c conf/yaml/*.c))
 $(FUZZ_BUILD)/fuzz_shim_frames: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,proxy/syscalls/line.c \
     $(wildcard conf/profile/*.c conf/yaml/*.c privsep/syscalls_*.c))

@@ -11,6 +11,7 @@ import random
 NAMES = ["a", "b", "db", "web", "x"]
 TENANTS = ["t", "u", "t.org"]
 LABELS = [{}, {"team": "shop"}, {"team": "bank"}, {"tier": "1"}]
+FORMS = ["{name}", "{name}.{tenant}", "{name}.{tenant}.nova", "{tenant}/{name}"]
 NODES = ["one", "two"]
 PORTS = {"http": 80, "https": 443, "admin": 8080, "raw": 5432}
 HOSTS = ["api.example.com", "example.com", "*.example.com", "*.api.example.com", "*", "intranet"]
@@ -54,8 +55,9 @@ class Sample(random.Random):
                           for name in self.sample(NAMES, self.randint(2, 3))]
         self.rules = []
         self.crowded = seed % 4 == 0
-        for number in self.sample(range(100), self.choice([4, 10] if self.crowded else [6, 12, 24])):
-            self.rules.append({"id": f"r{number}", **(self.crowd() if self.crowded else self.rule())})
+        make, counts = (self.crowd, [4, 10]) if self.crowded else (self.rule, [6, 12, 24])
+        for number in self.sample(range(100), self.choice(counts)):
+            self.rules.append({"id": f"r{number}", **make()})
 
     def chance(self, share):
         return self.random() < share
@@ -177,8 +179,7 @@ class Sample(random.Random):
         return self.choice(members if self.chance(0.93) else self.workloads)
 
     def spell_workload(self, workload):
-        return self.choice(["{name}", "{name}.{tenant}", "{name}.{tenant}.nova",
-                            "{tenant}/{name}"]).format(**workload)
+        return self.choice(FORMS).format(**workload)
 
     def spell_address(self, text):
         address = ipaddress.ip_address(text)
@@ -278,8 +279,9 @@ class Sample(random.Random):
                                           host.partition(".")[2], host + ".nova"])
 
     def token(self, jwt):
+        audiences = jwt["audience"]
         claims = {"iss": self.choice([jwt["issuer"]] * 6 + ISSUERS),
-                  "aud": self.choice([self.near(jwt["audience"]), ["z", self.near(jwt["audience"])]])}
+                  "aud": self.choice([self.near(audiences), ["z", self.near(audiences)]])}
         for name, patterns in jwt["claims"].items():
             value = self.near(patterns)
             if name in ("level", "verified") and value in CLAIMS[name] and self.chance(0.7):
