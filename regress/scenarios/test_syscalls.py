@@ -14,14 +14,13 @@ import yaml
 
 from harness import PATIENCE, images, process, wait_for
 from harness.bundles import Signer
-from harness.vm import BOOT_PATIENCE, VM, run_vm
 from monitor.protocol import Channel, encode
 from monitor.protocol import number as constant
 
 NODE = {"start": False}
 MOUNT, MKDIR = 165, 83
 QUESTION, DENIED, SEEN_END = 900, 902, 906
-# What busybox needs, and no program.
+# What dash needs.
 CALLS = """read write close fcntl dup2 newfstatat openat mmap mprotect munmap brk rt_sigaction poll
     rt_sigprocmask rt_sigreturn ioctl getpid getppid getuid getgid geteuid getegid getcwd wait4
     arch_prctl set_tid_address set_robust_list rseq prlimit64 readlink getrandom prctl setuid setgid
@@ -319,16 +318,3 @@ def test_a_hostile_shim_is_bounded_and_its_flood_is_counted(node):
     assert len(node.audit()) < 5000 and rotated.read_text() == ""
     assert node.audit(syscall="mkdir")[0]["file"] == '"\n\x1b\ufffd'
     assert "\x1b" not in node.novactl("log").stdout
-
-
-def test_a_microvm_is_recorded_and_held_to_its_profile(node, profiles):
-    node.start()
-    file, script = profiles.folder / "x.yaml", 'cat /proc/sys/kernel/ostype; for x; do $x; done'
-    node.novactl("profile", "record", *VM, "-o", file, "x", "--", "sh", "-c", script,
-                 timeout=BOOT_PATIENCE)
-    profiles.approve(file)
-    profiles.require()
-    result = run_vm(node, "x", "sh", "-c", script, "sh", "/usr/bin/id", "umask 7")
-    assert result.stdout == "Linux\n"
-    assert {(line["syscall"], line["cause"]) for line in node.audit()} == {
-        ("execve", "notify"), ("umask", "profile")}

@@ -73,8 +73,6 @@ recording_pipe(void)
 	if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0 ||
 	    fchmod(ends[1], 0602) != 0)
 		run_fail("cannot make a pipe: %s", strerror(errno));
-	/* nova-vmm opens it again, as it does the app's pipes. */
-	fchmod(ends[1], S_IRUSR | S_IWUSR | S_IWOTH);
 	pipe_fd = ends[0];
 	return ends[1];
 }
