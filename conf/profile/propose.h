@@ -14,10 +14,10 @@
 /* Zeroed but for the profile, which it changes. */
 struct proposal {
 	struct profile *profile;
-	bool takes_risks;     /* from a recording too */
-	size_t changes;       /* so far */
-	bool overflowed;      /* the profile had no room for something */
-	struct buffer notes;  /* lines for the reviewer, each once. Their paths are escaped */
+	bool takes_risks;    /* from a recording too */
+	size_t changes;      /* so far */
+	bool overflowed;     /* the profile had no room for something */
+	struct buffer notes; /* lines for the reviewer, each once. Their paths are escaped */
 	struct hash noted;
 };
 

@@ -18,7 +18,7 @@ struct ruleset {
 	struct policy *policy;
 	struct slice upstream_roots; /* PEM */
 	struct slice vault_roots;    /* the same; empty if Vault goes by upstream_roots */
-	struct slice profiles; /* their catalog; it lies where the roots do */
+	struct slice profiles;       /* their catalog; it lies where the roots do */
 	struct ruleset_bundle bundle;
 
 	/* Where the roots lie: in the files as they were read, or else in the sealed ruleset. */

@@ -103,7 +103,8 @@ open_listener(struct pod *pod, uint16_t port)
 static void
 remove_folder(uint32_t id)
 {
-	static const char *const entries[] = { POD_SOCKET, POD_SOCKET_EGRESS, POD_SOCKET_SYSCALLS, "" };
+	static const char *const entries[] = { POD_SOCKET, POD_SOCKET_EGRESS, POD_SOCKET_SYSCALLS,
+		"" };
 	char path[64];
 
 	for (size_t i = 0; i < COUNT(entries); i++) {

@@ -129,7 +129,8 @@ enum peer_message {
 	 * PEER_COLLECT as a worker does.
 	 */
 	PEER_CATALOG, /* serial, sealed descriptor: catalog_put() for each file */
-	PEER_ROSTER,  /* the same: for each pod, id, CID, name, tenant, workload, image, confinement */
+	PEER_ROSTER,  /* the same: for each pod, id, CID, name, tenant, workload, image, confinement
+	               */
 };
 
 enum supplier {
@@ -173,8 +174,8 @@ enum metric {
 	METRIC_HANDSHAKES_OPEN,    /* gauge */
 	METRIC_CAPPED,             /* counter of connections and streams over the pod's cap */
 	METRIC_AUDIT_LOST,         /* counter for the node: lines that could not be written */
-	METRIC_SYSCALL_DENIALS, /* counter; the label is the call */
-	METRIC_SYSCALL_QUESTIONS, /* counter; the label is the verdict */
+	METRIC_SYSCALL_DENIALS,    /* counter; the label is the call */
+	METRIC_SYSCALL_QUESTIONS,  /* counter; the label is the verdict */
 	METRIC_COUNT,
 };
 

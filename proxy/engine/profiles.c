@@ -79,7 +79,8 @@ list_names(struct survey *survey)
 		close(fd);
 	}
 	if (error != 0 && error != -E2BIG)
-		settings_unreadable(survey->report, survey->folder, "the folder of profiles", error);
+		settings_unreadable(
+		    survey->report, survey->folder, "the folder of profiles", error);
 	if (survey->name_count > 0)
 		qsort(survey->names, survey->name_count, sizeof(*survey->names), compare_names);
 	return error;

@@ -371,7 +371,8 @@ catch_up(struct peer *peer)
 		peer->owing_since = clock_ms();
 	if (peer->role == ROLE_SYSCALLS)
 		return (peer->sent >= ruleset_serial ||
-		           send_sealed(peer, PEER_CATALOG, ruleset_serial, confine_sealed_catalog())) &&
+		           send_sealed(
+		               peer, PEER_CATALOG, ruleset_serial, confine_sealed_catalog())) &&
 		    send_sealed(peer, PEER_ROSTER, serial, sealed_roster);
 	if (peer->sent < ruleset_serial &&
 	    !send_sealed(peer, PEER_RULESET, ruleset_serial, engine.sealed))

@@ -11,7 +11,7 @@
 
 #define STORE_VERSION 3
 /* These are still read. */
-#define STORE_VERSION_BASIC 1 /* it has only pods that novactl ran */
+#define STORE_VERSION_BASIC 1      /* it has only pods that novactl ran */
 #define STORE_VERSION_UNCONFINED 2 /* its pods have no profiles */
 #define STORE_FILE_MAX ((size_t)64 << 20)
 
@@ -92,8 +92,8 @@ parse(struct slice contents, struct message *message)
 	if (sum != checksum(contents))
 		return -EBADMSG;
 	engine_require(buffer_append_slice(&message->bytes, contents));
-	if (message_open(message) != 0 ||
-	    message->type < STORE_VERSION_BASIC || message->type > STORE_VERSION)
+	if (message_open(message) != 0 || message->type < STORE_VERSION_BASIC ||
+	    message->type > STORE_VERSION)
 		return -EPROTONOSUPPORT;
 	const bool basic = message->type == STORE_VERSION_BASIC;
 	message_get_u32(message, &pods.last_id);

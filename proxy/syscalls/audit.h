@@ -12,7 +12,7 @@ struct pod;
 
 /* A zeroed share is whole. */
 struct audit_share {
-	uint64_t paid_until;  /* when the bytes written so far will have been earned */
+	uint64_t paid_until;   /* when the bytes written so far will have been earned */
 	struct tally *tallies; /* by call, or NULL while none has anything */
 	struct event *timer;
 	uint32_t turn;

@@ -52,7 +52,8 @@ handle_publication(struct link *link, struct message *message)
 	if (error != 0 && child.superseded)
 		_exit(0);
 	if (error != 0)
-		log_fatal("cannot load the %s: %s", is_roster ? "pods" : "profiles", strerror(-error));
+		log_fatal(
+		    "cannot load the %s: %s", is_roster ? "pods" : "profiles", strerror(-error));
 	close(fd);
 	message_free(&contents);
 	if (is_roster)

@@ -12,12 +12,12 @@ struct pod {
 	char name[NAME_SIZE], tenant[TENANT_SIZE], workload[NAME_SIZE], image[PROFILE_IMAGE_SIZE];
 	enum confinement kind;
 
-	bool listed;                    /* in the roster that is being read */
-	struct event *listener;         /* or NULL */
-	TAILQ_HEAD(shims, shim) shims;  /* oldest first */
+	bool listed;                   /* in the roster that is being read */
+	struct event *listener;        /* or NULL */
+	TAILQ_HEAD(shims, shim) shims; /* oldest first */
 	struct audit_share audit;
-	uint64_t catalog;               /* the one in which its profile was looked for, or 0 */
-	const struct profile *profile;  /* or NULL */
+	uint64_t catalog;              /* the one in which its profile was looked for, or 0 */
+	const struct profile *profile; /* or NULL */
 };
 
 /* Reads the fields of a PEER_ROSTER. */

@@ -94,7 +94,8 @@ on_ready(evutil_socket_t fd, short events, void *argument)
 
 	speak(shim);
 	if ((error != 0 && error != -EAGAIN) ||
-	    event_add(buffer_length(&shim->output) > 0 ? shim->writable : shim->readable, NULL) != 0)
+	    event_add(buffer_length(&shim->output) > 0 ? shim->writable : shim->readable, NULL) !=
+	        0)
 		release(shim);
 }
 

@@ -14,7 +14,7 @@ struct image_reference {
 };
 
 struct image {
-	char *root; /* on the host, with links resolved */
+	char *root;               /* on the host, with links resolved */
 	char digest[DIGEST_SIZE]; /* empty for a root folder */
 	int root_fd;
 	int hold; /* keeps it in the cache; -1 for a root folder, which is used in place */

@@ -218,7 +218,8 @@ take_option(struct run_options *options, int letter, const char *word)
 	case ':':
 		misuse("option", word, "it needs a value");
 	case '?':
-		misuse("option", word, run_format("unknown; see \"novactl %s --help\"", manner->name));
+		misuse(
+		    "option", word, run_format("unknown; see \"novactl %s --help\"", manner->name));
 	default:
 		options->detach |= letter == 'd';
 		options->interactive |= letter == 'i';
