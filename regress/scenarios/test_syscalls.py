@@ -12,8 +12,8 @@ import subprocess
 import pytest
 import yaml
 
-from harness import PATIENCE, images, process, wait_for
-from harness.bundles import Signer
+from harness import BUILD, OUTSIDE, PATIENCE, images, process, wait_for
+from harness.bundles import BundleServer, Signer
 from monitor.protocol import Channel, encode
 from monitor.protocol import number as constant
 
@@ -277,6 +277,20 @@ def test_notify_rules_follow_a_reload_and_outlast_every_restart(node, profiles):
     assert "pod shell is now refused every notified call" in node.reload().stderr
     assert not shell.runs("/usr/bin/dash -c :")
     node.wait_audit(cause="no-profile", file="/usr/bin/dash")
+
+
+def test_profiles_stay_in_force_when_a_bundle_replaces_the_policy(node, profiles):
+    profiles.write("x")
+    policy = node.policy_file.read_text()
+    with BundleServer(OUTSIDE, 8000, profiles.owner.compile(policy)) as server:
+        node.configure(policy=None, bundle={"url": f"http://{OUTSIDE}:8000/", "keys": "owner.pub"})
+        check = subprocess.run([BUILD / "sbin/novad", "-nf", node.config_file], timeout=PATIENCE)
+        assert check.returncode == 0
+        shell = Shell(node.start(), "x")
+        server.publish(profiles.owner.compile(policy, 2))
+        wait_for(lambda: node.metric("nova_bundle_revision") == 2, "the second bundle")
+        assert shell.runs("/usr/bin/dash -c :") and not shell.runs("/usr/bin/id")
+        assert node.run("x", "sh", "-c", "/usr/bin/id").returncode == 126
 
 
 def frame(kind, call, count=0, subject=b"", tag=0):
