@@ -71,9 +71,10 @@ read_credentials(struct data_reader *reader, json_t *map)
 
 	policy->credentials =
 	    arena_array(&policy->arena, json_object_size(map) + 1, sizeof(*policy->credentials));
-	json_object_foreach (map, key, object)
+	json_object_foreach (map, key, object) {
 		read_credential(
 		    reader, key, object, &policy->credentials[policy->credential_count++]);
+	}
 	policy->credentials[policy->credential_count++] =
 	    (struct policy_credential){ .name = "", .tenant = "", .set.prefix = "" };
 }
@@ -257,8 +258,9 @@ read_holders(struct data_reader *reader, json_t *workloads, const json_t *groups
 	reader->shared_groups = json_array_size(groups);
 	policy->group_count = reader->shared_groups + policy->workload_count;
 	policy->groups = arena_array(&policy->arena, policy->group_count, sizeof(*policy->groups));
-	json_object_foreach (workloads, host, object)
+	json_object_foreach (workloads, host, object) {
 		read_workload(reader, host, object, number++);
+	}
 	for (uint32_t i = 0; i < policy->group_count && !reader->failed; i++) {
 		const struct numbers *members = &policy->groups[i];
 		const struct policy_workload *first =

@@ -7,9 +7,9 @@ decide(const struct policy *policy, const struct policy_workload *caller,
     const struct policy_workload *callee)
 {
 	const struct policy_request request = { SLICE("GET"), SLICE("/a/../b;c") };
-	const struct policy_certificate certificate = { .authorities = UINT64_MAX,
-		.dns = { SLICE("a.test") },
-		.dns_count = 1 };
+	const struct policy_certificate certificate = {
+		.authorities = UINT64_MAX, .dns = { SLICE("a.test") }, .dns_count = 1
+	};
 	const struct policy_token token = { .key_sets = UINT64_MAX };
 	struct egress_query out = { caller, "a.test", .port = 80, .request = &request };
 	struct ingress_query in = { callee, callee->port_count > 0 ? callee->ports : NULL, caller,
