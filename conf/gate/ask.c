@@ -205,6 +205,19 @@ ask_peer(const struct gate *gate, const struct call *call)
 }
 
 bool
+ask_admits(const struct gate *gate, const struct peer *peer, const struct call *call)
+{
+	struct arrival arrival;
+
+	make_arrival(gate, peer->age, call, NULL, &arrival);
+	if (peer->party->kind == PARTY_TOKEN)
+		return arrival.query.token != NULL &&
+		    rule_admits_token(peer->rule, arrival.query.token);
+	return arrival.query.certificate != NULL &&
+	    rule_admits_certificate(peer->rule, arrival.query.certificate);
+}
+
+bool
 ask_grants(const struct decision *decision, const struct policy_credential *credential)
 {
 	for (size_t i = 0; credential != NULL && i < decision->grant_count; i++) {

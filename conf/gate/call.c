@@ -89,6 +89,27 @@ report(struct gate *gate, const struct call *call, const struct view *new, struc
 	    witness.rule != SIZE_MAX ? new->rules.items[witness.rule]->rule : NULL, &witness);
 }
 
+/* How a port serves its peers otherwise, in a way that gives them more; or NULL. */
+static const char *
+compare_ports(const struct policy_port *old, const struct policy_port *new, uint32_t *holds)
+{
+	const bool unproven = old->mode == MODE_MTLS && new->mode != MODE_MTLS;
+	const bool forgeable =
+	    old->proxy_protocol && !new->proxy_protocol &&new->protocol == PROTOCOL_TCP;
+
+	*holds = (is_tcp_port(new) ? HOLD_TCP_PEER : 0) | (unproven || forgeable ? HOLD_TRUST : 0);
+	if (old->protocol != PROTOCOL_TCP && new->protocol == PROTOCOL_TCP)
+		return "the port's protocol is now tcp, so no request is read";
+	if (old->mode != MODE_TCP && new->mode == MODE_TCP)
+		return "the port's mode is now tcp, with no TLS";
+	if (unproven)
+		return "the port's mode is now tls, with no client certificate";
+	if (forgeable)
+		return "the port adds no PROXY header now, so a caller could send its own";
+	return old->target_port != new->target_port ? "the port leads to another target_port"
+	                                            : NULL;
+}
+
 /* Changes that give a peer more, though the evaluator's verdicts stay the same. */
 static void
 compare_handling(struct gate *gate, const struct call *call, const struct view views[AGES])
@@ -97,15 +118,7 @@ compare_handling(struct gate *gate, const struct call *call, const struct view v
 	struct witness witness = connection_witness(&views[NEW]);
 
 	if (call->ingress && old != NULL && new != NULL) {
-		if (old->protocol != PROTOCOL_TCP && new->protocol == PROTOCOL_TCP)
-			witness.note = "the port's protocol is now tcp, so no request is read";
-		else if (old->mode != MODE_TCP && new->mode == MODE_TCP)
-			witness.note = "the port's mode is now tcp, with no TLS";
-		else if (old->mode == MODE_MTLS && new->mode == MODE_TLS)
-			witness.note = "the port's mode is now tls, with no client certificate";
-		witness.holds = is_tcp_port(new) ? HOLD_TCP_PEER : 0;
-		if (old->mode == MODE_MTLS && new->mode != MODE_MTLS)
-			witness.holds |= HOLD_TRUST;
+		witness.note = compare_ports(old, new, &witness.holds);
 	} else if (old == NULL && new == NULL && views[OLD].connection.inspect &&
 	    !views[NEW].connection.inspect &&views[OLD].connection.port == call->port) {
 		witness.note = "a tunnel is no longer read, so it can carry any protocol";

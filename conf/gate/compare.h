@@ -42,6 +42,7 @@ struct peer {
 	enum age age;
 	struct members members; /* of a group */
 	struct numbers ports;   /* that any rule names with it */
+	bool irregular;         /* some rule for it is not for one TCP port, or has allow_ips */
 
 	/* For the workload under census. */
 	uint64_t counted;
@@ -258,6 +259,8 @@ void ask_as_explained(struct gate *gate, enum age age, const struct call *call,
 void ask_view(struct gate *gate, enum age age, const struct call *call, struct view *view);
 /* The workload at the call's other end in the new policy, or NULL. */
 const struct member *ask_peer(const struct gate *gate, const struct call *call);
+/* Does the caller's certificate or token fit this peer? */
+bool ask_admits(const struct gate *gate, const struct peer *peer, const struct call *call);
 bool ask_grants(const struct decision *decision, const struct policy_credential *credential);
 
 /* call.c */

@@ -318,6 +318,40 @@ try_addresses(struct survey *survey)
 	}
 }
 
+/* Is it a name whose own rules are as they were, and that can show nothing new of the guard? */
+static bool
+is_settled(const struct survey *survey, const struct peer *peer)
+{
+	if (peer_differs(peer) || peer->party->host[0] == '*' ||
+	    (survey->guard_differs && peer->irregular))
+		return false;
+	for (size_t i = 0; survey->guard_differs && i < peer->ports.count; i++) {
+		const uint32_t key[] = { TRANSPORT_TCP, peer->ports.items[i] };
+
+		if (hash_get(&survey->guarded, key, sizeof(key)) == NULL)
+			return false;
+	}
+	return true;
+}
+
+static void
+try_hosts(struct survey *survey)
+{
+	const struct peers *peers = &survey->census->peers;
+	bool sweeping = survey->opened; /* a change may bear on names that it does not name */
+
+	for (size_t i = 0; i < peers->count; i++)
+		sweeping |= peer_differs(peers->items[i]) && peers->items[i]->party->host[0] == '*';
+	if (survey->census->subject->in[NEW]->learn)
+		try_wildcard(survey, "*");
+	for (size_t i = 0; i < peers->count && gate_spend(survey->gate, 2); i++) {
+		const struct party *party = peers->items[i]->party;
+
+		if (party->kind == PARTY_HOST && (sweeping || !is_settled(survey, peers->items[i])))
+			(party->host[0] == '*' ? try_wildcard : try_host)(survey, party->host);
+	}
+}
+
 void
 egress_compare(struct gate *gate, struct census *census)
 {
@@ -339,13 +373,6 @@ egress_compare(struct gate *gate, struct census *census)
 		    callee->in[NEW]);
 	}
 	try_addresses(&survey);
-	if (subject->in[NEW]->learn)
-		try_wildcard(&survey, "*");
-	for (size_t i = 0; i < census->peers.count && gate->effort > 0; i++) {
-		const struct party *party = census->peers.items[i]->party;
-
-		if (party->kind == PARTY_HOST)
-			(party->host[0] == '*' ? try_wildcard : try_host)(&survey, party->host);
-	}
+	try_hosts(&survey);
 	hash_free(&survey.guarded, NULL);
 }

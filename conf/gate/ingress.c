@@ -13,8 +13,15 @@ struct traits {
 	bool differs[PARTY_TOKEN + 1]; /* by kind of peer */
 	bool lifts;                    /* some deny for outsiders may be gone */
 	bool denies_workloads;
+	struct peers changed; /* of those known by a certificate or a token */
 	struct callers allowed, denied;
 };
+
+static bool
+is_signed(const struct peer *peer)
+{
+	return peer->party->kind == PARTY_AUTHORITY || peer->party->kind == PARTY_TOKEN;
+}
 
 static void
 try_caller(const struct traits *traits, const struct caller *caller)
@@ -110,6 +117,20 @@ add_sources(struct traits *traits)
 	}
 }
 
+static bool
+meets_a_change(const struct traits *traits, const struct caller *caller)
+{
+	const struct call call = {
+		.subject = traits->census->subject, .ingress = true, .caller = *caller
+	};
+
+	for (size_t i = 0; i < traits->changed.count && gate_spend(traits->gate, 4); i++) {
+		if (ask_admits(traits->gate, traits->changed.items[i], &call))
+			return true;
+	}
+	return false;
+}
+
 static void
 add_outsiders(struct traits *traits, const struct peer *peer)
 {
@@ -122,7 +143,9 @@ add_outsiders(struct traits *traits, const struct peer *peer)
 	    caller_sample(traits->gate, traits->census, &traits->dialect, peer);
 
 	for (size_t i = 0; i < samples.count; i++)
-		add_trait(traits, &samples.items[i], alone, peer->allowed, denied);
+		add_trait(traits, &samples.items[i],
+		    alone && (peer_differs(peer) || meets_a_change(traits, &samples.items[i])),
+		    peer->allowed, denied);
 }
 
 static void
@@ -150,9 +173,12 @@ ingress_compare(struct gate *gate, struct census *census)
 	};
 
 	for (size_t i = 0; i < census->peers.count; i++) {
-		const struct peer *peer = census->peers.items[i];
+		struct peer *peer = census->peers.items[i];
 		const bool lifted = peer->denied && peer_differs(peer);
 
+		if (is_signed(peer) && peer_differs(peer))
+			ARENA_APPEND(
+			    &census->arena, traits.changed.items, traits.changed.count, peer);
 		traits.differs[peer->party->kind] |= peer_differs(peer);
 		*(peer->party->kind == PARTY_GROUP ? &traits.denies_workloads : &traits.lifts) |=
 		    lifted;
@@ -160,10 +186,8 @@ ingress_compare(struct gate *gate, struct census *census)
 	add_workloads(&traits);
 	add_sources(&traits);
 	for (size_t i = 0; i < census->peers.count && gate->effort > 0; i++) {
-		const struct peer *peer = census->peers.items[i];
-
-		if (peer->party->kind == PARTY_AUTHORITY || peer->party->kind == PARTY_TOKEN)
-			add_outsiders(&traits, peer);
+		if (is_signed(census->peers.items[i]))
+			add_outsiders(&traits, census->peers.items[i]);
 	}
 	try_pairs(&traits);
 }

@@ -86,6 +86,8 @@ workload_value(struct gate *gate, const struct policy_workload *workload)
 
 		put_text(&content, slice_of(port->name));
 		put_number(&content, port->port);
+		put_number(&content, port->target_port);
+		put_number(&content, port->proxy_protocol);
 		put_number(&content, port->mode);
 		put_number(&content, port->protocol);
 	}
@@ -260,6 +262,8 @@ prepare_entry(struct gate *gate, enum age age, const struct rule *rule, struct e
 		}
 	}
 	note_port(gate, entry->ends[SIDE_TO], rule->port);
+	entry->ends[SIDE_TO]->irregular |=
+	    rule->port == 0 || rule->transport != TRANSPORT_TCP || rule->allow_ip_count > 0;
 	buffer_append(&content, scalars, sizeof(scalars));
 	put_text(&content, slice_of(rule->port_name));
 	put_number(&content, entry->credential);

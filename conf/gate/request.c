@@ -90,6 +90,51 @@ find_counterparts(struct search *search, const struct mark *mark)
 	return methods;
 }
 
+/* The methods of an old deny that no new one covers on some path. */
+struct gap {
+	const struct mark *deny;
+	uint64_t methods;
+};
+
+static bool
+measure_gap(void *context, struct slice path, void *const *tags, size_t count)
+{
+	struct gap *gap = context;
+	uint64_t open = gap->deny->methods;
+
+	for (size_t i = 0; i < count; i++) {
+		for (const struct mark *mark = tags[i]; mark != NULL; mark = mark->next) {
+			const struct rule *rule = mark->entry->rule;
+
+			if (mark->age == NEW && rule->deny &&
+			    (!rule->audit || gap->deny->entry->rule->audit))
+				open &= ~mark->methods;
+		}
+	}
+	gap->methods |= open;
+	return gap->methods != gap->deny->methods;
+}
+
+/* One walk here saves one for each allow, if the deny has only been rewritten or widened. */
+static uint64_t
+find_gap(struct search *search, struct mark deny)
+{
+	const struct rule *rule = deny.entry->rule;
+	struct gap gap = { .deny = &deny };
+
+	deny.methods &= ~find_counterparts(search, &deny);
+	if (deny.methods == 0 || rule->any_path)
+		return deny.methods;
+	const struct walk walk = { .guide = EVERY_PATH,
+		.second = rule->paths.items[deny.pattern],
+		.second_plain = rule->plain_paths.items[deny.pattern],
+		.visit = measure_gap,
+		.context = &gap,
+		.effort = &search->gate->effort };
+
+	return automaton_walk(&search->automaton, &walk) == 0 ? gap.methods : deny.methods;
+}
+
 /* The denies that may be gone, and the allows that may have kept a secret under TLS. */
 static void
 find_lifted(struct search *search)
@@ -110,7 +155,8 @@ find_lifted(struct search *search)
 			struct mark mark = { NULL, entry, OLD,
 				methods_of_rule(&search->methods, rule), j };
 
-			mark.methods &= rule->deny ? ~find_counterparts(search, &mark) : UINT64_MAX;
+			if (rule->deny)
+				mark.methods = find_gap(search, mark);
 			if (mark.methods != 0)
 				ARENA_APPEND(&search->arena, search->lifted, search->lifted_count,
 				    push_mark(search, &mark, NULL));
@@ -123,11 +169,12 @@ static bool
 may_meet(struct slice one, struct slice other)
 {
 	for (size_t i = 1; i < one.length && i < other.length; i++) {
-		const char bytes[] = { one.data[i], other.data[i], '\0' };
+		const char first = slice_fold(one.data[i]), second = slice_fold(other.data[i]);
 
-		if (strpbrk(bytes, "*%") != NULL || (one.data[i - 1] == '/' && strchr(bytes, '/')))
+		if (first == '*' || second == '*' || first == '%' || second == '%' ||
+		    (one.data[i - 1] == '/' && (first == '/' || second == '/')))
 			return true;
-		if (slice_fold(bytes[0]) != slice_fold(bytes[1]))
+		if (first != second)
 			return false;
 	}
 	return true;

@@ -96,23 +96,24 @@ holds_of(const struct trail *trail, const struct gains *gains, uint64_t method)
 	return holds & trail->possible;
 }
 
-static bool
-is_true(const struct trail *trail, const struct policy_request *request, uint32_t holds)
+/* Keeps those of the holds that the evaluator bears out. */
+static uint32_t
+confirm(const struct trail *trail, const struct policy_request *request, uint32_t holds)
 {
 	const struct search *search = trail->search;
+	const struct policy_credential *credential =
+	    trail->entry ? trail->entry->rule->credential : NULL;
 	struct decision old, new;
 
 	ask_decision(search->gate, OLD, search->call, request, &old);
 	ask_decision(search->gate, NEW, search->call, request, &new);
-	if (new.verdict == VERDICT_DENY || ((holds & GAIN_VERDICT) && old.verdict != VERDICT_DENY))
-		return false;
-	if (!(holds & HOLD_CREDENTIAL))
-		return true;
-	const struct policy_credential *credential = trail->entry->rule->credential;
-
-	return ask_grants(&new, credential) &&
-	    (!ask_grants(&old, credential) || (old.tls && !new.tls) ||
-	        credential_widening(search->gate, credential) != NULL);
+	if (new.verdict == VERDICT_DENY || old.verdict != VERDICT_DENY)
+		holds &= HOLD_CREDENTIAL | HOLD_WILDCARD;
+	if (!ask_grants(&new, credential) ||
+	    (ask_grants(&old, credential) && (new.tls || !old.tls) &&
+	        credential_widening(search->gate, credential) == NULL))
+		holds &= ~(uint32_t)HOLD_CREDENTIAL;
+	return holds & (GAIN_VERDICT | HOLD_CREDENTIAL) ? holds : 0;
 }
 
 static void
@@ -122,18 +123,17 @@ try_path(struct trail *trail, struct slice path, const struct gains *gains)
 	struct arena *arena = &trail->search->gate->arena;
 
 	for (size_t i = 0; i < methods->count; i++) {
-		const uint32_t holds = holds_of(trail, gains, UINT64_C(1) << i);
+		uint32_t holds = holds_of(trail, gains, UINT64_C(1) << i);
 		const struct policy_request request = { methods->names[i], path };
-		const int score = __builtin_popcount(holds);
 
 		trail->suspected |= holds;
-		if (((holds & ~trail->shown) == 0 && score <= trail->score) ||
-		    !is_true(trail, &request, holds))
+		if ((holds & ~trail->shown) == 0 && __builtin_popcount(holds) <= trail->score)
 			continue;
+		holds = confirm(trail, &request, holds);
 		trail->shown |= holds;
-		if (score <= trail->score)
+		if (__builtin_popcount(holds) <= trail->score)
 			continue;
-		trail->score = score;
+		trail->score = __builtin_popcount(holds);
 		trail->witness.request.method = slice_of(arena_text(arena, request.method));
 		trail->witness.request.path = slice_of(arena_text(arena, path));
 		trail->witness.methods =
