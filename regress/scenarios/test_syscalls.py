@@ -20,11 +20,11 @@ from monitor.protocol import number as constant
 NODE = {"start": False}
 MOUNT, MKDIR = 165, 83
 QUESTION, DENIED, SEEN_END = 900, 902, 906
-# What dash needs.
+# What dash needs, and sigaltstack for a shim that has the sanitizer.
 CALLS = """read write close fcntl dup2 newfstatat openat mmap mprotect munmap brk rt_sigaction poll
     rt_sigprocmask rt_sigreturn ioctl getpid getppid getuid getgid geteuid getegid getcwd wait4
     arch_prctl set_tid_address set_robust_list rseq prlimit64 readlink getrandom prctl setuid setgid
-    exit_group access pread64 vfork futex clock_nanosleep""".split()
+    exit_group access pread64 vfork futex clock_nanosleep sigaltstack""".split()
 ALLOWED = [*CALLS, {"call": "clone", "when": ["arg0 & 0x7e020000 == 0"]}]
 
 
