@@ -27,9 +27,6 @@ sandbox: namespace                  # for novactl run; "vm" gives each pod a ker
 #  hosts: { api.example.com: 198.51.100.10 }
 #network: { subnet: 10.64.3.0/26 }  # in place of 127.77.0.0/16
 #ca: operator                       # nodes under one root: see nova-network(7)
-#bundle:                            # in place of policy: see nova-bundle(7)
-#  url: https://policy.example.com/node-1.tar.gz
-#  keys: [policy.pub]
 #profiles:                          # syscall profiles: see nova-syscalls(7)
 #  keys: [owner.pub]
 #  require: true
