@@ -80,7 +80,8 @@ file_need(struct suggester *suggester, const struct record *record, struct need 
 
 	need->signs |= record->lookup ? SIGN_LOOKUP
 	    : need->by_request        ? SIGN_REQUEST
-	                              : SIGN_CONNECTION;
+	    : record->ingress         ? SIGN_CONNECTION
+	                              : SIGN_CONNECTION | SIGN_TUNNEL;
 	if (need->tenant_count == 0) {
 		suggester->counts.allowed++;
 	} else if (fault != NULL) {

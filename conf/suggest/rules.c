@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/policy/model.h"
 #include "conf/suggest/fold.h"
 #include "conf/suggest/suggester.h"
 #include "conf/yaml/word.h"
@@ -102,11 +103,11 @@ make_notes(const struct pair *pair)
 		{ !(pair->signs & (SIGN_REQUEST | SIGN_CONNECTION)),
 		    "The log has only a lookup of the name, so the port is a guess." },
 		{ !read && !raw, "The log has no request, so this allows any that is sent." },
-		{ read && (pair->signs & SIGN_CONNECTION) && ends->callee == NULL,
+		{ read && (pair->signs & SIGN_TUNNEL),
 		    "The log has tunnels too. They will be read, and held to these requests." },
 		{ (pair->signs & SIGN_PORT_RAISED) != 0,
-		    "The app called port 80, and TLS will be added. If the host has none, write "
-		    "80." },
+		    "The app called port 80. TLS will be added, as other rules have this host on "
+		    "443." },
 		{ read && ends->callee == NULL && ends->port == PORT_HTTP &&
 		        !(pair->signs & SIGN_TLS),
 		    "These requests leave in plaintext. With port 443, TLS would be added." },
@@ -340,14 +341,28 @@ sort_pairs(struct suggester *suggester)
 	return pairs;
 }
 
-/* An app that calls http://HOST/ and was never let through is taken to want TLS added. */
+/* The hosts that some rule reaches on port 443, with TLS. */
 static void
-raise_port(struct suggester *suggester, struct pair *plain)
+find_tls_hosts(const struct policy *policy, struct hash *hosts)
 {
+	for (struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+		const struct party *to = &rule->parties[SIDE_TO];
+
+		if (!rule->deny && to->kind == PARTY_HOST && rule->transport == TRANSPORT_TCP &&
+		    rule->port == PORT_HTTPS && rule->tls != TLS_OFF)
+			arena_index(hosts, to->host, strlen(to->host), rule);
+	}
+}
+
+/* Denied requests to http://HOST/ get TLS added only if the policy shows that the host has it. */
+static void
+raise_port(struct suggester *suggester, const struct hash *tls_hosts, struct pair *plain)
+{
+	const char *host = plain->ends.outsider;
 	struct ends ends;
 
 	if (plain->ends.port != PORT_HTTP || plain->ends.callee != NULL ||
-	    (plain->signs & SIGN_PORT_FIXED))
+	    (plain->signs & SIGN_PORT_FIXED) || hash_get(tls_hosts, host, strlen(host)) == NULL)
 		return;
 	memcpy(&ends, &plain->ends, sizeof(ends));
 	ends.port = PORT_HTTPS;
@@ -382,13 +397,16 @@ suggest_rules(struct suggester *suggester)
 {
 	struct writer writer = { .suggestions = must(json_array()), .arena = &suggester->arena };
 	struct pair **pairs = sort_pairs(suggester);
+	struct hash tls_hosts = { 0 };
 	const char *id;
 
 	for (size_t i = 0; (id = policy_rule_id(suggester->policy, i)) != NULL; i++)
 		arena_index(
 		    &writer.ids, id, strlen(id), arena_array(writer.arena, 1, sizeof(size_t)));
+	find_tls_hosts(suggester->policy, &tls_hosts);
 	for (size_t i = 0, count = suggester->pairs.count; i < count; i++)
-		raise_port(suggester, pairs[i]);
+		raise_port(suggester, &tls_hosts, pairs[i]);
+	hash_free(&tls_hosts, NULL);
 	pairs = sort_pairs(suggester);
 	for (size_t i = 0; i < suggester->pairs.count; i++) {
 		if (is_needless(pairs, suggester->pairs.count, i))

@@ -46,6 +46,7 @@ enum sign {
 	SIGN_PLAINTEXT = 1 << 5,  /* they do not */
 	SIGN_PORT_RAISED = 1 << 6,
 	SIGN_CROWDED = 1 << 7,
+	SIGN_TUNNEL = 1 << 8, /* a connection that the caller's own check saw */
 };
 
 struct pair {

@@ -156,6 +156,24 @@ def test_an_app_is_run_once_and_then_held_to_what_it_needed(node, service_a, sit
         assert x.ask(method, url).status == 403
 
 
+def test_denied_calls_then_reach_the_servers_that_they_named(node, service_a, site, network):
+    plain, other = network.http_server(port=80), network.http_server(port=8080)
+
+    def statuses(*urls):
+        return node.run("y", "curl", "-s", "-w", "%{stderr}%{http_code} ", *urls).stderr.split()
+
+    urls = ["http://api.test/plain/1", "https://api.test/tunnel", "http://new.test:8080/other",
+            "http://new.test:443/added", "http://pay.test/known", "https://service-a/a"]
+    assert "200" not in statuses(*urls)
+    wait_for(lambda: len(node.audit(direction="egress", verdict="deny")) == len(urls))
+    node.reload(f"{ENFORCING}---\n{suggest(node).stdout}")
+    assert statuses(*urls) == ["200"] * len(urls)
+    assert [[request.target for request in server.requests] for server in (plain, other, site)] == [
+        ["/plain/1"], ["/other"], ["/tunnel", "/added", "/known"]]
+    assert statuses("http://api.test/plain/1/more", "http://new.test:8080/added",
+                    "http://new.test/other", "http://pay.test/v1/charges") == ["403"] * 4
+
+
 def test_learning_is_loud_and_lifts_only_the_default_deny(node, service_a):
     assert "LEARNING      x.t.nova" in node.novactl("status").stdout
     assert json.loads(node.novactl("status", "--json").stdout)["learners"] == ["x.t.nova"]

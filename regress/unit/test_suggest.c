@@ -67,6 +67,7 @@ static const char declared[] =
     "- { id: x-to-pay.test-get, from: { workload: x }, to: { external: pay.test, port: [443, 444] "
     "},\n"
     "    http: { paths: [/pay] }, credential: key }\n"
+    "- { id: others, from: { workload: a }, to: { external: tls.test } }\n"
     "- { id: never, deny: true, from: { workload: x }, to: { external: bad.test } }\n"
     "- { id: soon, deny: true, audit: true, from: { workload: x }, to: { external: old.test } }\n"
     "- { id: clerks, from: { jwt: { issuer: i, audience: a, jwks: keys.json } },\n"
@@ -93,7 +94,11 @@ static const char *const logs[][3] = {
 	{ GET("/\\'],\\\\\\u00e9\\u2028\\ud83d\\ude00"),
 	  "[\"/\\\"],\\\\\\u00e9\\u2028\\U0001f600\"]" },
 	{ GET("/a") OUT("h.test:443", ASK("CONNECT", "")), "held to these requests.\n- id" },
-	{ OUT("H.Test.:80", ASK("GET", "/")), "{ external: h.test, port: 443 }" },
+	{ OUT("H.Test.:80", ASK("GET", "/")), "{ external: h.test, port: 80 }" },
+	{ OUT("h.test:80", ASK("GET", "/")) OUT("h.test:443", ""), "sent.\n- id: x-to-h.test\n" },
+	{ OUT("tls.test:80", ASK("GET", "/")), "{ external: tls.test, port: 443 }" },
+	{ OUT("tls.test:80", ASK("GET", "/")) OUT("tls.test:80", ""), "tls.test, port: 80 }" },
+	{ OUT("a:443", ASK("GET", "/")) OUT("a:443", ASK("CONNECT", "")), "has tunnels too" },
 	{ OUT("h.test:80", ASK("CONNECT", "")), "{ external: h.test, port: 80 }" },
 	{ OUT("pay.test:443", ASK("GET", "/b")), "- id: x-to-pay.test-get-2\n" },
 	{ OUT("pay.test:444", ASK("GET", "/b")), "port: 444, tls: true }" },
