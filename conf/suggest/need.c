@@ -241,6 +241,7 @@ take_egress(struct suggester *suggester, const struct record *record, struct nee
 		.port = record->lookup ? PORT_HTTPS : record->port,
 		.request = record->has_request ? &record->request : NULL,
 		.transport = record->transport };
+	const char *callee = spiffe_path(suggester, record->peer, true);
 	struct decision decision;
 
 	if (record->lookup && name_resolves(suggester->policy, &query)) {
@@ -249,7 +250,7 @@ take_egress(struct suggester *suggester, const struct record *record, struct nee
 	}
 	/* The pod that had the address may be gone, but the line names its workload. */
 	if (record->is_address)
-		query.owner = workload_at(suggester, spiffe_path(suggester, record->peer, true));
+		query.owner = workload_at(suggester, callee);
 	policy_decide_egress(suggester->policy, &query, &decision);
 	if (likely_port(record, &decision) != decision.port) {
 		query.port = likely_port(record, &decision);
@@ -259,7 +260,8 @@ take_egress(struct suggester *suggester, const struct record *record, struct nee
 	need->ends.transport = query.transport;
 	if (decision.target != NULL)
 		take_inside_call(suggester, record, &query, &decision, need);
-	else if (policy_is_workload_name(query.host) || record->peer[0] != '\0')
+	else if (policy_is_workload_name(query.host) ||
+	    (callee[0] != '\0' && workload_at(suggester, callee) != query.source))
 		record_leave_out(suggester, record, "the policy has no such workload");
 	else
 		take_outside_call(suggester, record, &query, &decision, need);

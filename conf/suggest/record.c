@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "conf/policy/model.h"
 #include "conf/suggest/suggester.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
@@ -105,6 +106,8 @@ read_destination(struct record *record)
 static bool
 read_protocol(struct record *record, const char *protocol)
 {
+	if (protocol[0] == '\0' && record->port == 0 && record->request.method.length > 0)
+		record->port = PORT_HTTPS;
 	if (protocol[0] == '\0' && record->port == 0)
 		protocol = record->is_address ? "icmp" : "dns";
 	record->lookup = strcmp(protocol, "dns") == 0;
@@ -114,10 +117,10 @@ read_protocol(struct record *record, const char *protocol)
 		record->transport = TRANSPORT_ICMP;
 	else if (!record->lookup && protocol[0] != '\0' && strcmp(protocol, "tcp") != 0)
 		return false;
-	if (record->lookup || record->transport != TRANSPORT_TCP)
-		return !record->ingress &&
-		    (record->port != 0) == (record->transport == TRANSPORT_UDP);
-	return record->port != 0;
+	if (!record->lookup && record->transport == TRANSPORT_TCP)
+		return record->port != 0;
+	record->has_request = false;
+	return !record->ingress && (record->port != 0) == (record->transport == TRANSPORT_UDP);
 }
 
 static void
@@ -130,28 +133,36 @@ read_request(struct record *record, const json_t *line)
 	if (query != NULL)
 		path.length = (size_t)(query - path.data);
 	record->request = (struct policy_request){ method, path };
-	record->has_request = record->transport == TRANSPORT_TCP && !record->lookup &&
-	    (path.length > 0 || (method.length > 0 && !slice_equal(method, SLICE("CONNECT"))));
+	record->has_request =
+	    (path.length > 0 || method.length > 0) && !slice_equal(method, SLICE("CONNECT"));
 	record->truncated = json_is_true(json_object_get(line, "truncated"));
 }
 
 /*
  * The policy is asked about each call again, but it cannot know what a name resolved to, nor that
- * the call broke a limit or the protocol. Only the line's reason and status tell that.
+ * the call broke a limit or the protocol. So a line of novad's, which always has "protocol", needs
+ * a reason that the policy itself gives for a lack. The words in any other line may be anyone's,
+ * and it is taken unless they or its status point elsewhere.
  */
 static bool
-lacked_no_rule(const struct record *record, json_int_t status)
+is_for_lack(const struct record *record, const json_t *line)
 {
-	static const char *const marks[] = { "address", "TLS", "tunnel", "certificate", "proxy",
-		"SOCKS5", "token", "dialer", "keeper", "SPIRE", "limits.", "no longer", "OPA" };
+	static const char *const lacks[] = { REASON_NO_CALLER, REASON_NO_WORKLOAD, REASON_NO_PORT };
+	static const char *const others[] = { REASON_DENIED, "guard", "address", "TLS" };
+	const json_int_t status = json_integer_value(json_object_get(line, "status"));
 
-	if (record->passed || strncmp(record->reason, "no rule", strlen("no rule")) == 0)
-		return false;
-	for (size_t i = 0; i < COUNT(marks); i++) {
-		if (strstr(record->reason, marks[i]) != NULL)
+	if (record->passed || strncmp(record->reason, REASON_LACK, strlen(REASON_LACK)) == 0)
+		return true;
+	for (size_t i = 0; i < COUNT(lacks); i++) {
+		if (strcmp(record->reason, lacks[i]) == 0)
 			return true;
 	}
-	return record->rule[0] != '\0' || (status >= 400 && status != STATUS_DENIED);
+	for (size_t i = 0; i < COUNT(others); i++) {
+		if (strstr(record->reason, others[i]) != NULL)
+			return false;
+	}
+	return (json_object_get(line, "protocol") == NULL || record->reason[0] == '\0') &&
+	    (status < 400 || status == STATUS_DENIED);
 }
 
 static void
@@ -164,16 +175,16 @@ take_denial(struct suggester *suggester, const json_t *line, struct record *reco
 	record->dest = text_in(line, "dest");
 	record->rule = text_in(line, "rule");
 	record->reason = text_in(line, "reason");
+	read_request(record, line);
 	if (json_object_get(line, "omitted") != NULL) {
 		record->dest = "some hosts";
 		record_leave_out(suggester, record, "the log only counts those denials");
-	} else if (lacked_no_rule(record, json_integer_value(json_object_get(line, "status")))) {
+	} else if (!is_for_lack(record, line)) {
 		record_leave_out(suggester, record, "%.250s%s%.127s", record->reason,
 		    record->rule[0] != '\0' ? " " : "", record->rule);
 	} else if (!read_destination(record) || !read_protocol(record, text_in(line, "protocol"))) {
 		record_leave_out(suggester, record, "malformed host, port or protocol");
 	} else {
-		read_request(record, line);
 		need_take(suggester, record);
 	}
 }
