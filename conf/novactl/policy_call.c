@@ -40,7 +40,7 @@ question_read_url(const char *url, char authority[2 * HOST_SIZE], struct questio
 	if (question->method == NULL &&
 	    (scheme->prefix[0] != '\0' || !has_port || url[length] != '\0'))
 		question->method = "GET";
-	if (question->method != NULL)
+	if (question->method != NULL && strcmp(question->method, "CONNECT") != 0)
 		question->path = url[length] == '/' ? url + length : "/";
 	return question->port[0] != '\0';
 }

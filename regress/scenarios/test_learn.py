@@ -273,6 +273,7 @@ PASSING = """\
 - { from: x, call: post https://pay.test/v1/charges, expect: allow, credentials: [key] }
 - { from: x, call: POST pay.test/v1/charges, resolves_to: 10.0.0.1, expect: deny }
 - { from: y, call: PUT http://api.test/, expect: would_deny, credentials: [] }
+- { from: x, call: "CONNECT pay.test:443", expect: allow }
 - name: nothing else
   from: x.t
   call: [http://service-a/v1/orders/EXPORT, "db.test:5432", "udp://db.test:53", icmp://service-a]
@@ -307,7 +308,7 @@ def test_expected_verdicts_are_checked_and_each_failure_has_its_line(policy_file
     for text in (PASSING, "\ufeff" + PASSING.replace("\n", " \r\n")):
         result = policy("test", "-p", policy_file, "-", stdin=text)
         assert (result.returncode, result.stdout, result.stderr) == (
-            0, "ok: 12 passed, 0 failed\n", "")
+            0, "ok: 13 passed, 0 failed\n", "")
 
     text = "".join(f"- {{ {case} }}\n" for case, _ in FAILING)
     text += "- { from: x, call: http://servce-a/, expect: deny }\n"
