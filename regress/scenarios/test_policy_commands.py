@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, PATIENCE
+from harness.bundles import Signer
 from harness.node import ROOT
 
 SAMPLES = ROOT / "conf/samples"
@@ -121,6 +122,8 @@ def test_the_examples_in_the_sample_config_are_valid(tmp_path):
     (tmp_path / "novad.yaml").write_text(re.sub(r"(?m)^#(?=\w|  \w)", "", text))
     (tmp_path / "policy.yaml").write_text((SAMPLES / "policy.yaml").read_text())
     (tmp_path / "secrets").mkdir(mode=0o700)
+    (tmp_path / "profiles").mkdir()
+    Signer(tmp_path, "owner")
     result = subprocess.run([BUILD / "sbin/novad", "-n", "-f", tmp_path / "novad.yaml"],
                             capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 0, result.stderr
