@@ -238,6 +238,24 @@ choose_transport(const struct candidates *found, struct decision *decision)
 	}
 }
 
+/* Keeps the first by name, in that order, so that the order of rules does not show. */
+static void
+add_grant(struct decision *decision, const struct policy_credential *credential)
+{
+	size_t at = 0;
+
+	while (
+	    at < decision->grant_count && strcmp(decision->grants[at]->name, credential->name) < 0)
+		at++;
+	if (at == POLICY_GRANTS_MAX ||
+	    (at < decision->grant_count && decision->grants[at] == credential))
+		return;
+	decision->grant_count = MIN(decision->grant_count + 1, POLICY_GRANTS_MAX);
+	for (size_t i = decision->grant_count - 1; i > at; i--)
+		decision->grants[i] = decision->grants[i - 1];
+	decision->grants[at] = credential;
+}
+
 static void
 grant_credentials(const struct candidates *found, struct slice method, struct decision *decision)
 {
@@ -245,17 +263,12 @@ grant_credentials(const struct candidates *found, struct slice method, struct de
 	if (slice_equal_folded(method, SLICE("TRACE")) ||
 	    slice_equal_folded(method, SLICE("TRACK")))
 		return;
-	for (size_t i = 0; i < found->count && decision->grant_count < POLICY_GRANTS_MAX; i++) {
+	for (size_t i = 0; i < found->count; i++) {
 		const struct rule *rule = found->items[i].rule;
-		size_t at = 0;
 
-		if (rule->credential == NULL || !found->items[i].matches ||
-		    (!decision->tls && rule->tls != TLS_OFF))
-			continue;
-		while (at < decision->grant_count && decision->grants[at] != rule->credential)
-			at++;
-		if (at == decision->grant_count)
-			decision->grants[decision->grant_count++] = rule->credential;
+		if (rule->credential != NULL && found->items[i].matches &&
+		    (decision->tls || rule->tls == TLS_OFF))
+			add_grant(decision, rule->credential);
 	}
 }
 

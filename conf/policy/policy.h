@@ -201,7 +201,7 @@ struct decision {
 	bool tls;      /* add TLS to the requests that are read */
 	bool inspect;  /* a tunnel must be read as HTTP, and each request decided */
 	bool wrap;     /* add TLS to a tunnel that is not read */
-	const struct policy_credential *grants[POLICY_GRANTS_MAX];
+	const struct policy_credential *grants[POLICY_GRANTS_MAX]; /* by name */
 	size_t grant_count;
 	bool http2;          /* a port or a rule says that the server speaks only HTTP/2 */
 	uint32_t rate_per_s; /* of echo requests, under the rule that decided */

@@ -1,6 +1,7 @@
 """A placeholder becomes a secret only where a rule says so, and the secret goes nowhere else."""
 
 import base64
+import json
 import urllib.parse
 
 import pytest
@@ -201,6 +202,24 @@ def test_header_that_is_set_replaces_the_apps(make_node, api, setting, name, val
         if faulty == "" or "user" not in setting:
             assert x.ask("GET", "http://api.test/charges").status == 502
     assert [request.headers.all(name) for request in api.requests] == [[value]] * 3 + [["mine"]]
+
+
+def test_credentials_go_by_name_whatever_the_order_of_their_rules(make_node, api):
+    names = "abcdefghij"
+    declared = json.dumps({
+        "workloads": [{"name": "x", "tenant": "t", "credentials": list(names)}],
+        "credentials": [{"name": name, "set": {"header": "X-A" if name < "c" else f"X-{name}"}}
+                        for name in names]})
+    node = make_node(**{**NODE, "policy": declared,
+                        "secrets": {f"t/{name}": f"secret-{name}" for name in names}})
+    x = node.start_pod("x")
+    for order in names, names[::-1], "ejbhcaigdf":
+        node.reload(declared + "\n---\n" + json.dumps([
+            {"id": f"rule-{i}", "from": {"workload": "x"}, "credential": name,
+             "to": {"external": "api.test", "port": 443}} for i, name in enumerate(order)]))
+        assert x.ask("GET", "http://api.test/").status == 200
+        sent = [value for name in names for value in api.requests[-1].headers.all(f"x-{name}")]
+        assert sent == [f"secret-{name}" for name in "bcdefgh"]
 
 
 def test_changed_secret_takes_effect_with_no_reload(node, api, x):
