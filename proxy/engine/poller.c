@@ -21,7 +21,7 @@ static struct {
 	int body; /* a memory file for the fetcher to fill, while a request is out; or -1 */
 	uint64_t tag, asked, deadline;
 	uint64_t due, backoff;
-	bool long_polls;
+	bool conditional, long_polls;
 	char etag[BUNDLE_ETAG_SIZE];
 	uint64_t etag_end;
 	char judged[SIGN_DIGEST_SIZE]; /* the last body, which need not be judged again */
@@ -58,9 +58,10 @@ ask(void)
 		fail(strerror(errno));
 		return;
 	}
+	poller.conditional = poller.etag[0] != '\0' && poller.asked < poller.etag_end;
 	message_start(&request, PEER_FETCH_BUNDLE);
 	message_put_number(&request, ++poller.tag);
-	message_put_string(&request, poller.asked < poller.etag_end ? poller.etag : "");
+	message_put_string(&request, poller.conditional ? poller.etag : "");
 	message_put_fd(&request, poller.body);
 	if (link_send(publish_link(ROLE_FETCHER, 0), &request) != 0)
 		fail("the fetcher did not answer");
@@ -95,15 +96,22 @@ take_body(void)
 	return result;
 }
 
-/* The wait runs from the request, so a server that held it is asked again at once. */
+/*
+ * The wait runs from the request, so a server that held it is asked again at once. So is one that
+ * had news, or had no ETag to wait on: it may hold the next request without saying so.
+ */
 static void
 plan_next(bool progressed)
 {
 	const struct config_bundle *config = &engine.ruleset->config.bundle;
 	uint64_t gap = config->interval;
 
-	if (poller.long_polls && config->wait > 0 && poller.etag[0] != '\0')
-		gap = progressed ? 0 : gap < LONG_POLL_GAP_MS ? gap : LONG_POLL_GAP_MS;
+	if (config->wait > 0 && poller.etag[0] != '\0') {
+		if (progressed || !poller.conditional)
+			gap = 0;
+		else if (poller.long_polls && gap > LONG_POLL_GAP_MS)
+			gap = LONG_POLL_GAP_MS;
+	}
 	drop_request();
 	bundles_note_fetch("");
 	poller.backoff = 0;

@@ -101,6 +101,8 @@ class Signer:
 class BundleServer(HttpServer):
     """Serves the last that was published, and holds a request for as long as it prefers."""
 
+    content_type = "application/vnd.openpolicyagent.bundles"
+
     def __init__(self, address, port, archive=None, tls=None):
         self._archive, self._stopped = archive, False
         self._news = threading.Condition()
@@ -124,7 +126,7 @@ class BundleServer(HttpServer):
             if not self._news.wait_for(lambda: self._stopped or self.etag != known, int(wait[1])):
                 return response(b"", 304)
             return response(self._archive, headers=[
-                f"ETag: {self.etag}", "Content-Type: application/vnd.openpolicyagent.bundles"])
+                f"ETag: {self.etag}", f"Content-Type: {self.content_type}"])
 
     def stop(self):
         super().stop()

@@ -92,6 +92,18 @@ def test_a_new_revision_reaches_running_pods_by_long_poll(bundled, server, signe
     assert (node.metric("nova_bundle_revision"), node.metric("nova_bundle_current")) == (6, 1)
 
 
+def test_a_server_that_holds_requests_need_not_say_so(bundled, server, signer):
+    server.content_type = "application/gzip"
+    node = bundled(url=URL, interval="1h").start()
+    wait_for(lambda: len(server.requests) == 2, "the long poll")
+    server.publish(signer.compile(allowing("/two"), 6))
+    wait_for(lambda: len(server.requests) == 3, "the next long poll")
+    node.reload()
+    wait_for(lambda: len(server.requests) == 5, "a whole fetch, and a long poll")
+    server.publish(signer.compile(allowing("/two"), 7))
+    wait_bundle(node, revision=7)
+
+
 def test_bad_bundles_are_refused_and_change_nothing(bundled, server, signer, tmp_path):
     node = bundled(url=URL, interval="100ms").start()
     pod = node.start_pod("x")
