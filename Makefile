@@ -52,7 +52,7 @@ all: $(COMMANDS) $(HELPERS) $(GUEST_INIT)
 $(PRIVSEP): $(call objects,privsep)
 $(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/ruleset)
 $(CONF): $(call objects,conf/sign conf/bundle conf/profile)
-$(BUILD)/obj/conf/bundle/data_rego.o: conf/bundle/authz.rego
+$(BUILD)/obj/conf/bundle/data_rego.o: $(wildcard conf/bundle/rego/*.rego)
 $(CONF): $(call objects,conf/suggest conf/gate)
 $(CHILD): $(call objects,proxy/child)
 $(PROTOCOL): $(call objects,proxy/protocol)

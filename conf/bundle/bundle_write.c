@@ -87,14 +87,14 @@ static int
 write_files(const json_t *data, const struct bundle_order *order, struct buffer *archive)
 {
 	struct tarball_file files[FILE_COUNT] = LAYOUT_FILES;
-	struct buffer manifest = { 0 }, text = { 0 }, signatures = { 0 };
+	struct buffer manifest = { 0 }, rego = { 0 }, text = { 0 }, signatures = { 0 };
 	int error;
 
 	if ((error = write_manifest(order, &manifest)) != 0 ||
-	    (error = append_canonical(&text, data)) != 0)
+	    (error = data_append_rego(&rego)) != 0 || (error = append_canonical(&text, data)) != 0)
 		goto done;
 	files[FILE_MANIFEST].contents = buffer_slice(&manifest);
-	files[FILE_REGO].contents = data_rego();
+	files[FILE_REGO].contents = buffer_slice(&rego);
 	files[FILE_DATA].contents = buffer_slice(&text);
 	if ((error = write_signatures(order, files, &signatures)) != 0)
 		goto done;
@@ -102,6 +102,7 @@ write_files(const json_t *data, const struct bundle_order *order, struct buffer 
 	error = tarball_write(files, COUNT(files), archive);
 done:
 	buffer_free(&manifest);
+	buffer_free(&rego);
 	buffer_free(&text);
 	buffer_free(&signatures);
 	return error == 0 && buffer_length(archive) > BUNDLE_FILE_MAX ? -EFBIG : error;

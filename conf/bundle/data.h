@@ -34,6 +34,6 @@ int data_read(json_t *data, struct policy **policy, struct report *report);
 /* Of a tree that data_read() took. It lives as long as the tree. */
 const char *data_trust_domain(const json_t *data);
 /* The text of authz.rego. */
-struct slice data_rego(void);
+int data_append_rego(struct buffer *text);
 
 #endif

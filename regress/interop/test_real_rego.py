@@ -14,6 +14,7 @@ import pytest
 
 from harness import BUILD, PATIENCE, Authority
 from harness.bundles import Signer, unpack
+from harness.node import ROOT
 from random_policies import ADDRESSES, FORMS, NODES, NOT_ADDRESSES, Sample
 
 SEED = int(os.environ.get("NOVA_SEED", 0)) * 10_000
@@ -264,6 +265,7 @@ def test_the_rego_is_strict_and_formatted(bench, program):
     (bench.folder / "authz.rego").write_text(bench.rego)
     run(os.environ[program], "check", "--strict", "authz.rego", cwd=bench.folder)
     assert run(os.environ[program], "fmt", "authz.rego", cwd=bench.folder).stdout == bench.rego
+    run(os.environ[program], "check", "--strict", ROOT / "conf/bundle/rego")
     for text, wanted in [(json.dumps(INGRESS), "true"), ("{}", "false")]:
         assert run(os.environ[program], "eval", "-f", "raw", "-b", "out.tar.gz", "-I",
                    "data.nova.authz.allow", cwd=bench.folder, input=text).stdout.strip() == wanted
