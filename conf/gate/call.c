@@ -95,7 +95,7 @@ compare_ports(const struct policy_port *old, const struct policy_port *new, uint
 {
 	const bool unproven = old->mode == MODE_MTLS && new->mode != MODE_MTLS;
 	const bool forgeable =
-	    old->proxy_protocol && !new->proxy_protocol &&new->protocol == PROTOCOL_TCP;
+	    new->protocol == PROTOCOL_TCP && old->proxy_protocol && !new->proxy_protocol;
 
 	*holds = (is_tcp_port(new) ? HOLD_TCP_PEER : 0) | (unproven || forgeable ? HOLD_TRUST : 0);
 	if (old->protocol != PROTOCOL_TCP && new->protocol == PROTOCOL_TCP)
@@ -119,8 +119,8 @@ compare_handling(struct gate *gate, const struct call *call, const struct view v
 
 	if (call->ingress && old != NULL && new != NULL) {
 		witness.note = compare_ports(old, new, &witness.holds);
-	} else if (old == NULL && new == NULL && views[OLD].connection.inspect &&
-	    !views[NEW].connection.inspect &&views[OLD].connection.port == call->port) {
+	} else if (views[OLD].connection.inspect && !views[NEW].connection.inspect &&
+	    views[OLD].connection.port == call->port && old == NULL && new == NULL) {
 		witness.note = "a tunnel is no longer read, so it can carry any protocol";
 		witness.holds = is_opaque(call, views) ? HOLD_TCP_PEER : 0;
 	}
@@ -170,6 +170,20 @@ went_elsewhere(const struct call *call, const struct view views[AGES])
 	        (call->address == NULL && (old->target == NULL) != (new->target == NULL)));
 }
 
+/*
+ * Whatever answers at an mtls port's address must prove that it is the workload. So the call
+ * reaches no more than the one to the workload's name, and what the rules allow is judged there.
+ */
+static uint32_t
+holds_that_count(const struct call *call, const struct view *new)
+{
+	const struct policy_port *port = new->connection.target_port;
+
+	if (call->address == NULL || port == NULL || port->mode != MODE_MTLS)
+		return UINT32_MAX;
+	return ~(uint32_t)(HOLD_WILDCARD | HOLD_WRITE | HOLD_AUDIT);
+}
+
 void
 call_compare(struct gate *gate, const struct call *call, const struct view views[AGES])
 {
@@ -183,7 +197,7 @@ call_compare(struct gate *gate, const struct call *call, const struct view views
 			compare_verdicts(gate, call, views, HOLD_DENY);
 		return;
 	}
-	const bool found = compare_verdicts(gate, call, views, UINT32_MAX);
+	const bool found = compare_verdicts(gate, call, views, holds_that_count(call, &views[NEW]));
 
 	if (went_elsewhere(call, views)) {
 		const struct view afresh[AGES] = {

@@ -110,7 +110,22 @@ credential_widening(const struct gate *gate, const struct policy_credential *cre
 	return old != NULL ? compare_terms(old, credential) : NULL;
 }
 
-/* The supervisor sends a client's secret to its token URL itself, under no rule. */
+static bool
+is_in_use(const struct policy *policy, const struct policy_credential *credential)
+{
+	for (size_t i = 0; i < policy->workload_count; i++) {
+		const struct policy_workload *workload = &policy->workloads[i].public;
+
+		for (size_t j = 0; j < workload->credential_count; j++) {
+			if (workload->credentials[j] == credential)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Once a workload has it, the supervisor sends a client's secret to its token URL, under no rule.
+ */
 void
 credential_compare_issuers(struct gate *gate)
 {
@@ -119,12 +134,12 @@ credential_compare_issuers(struct gate *gate)
 	for (size_t i = 0; i < policy->credential_count; i++) {
 		const struct policy_credential *new = &policy->credentials[i];
 
-		if (new->kind != CREDENTIAL_OAUTH2)
+		if (new->kind != CREDENTIAL_OAUTH2 || !is_in_use(policy, new))
 			continue;
 		const struct policy_credential *old =
 		    credential_find(gate->editions[OLD].policy, new);
 
-		if (old != NULL &&
+		if (old != NULL && is_in_use(gate->editions[OLD].policy, old) &&
 		    !differs(old->oauth2.token_url.text, new->oauth2.token_url.text) &&
 		    old->store == new->store && !differs(old->vault.path, new->vault.path) &&
 		    !differs(old->vault.field, new->vault.field))

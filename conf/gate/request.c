@@ -9,19 +9,12 @@
 #include "conf/gate/search.h"
 #include "conf/policy/path.h"
 
-#define EVERY_PATH SLICE("/**")
 #define SETUP_STEPS 200
 
 static size_t
 pattern_count(const struct rule *rule)
 {
 	return rule->paths.count > 0 ? rule->paths.count : 1;
-}
-
-static struct slice
-pattern_of(const struct rule *rule, size_t index)
-{
-	return rule->paths.count > 0 ? rule->paths.items[index] : EVERY_PATH;
 }
 
 /* As the evaluator has it, under the search's reading. */

@@ -5,6 +5,7 @@
 #include "conf/gate/automaton.h"
 #include "conf/gate/methods.h"
 
+#define EVERY_PATH SLICE("/**")
 #define GAIN_VERDICT HOLD_END /* beside the holds: it was denied, and now passes */
 
 /* A rule, at one of its patterns. The automaton's tags are lists of these. */
@@ -44,6 +45,12 @@ struct trail {
 	int score;          /* of the witness */
 	struct witness witness;
 };
+
+static inline struct slice
+pattern_of(const struct rule *rule, size_t index)
+{
+	return rule->paths.count > 0 ? rule->paths.items[index] : EVERY_PATH;
+}
 
 /* Does it ask for TLS, to a host outside? */
 bool weigh_wants_tls(const struct view *view, const struct rule *rule);

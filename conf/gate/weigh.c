@@ -8,6 +8,7 @@
 /* Sets of methods, for one path under one policy. */
 struct tally {
 	uint64_t allowed, named; /* named: by a rule with no wildcard */
+	uint64_t alike;          /* allowed by the trail's very pattern */
 	uint64_t denied, softly_denied;
 	uint64_t carried, carried_plain; /* the trail's credential; by a rule with "tls: false" */
 	uint64_t tls;
@@ -30,14 +31,16 @@ static void
 count_mark(const struct trail *trail, const struct mark *mark, struct tally *tally)
 {
 	const struct rule *rule = mark->entry->rule;
+	const struct slice pattern = pattern_of(rule, mark->pattern);
 
 	if (rule->deny) {
 		*(rule->audit ? &tally->softly_denied : &tally->denied) |= mark->methods;
 		return;
 	}
 	tally->allowed |= mark->methods;
-	if (rule->paths.count > 0 && strchr(rule->paths.items[mark->pattern].data, '*') == NULL &&
-	    !meaning_is_open_ended(rule))
+	if (slice_equal(pattern, trail->pattern))
+		tally->alike |= mark->methods;
+	if (strchr(pattern.data, '*') == NULL && !meaning_is_open_ended(rule))
 		tally->named |= mark->methods;
 	if (weigh_wants_tls(&trail->search->views[mark->age], rule))
 		tally->tls |= mark->methods;
@@ -76,7 +79,9 @@ find_gains(const struct trail *trail, struct tally tallies[AGES])
 		gains.verdict &= ~tallies[OLD].denied;
 		gains.credential &= ~(tallies[OLD].denied | tallies[OLD].softly_denied);
 	}
-	gains.wildcard = (gains.verdict | gains.credential) & ~tallies[NEW].named;
+	/* A wildcard that already let this path through is not new, whatever method it gains. */
+	if ((tallies[OLD].alike & ~tallies[OLD].denied) == 0)
+		gains.wildcard = (gains.verdict | gains.credential) & ~tallies[NEW].named;
 	return gains;
 }
 

@@ -52,6 +52,7 @@ static const struct change {
 	WORLDS(NOTHING, TO_A(GET("/a")), WORLD("learn: true", PORTS), WORLD("", PORTS)),
 	WORLDS(NOTHING, TO_A(""), WORLD("", "ports: [{port: 443, mode: tls}]"), WORLD("", "ports: [{port: 443}]")),
 	WORLDS(NOTHING, TO_A(CARRY), WORLD("", PORTS) OAUTH("token_url: 'https://t.test', scope: a b"), WORLD("", PORTS) OAUTH("token_url: 'https://t.test', scope: b")),
+	WORLDS(NOTHING, "", USUAL, WORLD("", PORTS) OAUTH("token_url: 'https://t.test'")),
 	{ NOTHING, INTO("external_ca: ca", "443", ""), INTO("external_ca: other", "443", ""), USUAL, WORLD("", PORTS) "authorities: [{name: other, file: pair.pem}]\n" },
 
 	/* Widenings with no reason to hold. */
@@ -59,12 +60,15 @@ static const struct change {
 	RULES(PASSES, TO_A(HTTP("POST", "/a")), TO_A(HTTP("POST, GET, HEAD, OPTIONS", "/a"))),
 	RULES(PASSES, "", TO_A(GET("/a")) OUT("h.test", GET("/"))),
 	RULES(PASSES, TO_A(GET("/a/*/**")), TO_A(GET("/a/**")) TO_A(GET("/a"))),
+	RULES(PASSES, TO_A(HTTP("POST", "/a/**")), TO_A(HTTP("POST", "/a/**")) TO_A(HTTP("GET, HEAD", "/a/**"))),
+	RULES(PASSES, OUT("'*.test'", "http: {methods: [GET]}"), OUT("'*.test'", HTTP("GET, OPTIONS", "/**"))),
 	RULES(PASSES, "", TO_A(GET("/a%2Fb"))),
 	RULES(PASSES, "", INTO("external_ca: node, cn: m", "443", GET("/a"))),
 	RULES(PASSES, "", OUT("h.test, protocol: icmp", "")),
 	RULES(PASSES, OUT("h.test, port: [80, 443]", "") OUT("h.test, port: 80", HTTP("PUT", "/a")), OUT("h.test", "") OUT("h.test, port: 81", GET("/a"))),
 	RULES(PASSES, OUT("h.test", CARRY), OUT("h.test", "")),
 	WORLDS(PASSES, TO_A(""), USUAL, WORLD("", "ports: [{port: 443, target_port: 9000}]")),
+	WORLDS(PASSES, TO_A(HTTP("PUT", "/a/*") "audit: true"), USUAL, WORLD("", "addresses: [10.0.0.1], " PORTS)),
 
 	/* The four reasons. */
 	RULES(HOLD_CREDENTIAL, "", OUT("h.test", GET("/a") CARRY)),
@@ -75,6 +79,9 @@ static const struct change {
 	RULES(HOLD_CREDENTIAL, TO_A(CARRY) TO_A(GET("/a") DENY ", audit: true"), TO_A(CARRY)),
 	RULES(HOLD_WILDCARD, TO_A(GET("/a/b")), TO_A(GET("/a/*"))),
 	RULES(HOLD_WILDCARD, TO_A(GET("/a/*, /a/*/*, /a")), TO_A(GET("/a/**"))),
+	RULES(HOLD_WILDCARD, TO_A(HTTP("POST", "/a/**")), TO_A(GET("/a/*"))),
+	RULES(HOLD_WILDCARD, OUT("h.test", HTTP("POST", "/a/*")), OUT("'*.test'", GET("/a/*"))),
+	RULES(HOLD_WILDCARD, TO_A(HTTP("PUT", "/a/*")) TO_A(HTTP("PUT", "/a/*") DENY), TO_A(GET("/a/*"))),
 	RULES(HOLD_WILDCARD, TO_A(GET("/*/**")), TO_A(GET("/**"))),
 	RULES(HOLD_WILDCARD, TO_A(GET("/a/**")), TO_A(GET("/a%2F*"))),
 	RULES(HOLD_WILDCARD, TO_A(GET("/a/*")), TO_A(GET("/a/*%2Fb"))),
@@ -87,6 +94,7 @@ static const struct change {
 	RULES(HOLD_WILDCARD | HOLD_WRITE, "", OUT("h.test", "")),
 	RULES(HOLD_WILDCARD | HOLD_WRITE, "", TO_A("")),
 	RULES(HOLD_WRITE, TO_A(GET("/a")), TO_A(HTTP("GET, DELETE", "/a"))),
+	RULES(HOLD_WRITE, TO_A(GET("/a/**")), TO_A(HTTP("GET, DELETE", "/a/**"))),
 	RULES(HOLD_WRITE, TO_A(HTTP("POST", "/a")), TO_A(HTTP("POST", "/a, /b"))),
 	RULES(HOLD_WRITE, TO_A(HTTP("GET, POST, PUT, PATCH, DELETE, PURGE", "/a")), TO_A(HTTP("'*'", "/a"))),
 	RULES(HOLD_WRITE, "", TO_A(HTTP("PUT", "/a%2Fb") CARRY) TO_A(HTTP("PUT", "/*") DENY ", audit: true")),
@@ -115,6 +123,8 @@ static const struct change {
 	WORLDS(HOLD_DENY, TO_A(GET("/a")) INTO("labels: {team: shop}", "443", GET("/a") DENY), WORLD("labels: {team: shop}", PORTS), USUAL),
 	RULES(HOLD_GUARD, OUT("h.test, allow_ips: 10.0.0.0/9", ""), OUT("h.test, allow_ips: 10.0.0.0/8", "")),
 	WORLDS(HOLD_TCP_PEER, INTO("workload: x", "5432", ""), USUAL, WORLD("addresses: [192.0.2.1]", PORTS)),
+	WORLDS(HOLD_WRITE, INTO("workload: x", "81", HTTP("PUT", "/a")), USUAL, WORLD("", "addresses: [192.0.2.1], " PORTS)),
+	{ HOLD_WRITE, TO_A(GET("/a")), TO_A(HTTP("PUT", "/a")), USUAL, WORLD("", "addresses: [192.0.2.1], " PORTS) },
 	WORLDS(HOLD_CREDENTIAL, TO_A(GET("/a") CARRY), USUAL, WORLD("", "addresses: [192.0.2.1], " PORTS) SECRET("")),
 	WORLDS(HOLD_TRUST, TO_A(""), USUAL, WORLD("", "ports: [{port: 443, mode: tls}]")),
 	RULES(HOLD_TRUST, INTO(JWT("jwks: keys.json, claims: {sub: m}"), "81", GET("/a")), INTO(JWT("jwks: 'https://k.test', claims: {sub: m}"), "81", GET("/a"))),
@@ -122,7 +132,8 @@ static const struct change {
 	WORLDS(HOLD_CREDENTIAL, TO_A(GET("/a") CARRY), USUAL, WORLD("", PORTS) SECRET("query: [key]")),
 	WORLDS(HOLD_CREDENTIAL, TO_A(GET("/a") CARRY), USUAL, WORLD("", PORTS) SECRET("mask: false")),
 	WORLDS(HOLD_CREDENTIAL, TO_A(GET("/a") CARRY), USUAL, WORLD("", PORTS) SECRET("vault: {path: root}")),
-	WORLDS(HOLD_CREDENTIAL, "", USUAL, WORLD("", PORTS) OAUTH("token_url: 'https://t.test'")),
+	WORLDS(HOLD_CREDENTIAL, "", USUAL, WORLD("credentials: [k]", PORTS) OAUTH("token_url: 'https://t.test'")),
+	WORLDS(HOLD_CREDENTIAL, "", WORLD("", PORTS) OAUTH("token_url: 'https://t.test'"), WORLD("credentials: [k]", PORTS) OAUTH("token_url: 'https://t.test'")),
 	/* clang-format on */
 };
 

@@ -255,6 +255,26 @@ is_listed(const struct gate_report *report, const struct probe *probe)
 	return false;
 }
 
+/* Under any reading of its path. */
+static bool
+allows_some_method(const struct policy *policy, struct probe probe)
+{
+	static const char *const verbs[] = { "GET", "HEAD", "POST", "DELETE", "PUT" };
+	const struct slice path = probe.request.path;
+	char room[PATH_PATTERN_SIZE];
+	uint32_t reading = 0;
+
+	do {
+		probe.request.path = path_read(path, reading, room);
+		for (size_t i = 0; i < COUNT(verbs); i++) {
+			probe.request.method = slice_of(verbs[i]);
+			if (decide(policy, &probe).verdict != VERDICT_DENY)
+				return true;
+		}
+	} while ((reading = path_next_reading(reading, path_steps(path))) != 0);
+	return false;
+}
+
 static void
 probe_one(struct policy *const policies[2], const struct probe *probe, struct gains *gains)
 {
@@ -267,14 +287,19 @@ probe_one(struct policy *const policies[2], const struct probe *probe, struct ga
 	const bool ambiguous = path_steps(probe->request.path) != 0;
 
 	if (old.verdict == VERDICT_DENY) {
+		/* For an mtls port's address, the probe of its workload's name speaks. */
+		const bool judged = probe->resolved == NULL && probe->request.method.data != NULL &&
+		    (new.target_port == NULL || new.target_port->mode != MODE_MTLS ||
+		        probe->source == NULL || strstr(probe->host, ".nova") != NULL);
+
 		gains->any = true;
 		gains->unlisted |= !is_listed(gains->report, probe);
 		/* No pattern has a "c". */
-		gains->wildcard |= probe->resolved == NULL && probe->request.path.data != NULL &&
-		    strchr(probe->request.path.data, 'c') != NULL;
+		gains->wildcard = gains->wildcard ||
+		    (judged && strchr(probe->request.path.data, 'c') != NULL &&
+		        !allows_some_method(policies[0], *probe));
 		gains->deny |= old.rule[0] != '\0';
-		gains->write |= probe->resolved == NULL && probe->request.method.data != NULL &&
-		    strchr("PD", probe->request.method.data[0]) != NULL;
+		gains->write |= judged && strchr("PD", probe->request.method.data[0]) != NULL;
 	}
 	/* Two rules that are merged grant a path whose readings each matched one of them. */
 	for (size_t i = 0; i < new.grant_count && !ambiguous; i++)
@@ -307,7 +332,7 @@ probe_paths(struct policy *const policies[2], struct gains *gains)
 
 		for (size_t rest = number; rest > 0; rest = (rest - 1) / 10)
 			end = stpcpy(stpcpy(end, "/"), segments[(rest - 1) % 10]);
-		for (size_t i = 0; i<COUNT(verbs); i += number> 110 ? 2 : 1) {
+		for (size_t i = 0; i < COUNT(verbs); i += (number > 110) + 1) {
 			probe.request =
 			    (struct policy_request){ slice_of(verbs[i]), slice_of(path) };
 			probe_one(policies, &probe, gains);
