@@ -151,6 +151,15 @@ held: x.t -> api.stripe.com:443, by rule x-to-stripe
     assert (result.returncode, result.stdout) == (0, "may publish: nothing is widened\n")
 
 
+def test_rules_that_replace_learning_show_only_against_a_policy_that_enforces(change):
+    change.edit(*rule("workload: y", "external: b.test", "http: { paths: ['/**'] }"))
+    live = change.old / "policy.yaml"
+    live.write_text(LIVE.replace("name: y,", "name: y, learn: true,"))
+    assert change.report() == []
+    live.write_text(live.read_text().replace("learn: true", "learn: false"))
+    assert [each["reasons"] for each in change.report()] == [["wildcard", "write_method"]]
+
+
 def test_authorities_are_compared_by_their_roots_and_what_they_revoke(change, tmp_path):
     crl, roots = change.new / "partner.crl", change.new / "partner.crt"
     crl.write_bytes(change.root.crl(change.revoked, change.root.issue()))
