@@ -57,6 +57,9 @@ forget(struct agent_question *question)
 		question->line->question = NULL;
 	else
 		TAILQ_REMOVE(&queue, question, in_queue);
+	/* Static analysis does not follow TAILQ_REMOVE() to the head of a list. */
+	if (TAILQ_FIRST(&questions) == question || TAILQ_FIRST(&queue) == question)
+		abort();
 	json_decref(question->input);
 	free(question);
 }
