@@ -137,7 +137,8 @@ review_pod(const struct pod *pod, char (*plans)[SIGN_DIGEST_SIZE], struct report
 	const int error = catalog_choose(&catalog, key, &entry, &why);
 
 	if (pod->confine.kind != CONFINEMENT_PROFILE) {
-		if (error == 0 || engine.ruleset->config.profiles.require)
+		/* The store may not have kept its image, so a profile for any is worth a word. */
+		if (error != -ENOENT || engine.ruleset->config.profiles.require)
 			report_warning(report, nowhere,
 			    "pod %s started without a profile, and has none until it is restarted",
 			    endpoint->pod);

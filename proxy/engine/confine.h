@@ -6,7 +6,7 @@
 #include "privsep/link.h"
 #include "proxy/child/catalog.h"
 
-/* It is fixed when the pod is created, and stored. */
+/* It is fixed when the pod is created, and stored while any pod has a profile. */
 struct confine {
 	enum confinement kind;
 	char image[PROFILE_IMAGE_SIZE];

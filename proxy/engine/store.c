@@ -9,10 +9,9 @@
 #include "proxy/engine/pool.h"
 #include "proxy/engine/store.h"
 
+#define STORE_VERSION_BASIC 1      /* only read: it has only pods that novactl ran */
+#define STORE_VERSION_UNCONFINED 2 /* none of its pods has a profile */
 #define STORE_VERSION 3
-/* These are still read. */
-#define STORE_VERSION_BASIC 1      /* it has only pods that novactl ran */
-#define STORE_VERSION_UNCONFINED 2 /* its pods have no profiles */
 #define STORE_FILE_MAX ((size_t)64 << 20)
 
 static struct buffer stored; /* what the file holds */
@@ -29,13 +28,27 @@ checksum(struct slice bytes)
 	return htobe64(sum);
 }
 
+/* The oldest that will do, so that a node can go back to a release that knows no profiles. */
+static uint32_t
+choose_version(void)
+{
+	const struct pod *pod;
+
+	TAILQ_FOREACH (pod, &pods.all, entry) {
+		if (pod->confine.kind == CONFINEMENT_PROFILE)
+			return STORE_VERSION;
+	}
+	return STORE_VERSION_UNCONFINED;
+}
+
 int
 store_save(void)
 {
+	const uint32_t version = choose_version();
 	const struct pod *pod;
 	struct message message;
 
-	message_start(&message, STORE_VERSION);
+	message_start(&message, version);
 	message_put_number(&message, pods.last_id > reserved_id ? pods.last_id : reserved_id);
 	pool_put(&message);
 	former_put(&message);
@@ -46,7 +59,8 @@ store_save(void)
 		message_put_number(&message, pod->held);
 		message_put_number(&message, pod->vmm.listener.device);
 		message_put_number(&message, pod->vmm.listener.inode);
-		confine_put(&message, &pod->confine);
+		if (version > STORE_VERSION_UNCONFINED)
+			confine_put(&message, &pod->confine);
 	}
 	engine_require(message_finish(&message));
 	const uint64_t sum = checksum(buffer_slice(&message.bytes));

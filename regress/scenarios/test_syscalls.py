@@ -278,6 +278,11 @@ def test_notify_rules_follow_a_reload_and_outlast_every_restart(node, profiles):
     assert not shell.runs("/usr/bin/dash -c :")
     node.wait_audit(cause="no-profile", file="/usr/bin/dash")
 
+    store = node.state_dir / "endpoints"
+    assert store.read_bytes()[6] == 3
+    shell.process.stdin.close()
+    wait_for(lambda: store.read_bytes()[6] == 2, "the format that has no profiles")
+
 
 def test_profiles_stay_in_force_when_a_bundle_replaces_the_policy(node, profiles):
     profiles.write("x")
