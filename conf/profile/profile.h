@@ -15,10 +15,13 @@
 #define PROFILE_VERSION 1
 #define PROFILE_FILE_MAX ((size_t)4 << 20)
 #define PROFILE_RULES_MAX (SYSCALL_RULES_MAX - SYSCALL_TABLE_MAX - 2) /* of all the lists */
+#define PROFILE_FILTER_MAX 3700 /* instructions; the rest of the kernel's 4,096 are the shim's */
+#define PROFILE_FULL "more than %d rules, or %d instructions of the filter, which are the limits"
 #define PROFILE_PROGRAMS_MAX 4096
 #define PROFILE_SIGNATURES_MAX 16
 #define PROFILE_IMAGE_SIZE 136
-#define PROFILE_HOST "host" /* the image of a pod that has the host's system folders */
+#define PROFILE_HOST "host"     /* the image of a pod that has the host's system folders */
+#define PROFILE_FOLDER "folder" /* that of a pod on a root folder, which no profile can name */
 #define PROFILE_WHY_SIZE 256
 
 enum profile_list {
@@ -165,6 +168,7 @@ bool profile_verify(const struct profile *profile, const struct sign_keys *owner
 
 /* Does it have a signature that says it is of this role, meaning and revision? */
 bool profile_is_claimed(const struct profile *profile, enum profile_role role);
+bool profile_is_signed(const struct profile *profile); /* the same, in either role */
 /*
  * Readies it for profile_sign(). It keeps its revision and signatures if it is as it was signed, or
  * takes those of the profile that it replaces, which may be empty, if that means the same.

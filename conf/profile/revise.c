@@ -27,8 +27,8 @@ profile_is_claimed(const struct profile *profile, enum profile_role role)
 	return false;
 }
 
-static bool
-is_signed(const struct profile *profile)
+bool
+profile_is_signed(const struct profile *profile)
 {
 	return profile_is_claimed(profile, PROFILE_OWNER) ||
 	    profile_is_claimed(profile, PROFILE_SECURITY);
@@ -37,7 +37,7 @@ is_signed(const struct profile *profile)
 static void
 adopt_signatures(struct profile *profile, const struct profile *other)
 {
-	if (profile->revision != other->revision || !is_signed(profile))
+	if (profile->revision != other->revision || !profile_is_signed(profile))
 		profile->signature_count = 0;
 	profile->revision = other->revision;
 	for (size_t i = 0; i < other->signature_count; i++) {
@@ -55,13 +55,13 @@ adopt_signatures(struct profile *profile, const struct profile *other)
 int
 profile_revise(struct profile *profile, const struct profile *replaced, uint32_t wanted)
 {
-	const bool joins = replaced->revision >= profile->revision && is_signed(replaced) &&
+	const bool joins = replaced->revision >= profile->revision && profile_is_signed(replaced) &&
 	    same_meaning(profile, replaced);
 	const uint32_t last = MAX(profile->revision, replaced->revision);
 
 	if (joins)
 		adopt_signatures(profile, replaced);
-	if (is_signed(profile) && (joins || profile->revision > replaced->revision) &&
+	if (profile_is_signed(profile) && (joins || profile->revision > replaced->revision) &&
 	    (wanted == 0 || wanted == last))
 		return 0;
 	if (last == UINT32_MAX || (wanted != 0 && wanted <= last))

@@ -2,7 +2,7 @@
 
 #include "proxy/child/catalog.h"
 
-#define FIELDS_PER_ENTRY 8
+#define FIELDS_PER_ENTRY 9
 
 void
 catalog_put(struct message *message, const struct catalog_entry *entry)
@@ -16,6 +16,7 @@ catalog_put(struct message *message, const struct catalog_entry *entry)
 	message_put_string(message, entry->digest);
 	message_put_bytes(
 	    message, entry->text.length > 0 ? entry->text.data : "", entry->text.length);
+	message_put_number(message, entry->damaged);
 }
 
 int
@@ -37,6 +38,7 @@ catalog_get(struct message *message, struct catalog *catalog)
 		message_get_u32(message, &entry->revision);
 		message_get_string(message, entry->digest, sizeof(entry->digest));
 		message_get_bytes(message, &entry->text);
+		message_get_bool(message, &entry->damaged);
 	}
 	return message_end(message);
 }
@@ -64,6 +66,13 @@ is_named_for(const struct catalog_entry *entry, const char *workload)
 	return length == strlen(workload) && strncasecmp(entry->file, workload, length) == 0;
 }
 
+/* What a file at fault says of itself may be the very damage, so its name counts too. */
+bool
+catalog_blames(const struct catalog_entry *entry, struct catalog_key key)
+{
+	return is_for(entry, key) || is_named_for(entry, key.workload);
+}
+
 /* The files that could explain a refusal, from the one that says least. */
 enum nearness {
 	NEAR_NOT,
@@ -72,13 +81,11 @@ enum nearness {
 	NEAR_FAULT,
 };
 
-/* What a file at fault says of itself may be the very damage, so its name counts too. */
 static enum nearness
 nearness_of(const struct catalog_entry *entry, struct catalog_key key)
 {
 	if (entry->fault[0] != '\0')
-		return is_for(entry, key) || is_named_for(entry, key.workload) ? NEAR_FAULT
-		                                                               : NEAR_NOT;
+		return catalog_blames(entry, key) ? NEAR_FAULT : NEAR_NOT;
 	if (is_for(entry, key))
 		return NEAR_OTHER_IMAGE;
 	return is_named_for(entry, key.workload) ? NEAR_OTHER_WORKLOAD : NEAR_NOT;

@@ -30,6 +30,7 @@ struct catalog_entry {
 	uint32_t revision;
 	char digest[SIGN_DIGEST_SIZE];
 	struct slice text;
+	bool damaged; /* it is no profile, or not the one that was signed: it may misname itself */
 };
 
 /* A zeroed catalog is empty. */
@@ -47,6 +48,8 @@ void catalog_put(struct message *message, const struct catalog_entry *entry);
 int catalog_get(struct message *message, struct catalog *catalog);
 void catalog_free(struct catalog *catalog);
 
+/* Does a file at fault name this workload, or have its name? The key's image is not used. */
+bool catalog_blames(const struct catalog_entry *entry, struct catalog_key key);
 /*
  * Finds the approved profile with the highest revision. Failing that it says why, and gives -ENOENT
  * if no file is about the workload, or -EPERM if one is, so that the baseline will not do.

@@ -72,6 +72,42 @@ compile(const struct catalog_entry *entry, struct message *message, char digest[
 	profile_free(&profile);
 }
 
+/* A damaged file that is about no workload of the policy may have been any one's. */
+static const struct catalog_entry *
+find_stray(void)
+{
+	for (size_t i = 0; i < catalog.count; i++) {
+		const struct catalog_entry *entry = &catalog.entries[i];
+		const struct policy_workload *each;
+		bool stray = entry->damaged;
+
+		for (size_t j = 0;
+		     stray && (each = policy_workload(engine.ruleset->policy, j)) != NULL; j++)
+			stray = !catalog_blames(
+			    entry, (struct catalog_key){ each->tenant, each->name, NULL });
+		if (stray)
+			return entry;
+	}
+	return NULL;
+}
+
+static bool
+may_take_baseline(struct buffer *why)
+{
+	const struct config_profiles *config = &engine.ruleset->config.profiles;
+	const struct catalog_entry *stray;
+
+	if (config->require)
+		buffer_printf(
+		    why, "; this node requires one, in %s; see nova-syscalls(7)", config->dir);
+	else if ((stray = find_stray()) != NULL)
+		buffer_printf(
+		    why, ", but the damaged file %s may be its own: %s", stray->file, stray->fault);
+	else
+		return true;
+	return false;
+}
+
 static bool
 choose(struct catalog_key key, struct confine *confine, int *plan, struct buffer *why)
 {
@@ -86,11 +122,10 @@ choose(struct catalog_key key, struct confine *confine, int *plan, struct buffer
 		return !required;
 	}
 	const int error = catalog_choose(&catalog, key, &entry, why);
-	if (error == -ENOENT && !required)
+	if (error == -ENOENT && may_take_baseline(why))
 		return true;
-	if (error == -ENOENT)
-		buffer_printf(why, "; this node requires one, in %s. See nova-syscalls(7)",
-		    engine.ruleset->config.profiles.dir);
+	if (error != 0 && strcmp(key.image, PROFILE_FOLDER) == 0)
+		buffer_printf(why, "; a root folder can have no profile, but a tar file of it can");
 	if (error != 0)
 		return false;
 	compile(entry, &message, confine->plan);
@@ -165,8 +200,14 @@ void
 confine_review_pods(struct report *report)
 {
 	char(*plans)[SIGN_DIGEST_SIZE] = engine_allocate((catalog.count + 1) * sizeof(*plans));
+	const struct catalog_entry *stray = find_stray();
 	const struct pod *pod;
 
+	if (stray != NULL && !engine.ruleset->config.profiles.require)
+		report_warning(report, (struct place){ 0 },
+		    "%s may be any workload's, so no pod starts under the baseline until it is "
+		    "mended or removed",
+		    stray->file);
 	TAILQ_FOREACH (pod, &pods.all, entry) {
 		if (pod->endpoint.origin == ORIGIN_RUN && !pod->endpoint.leaving)
 			review_pod(pod, plans, report);

@@ -117,6 +117,7 @@ examine(struct survey *survey, const char *path, struct slice text, struct catal
 		const struct slice lines = buffer_slice(&faults.lines);
 		const char *end = memchr(lines.data, '\n', lines.length);
 
+		entry->damaged = true;
 		if (end != NULL)
 			snprintf(entry->fault, sizeof(entry->fault), "%.*s",
 			    (int)(end - lines.data), lines.data);
@@ -124,6 +125,7 @@ examine(struct survey *survey, const char *path, struct slice text, struct catal
 			snprintf(entry->fault, sizeof(entry->fault), "%s: it is not valid", path);
 	} else if (!profile_verify(&profile, &survey->owners, &survey->security, why)) {
 		snprintf(entry->fault, sizeof(entry->fault), "%s: %s", path, why);
+		entry->damaged = profile.signature_count > 0 && !profile_is_signed(&profile);
 	} else if (survey->bytes + text.length > CATALOG_BYTES_MAX) {
 		snprintf(entry->fault, sizeof(entry->fault),
 		    "%s: the profiles are over %zu MiB together", path, CATALOG_BYTES_MAX >> 20);
@@ -157,6 +159,7 @@ add_file(struct survey *survey, const char *name)
 	    child_read(SLOT_PROFILES, (const char *const[]){ name, NULL }, PROFILE_FILE_MAX, &text);
 
 	COPY(entry.file, name);
+	entry.damaged = error != 0;
 	engine_require(buffer_printf(&path, "%s/%s", survey->folder, name));
 	if (error == 0)
 		examine(survey, buffer_slice(&path).data, buffer_slice(&text), &entry);

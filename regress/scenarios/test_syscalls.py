@@ -193,6 +193,7 @@ def test_a_recording_is_bound_to_its_image_and_adds_to_an_earlier_one(node, prof
     assert f"is for the image {digest}, and not for sha256:" in refusal(
         node, "x", flags=["--image", other])
     assert "and not for host" in refusal(node, "x")
+    assert "but a tar file of it can" in refusal(node, "x", flags=["--image", tmp_path])
 
 
 BAD = "unsigned stranger tampered torn emptied risky".split()
@@ -235,6 +236,24 @@ def test_a_bad_profile_stops_its_own_workload_and_no_other(node, profiles, tmp_p
     result = node.reload(profiles={**profiles.settings, "keys": ["owner.key"]}, check=False)
     assert result.returncode == 1 and "must be in a .pem or .pub file" in result.stderr
     assert "requires one" in refusal(node, "none")
+
+
+def test_damage_that_hides_whose_profile_it_is_leaves_no_pod_on_the_baseline(node, profiles):
+    profiles.write("y")
+    file = profiles.write("x", name="production")
+    approved = file.read_text()
+    node.start()
+    for damaged in ["", approved[:20], approved.replace("workload: x", "workload: z"),
+                    approved.replace("tenant: t", "tenant: u")]:
+        file.write_text(damaged)
+        assert "no pod starts under the baseline until" in node.reload().stderr
+        assert "but the damaged file production.yaml may be its own" in refusal(node, "x")
+    assert node.run("y", "sh", "-c", ":").returncode == 0
+
+    # A proposal for a workload that is yet to come is whole, and is nobody else's.
+    file.write_text(approved.replace("workload: x", "workload: z").partition("approval:")[0])
+    assert "baseline" not in node.reload().stderr
+    assert node.run("x", "id").returncode == 0
 
 
 def test_notify_rules_follow_a_reload_and_outlast_every_restart(node, profiles):

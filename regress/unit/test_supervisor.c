@@ -11,8 +11,8 @@
 #define HEAD "version: 1\nworkload: x\ntenant: t\nimage: host\n"
 /* clang-format off */
 #define GOOD(file, tenant, workload, image, revision, digest) \
-	{ file, tenant, workload, image, "", revision, digest, { "", 0 } }
-#define BAD(file, tenant, workload) { file, tenant, workload, "", "damaged", 0, "", { "", 0 } }
+	{ file, tenant, workload, image, "", revision, digest, { "", 0 }, false }
+#define BAD(file, tenant, workload) { file, tenant, workload, "", "damaged", 0, "", { "", 0 }, false }
 #define CALL(name, ...) { SYS_##name, { __VA_ARGS__ } }
 /* clang-format on */
 

@@ -132,7 +132,7 @@ lease_image_name(const struct run_options *options)
 {
 	if (options->image == NULL)
 		return PROFILE_HOST;
-	return options->image->digest[0] != '\0' ? options->image->digest : "folder";
+	return options->image->digest[0] != '\0' ? options->image->digest : PROFILE_FOLDER;
 }
 
 /* Returns false if novad hangs up with no answer. */

@@ -60,7 +60,7 @@ recording_start(const struct run_options *options, const struct run_pod *pod)
 	proposal.takes_risks = options->takes_risks;
 	if (profile_set_image(&profile, image) != NULL)
 		run_fail("--image %s: a profile is bound to a digest, and a root folder has none; "
-		         "use an OCI layout or an archive",
+		         "use a tar file of it, which has",
 		    options->image_name);
 }
 
