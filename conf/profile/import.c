@@ -68,8 +68,8 @@ add(struct importer *importer, struct profile *profile, enum profile_list list,
     const struct syscall_rule *rule)
 {
 	if (!importer->full && profile_add_rule(profile, list, *rule) == -E2BIG) {
-		report_error(importer->scope.report, importer->file,
-		    "more than %d rules, which is the limit", PROFILE_RULES_MAX);
+		report_error(importer->scope.report, importer->file, PROFILE_FULL,
+		    PROFILE_RULES_MAX, PROFILE_FILTER_MAX);
 		importer->full = true;
 	}
 }

@@ -109,12 +109,34 @@ absorb(struct profile_rules *rules, const struct syscall_rule *rule)
 	return true;
 }
 
+/* The most that it takes of the shim's filter, which has no notify rule's conditions. */
+static size_t
+instructions_of(const struct syscall_rule *rule)
+{
+	return rule->condition_count == 0 || rule->tier == SYSCALL_NOTIFY
+	    ? 2
+	    : 3 + 7 * (size_t)rule->condition_count;
+}
+
+static bool
+has_room(const struct profile *profile, const struct syscall_rule *rule)
+{
+	size_t rules = 1, instructions = instructions_of(rule);
+
+	for (size_t list = 0; list < PROFILE_LISTS; list++) {
+		rules += profile->lists[list].count;
+		for (size_t i = 0; i < profile->lists[list].count; i++)
+			instructions += instructions_of(&profile->lists[list].items[i]);
+	}
+	return rules <= PROFILE_RULES_MAX && instructions <= PROFILE_FILTER_MAX;
+}
+
 int
 profile_add_rule(struct profile *profile, enum profile_list list, struct syscall_rule rule)
 {
 	struct profile_rules *rules = &profile->lists[list];
 	char name[RULE_NAME_SIZE];
-	size_t at = 0, total = 0;
+	size_t at = 0;
 
 	rule.tier = tiers[list];
 	if (rule_call_name(rule.number, name)[0] == '\0' ||
@@ -132,9 +154,7 @@ profile_add_rule(struct profile *profile, enum profile_list list, struct syscall
 		at++;
 	if (at < rules->count && compare_rules(&rules->items[at], &rule) == 0)
 		return 0;
-	for (size_t i = 0; i < PROFILE_LISTS; i++)
-		total += profile->lists[i].count;
-	if (total >= PROFILE_RULES_MAX)
+	if (!has_room(profile, &rule))
 		return -E2BIG;
 	INSERT(&profile->arena, rules->items, rules->count, at, rule);
 	return 1;

@@ -85,7 +85,7 @@ const struct syscall_rule **profile_sort_by_name(
 const char *profile_set_workload(struct profile *profile, const char *text);
 const char *profile_set_tenant(struct profile *profile, const char *text);
 const char *profile_set_image(struct profile *profile, const char *text);
-/* Gives -E2BIG past the limit, and -EINVAL for a call with no name or a notify rule for exec. */
+/* Gives -E2BIG past a limit, and -EINVAL for a call with no name or a notify rule for exec. */
 int profile_add_rule(struct profile *profile, enum profile_list list, struct syscall_rule rule);
 /* Adds syscall_core() to the allow tier. */
 int profile_add_core(struct profile *profile);

@@ -82,8 +82,10 @@ read_rule(struct reader *reader, const struct node *node, enum profile_list list
 		return;
 	const int result = profile_add_rule(reader->profile, list, rule);
 
-	check_limit(reader, node, result, PROFILE_RULES_MAX, "rules");
-	if (result == -EINVAL && syscall_is_exec(rule.number))
+	reader->full |= result == -E2BIG;
+	if (result == -E2BIG)
+		field_error(scope, node, PROFILE_FULL, PROFILE_RULES_MAX, PROFILE_FILTER_MAX);
+	else if (result == -EINVAL && syscall_is_exec(rule.number))
 		field_error(scope, name,
 		    "%s is decided by program: list the programs under notify.exec", name->text);
 	else if (result == -EINVAL)

@@ -256,6 +256,21 @@ def test_damage_that_hides_whose_profile_it_is_leaves_no_pod_on_the_baseline(nod
     assert node.run("x", "id").returncode == 0
 
 
+def test_the_largest_profile_that_can_be_approved_fits_the_filter(node, profiles, tmp_path):
+    def rules(count):
+        return [{"call": "mount", "when": [f"arg0 & 0x7fffffff7fffffff > {2 ** 40 + number}"]}
+                for number in range(count)]
+    count = (3700 - 2 * (len(CALLS) + 1) - 10) // 10
+    file = profiles.write("x", allow=ALLOWED + rules(count), notify={"reserved": ["kill"]})
+    profiles.approve(file, "--security-key", profiles.security.private)
+    assert node.start().run("x", "sh", "-c", ":", flags=["-v", f"{tmp_path}:/v"]).returncode == 0
+
+    file.write_text(yaml.safe_dump({**yaml.safe_load(file.read_text()),
+                                    "allow": ALLOWED + rules(count + 1)}))
+    result = node.novactl("profile", "approve", "--key", profiles.owner.private, file, check=False)
+    assert result.returncode == 1 and "3700 instructions of the filter" in result.stderr
+
+
 def test_notify_rules_follow_a_reload_and_outlast_every_restart(node, profiles):
     tiers = {"notify": {"reserved": ["kill"]}}
     first = profiles.write("x", **tiers).read_text()

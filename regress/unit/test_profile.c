@@ -103,11 +103,16 @@ START_TEST(limits_hold_and_the_plan_has_room)
 	ck_assert_int_eq(profile_add_path(&profile, SLICE("/a"), SYSCALL_WRITE), 1);
 	ck_assert_int_eq(profile_add_path(&profile, SLICE("/a/b"), SYSCALL_READ), 0);
 	ck_assert_int_eq(profile_add_path(&profile, SLICE("/ab"), SYSCALL_READ), 1);
-	for (; rule.conditions[0].value < PROFILE_RULES_MAX; rule.conditions[0].value++)
+	for (; rule.conditions[0].value < PROFILE_FILTER_MAX / 10; rule.conditions[0].value++)
 		ck_assert_int_eq(profile_add_rule(&profile, PROFILE_ALLOW, rule), 1);
 	ck_assert_int_eq(profile_add_rule(&profile, PROFILE_ALLOW, rule), -E2BIG);
 	profile_compile(&profile, &plan);
-	ck_assert_uint_eq(plan.rule_count, PROFILE_RULES_MAX + 2);
+	ck_assert_uint_eq(plan.rule_count, PROFILE_FILTER_MAX / 10 + 2);
+	profile_free(&profile);
+	for (rule.conditions[0].value = 0; rule.conditions[0].value < PROFILE_RULES_MAX;
+	     rule.conditions[0].value++)
+		ck_assert_int_eq(profile_add_rule(&profile, PROFILE_NOTIFY, rule), 1);
+	ck_assert_int_eq(profile_add_rule(&profile, PROFILE_NOTIFY, rule), -E2BIG);
 	profile_free(&profile);
 }
 
