@@ -123,8 +123,9 @@ judge_file(const struct profile *profile, const struct syscall_file *file)
 	return why;
 }
 
-static const struct syscall_rule *
-find(const struct profile *profile, enum profile_list list, const struct syscall_call *call)
+const struct syscall_rule *
+profile_find_rule(
+    const struct profile *profile, enum profile_list list, const struct syscall_call *call)
 {
 	return syscall_rules_find(profile->lists[list].items, profile->lists[list].count, call);
 }
@@ -134,14 +135,14 @@ profile_decide(const struct profile *profile, const struct syscall_event *questi
     const char **why, const struct syscall_file **file)
 {
 	const struct syscall_call *call = &question->call;
-	const struct syscall_rule *denial = find(profile, PROFILE_DENY, call);
+	const struct syscall_rule *denial = profile_find_rule(profile, PROFILE_DENY, call);
 
 	*file = NULL;
 	*why = "the profile denies this call";
 	if (denial != NULL)
 		return denial->error != 0 ? denial->error : EPERM;
-	if (find(profile, PROFILE_ALLOW, call) != NULL ||
-	    find(profile, PROFILE_NOTIFY, call) != NULL)
+	if (profile_find_rule(profile, PROFILE_ALLOW, call) != NULL ||
+	    profile_find_rule(profile, PROFILE_NOTIFY, call) != NULL)
 		return 0;
 	*why = "no rule of the profile allows this call";
 	if (!syscall_is_exec(call->number))

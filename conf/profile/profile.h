@@ -121,6 +121,9 @@ struct profile_risk {
 size_t profile_risks(const struct profile *profile, struct profile_risk found[SYSCALL_TABLE_MAX]);
 /* The plan lives in the profile's arena: do not give it to syscall_plan_free(). */
 void profile_compile(struct profile *profile, struct syscall_plan *plan);
+/* The first of that list that matches, or NULL. */
+const struct syscall_rule *profile_find_rule(
+    const struct profile *profile, enum profile_list list, const struct syscall_call *call);
 /*
  * Answers a question of the notify tier: 0 lets it go on, and anything else is the app's errno.
  * On a refusal, "why" gets fixed words for the log, and "file" the file at fault, or NULL.

@@ -6,7 +6,6 @@
 
 #include "conf/profile/propose.h"
 #include "conf/profile/rule.h"
-#include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
 #define S(name) SCMP_SYS(name)
@@ -142,12 +141,6 @@ add_program(struct proposal *proposal, const struct syscall_file *file)
 		    "was made while the pod ran; it is allowed by that name and hash alone");
 }
 
-static const struct syscall_rule *
-find(const struct profile *profile, enum profile_list list, const struct syscall_call *call)
-{
-	return syscall_rules_find(profile->lists[list].items, profile->lists[list].count, call);
-}
-
 /* The first rule that the list has for the call, whether or not it matches; or NULL. */
 static const struct syscall_rule *
 find_named(const struct profile *profile, enum profile_list list, int32_t number)
@@ -189,11 +182,12 @@ add_call(struct proposal *proposal, const struct syscall_call *call)
 	struct profile *profile = proposal->profile;
 	char name[RULE_NAME_SIZE];
 
-	if (syscall_is_exec(call->number) || find(profile, PROFILE_ALLOW, call) != NULL ||
-	    find(profile, PROFILE_NOTIFY, call) != NULL)
+	if (syscall_is_exec(call->number) ||
+	    profile_find_rule(profile, PROFILE_ALLOW, call) != NULL ||
+	    profile_find_rule(profile, PROFILE_NOTIFY, call) != NULL)
 		return;
 	rule_call_name(call->number, name);
-	if (find(profile, PROFILE_DENY, call) != NULL) {
+	if (profile_find_rule(profile, PROFILE_DENY, call) != NULL) {
 		note(proposal, "left out %s: a deny rule of the profile refuses it", name);
 		return;
 	}
@@ -293,15 +287,9 @@ text_at(const json_t *object, const char *key)
 static bool
 read_file(const json_t *program, struct syscall_file *file)
 {
-	const char *digits = text_at(program, "sha256");
-
 	file->name = file->path = slice_of(text_at(program, "path"));
-	if (strlen(digits) != RULE_HASH_DIGITS || !word_made_of(digits, WORD_DIGITS "abcdef"))
-		return false;
-	for (size_t i = 0; i < SYSCALL_HASH_SIZE; i++)
-		file->hash[i] =
-		    (uint8_t)strtoul((char[]){ digits[2 * i], digits[2 * i + 1], '\0' }, NULL, 16);
-	return file->path.length < SYSCALL_PATH_SIZE;
+	return rule_parse_hash(text_at(program, "sha256"), file->hash) &&
+	    file->path.length < SYSCALL_PATH_SIZE;
 }
 
 static bool

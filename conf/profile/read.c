@@ -1,9 +1,6 @@
-#include <stdlib.h>
-
 #include "conf/profile/profile.h"
 #include "conf/profile/rule.h"
 #include "conf/profile/search.h"
-#include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
 #define SIGNATURE_SIZE 1024
@@ -130,18 +127,11 @@ read_hash(const struct scope *scope, const struct node *node, struct profile_pro
 	if (text == NULL)
 		return false;
 	program->any = slice_equal_folded(slice_of(text), SLICE("any"));
-	if (program->any)
+	if (program->any || rule_parse_hash(text, program->hash))
 		return true;
-	if (strlen(text) != RULE_HASH_DIGITS || !word_made_of(text, WORD_DIGITS "abcdefABCDEF")) {
-		field_error(scope, node,
-		    "sha256 must be the 64 digits that sha256sum prints, or \"any\", not \"%s\"",
-		    text);
-		return false;
-	}
-	for (size_t i = 0; i < SYSCALL_HASH_SIZE; i++)
-		program->hash[i] =
-		    (uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], '\0' }, NULL, 16);
-	return true;
+	field_error(scope, node,
+	    "sha256 must be the 64 digits that sha256sum prints, or \"any\", not \"%s\"", text);
+	return false;
 }
 
 static void

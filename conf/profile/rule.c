@@ -218,6 +218,17 @@ rule_append(struct buffer *text, const struct syscall_rule *rule)
 	rule_append_conditions(text, rule, " and ");
 }
 
+bool
+rule_parse_hash(const char *text, uint8_t hash[SYSCALL_HASH_SIZE])
+{
+	if (strlen(text) != RULE_HASH_DIGITS || !word_made_of(text, WORD_DIGITS "abcdefABCDEF"))
+		return false;
+	for (size_t i = 0; i < SYSCALL_HASH_SIZE; i++)
+		hash[i] =
+		    (uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], '\0' }, NULL, 16);
+	return true;
+}
+
 void
 rule_append_hash(struct buffer *text, const uint8_t hash[SYSCALL_HASH_SIZE])
 {

@@ -26,6 +26,7 @@ void rule_append_conditions(
     struct buffer *text, const struct syscall_rule *rule, const char *joint);
 /* Such as "socket if arg0 == AF_INET". */
 void rule_append(struct buffer *text, const struct syscall_rule *rule);
+bool rule_parse_hash(const char *text, uint8_t hash[SYSCALL_HASH_SIZE]);
 void rule_append_hash(struct buffer *text, const uint8_t hash[SYSCALL_HASH_SIZE]);
 /* Is it absolute and UTF-8, with no empty, "." or ".." step? */
 bool rule_path_is_clean(struct slice path);
