@@ -27,7 +27,6 @@ enum syscall_tier {
 	SYSCALL_DENY,
 	SYSCALL_ALLOW,
 	SYSCALL_NOTIFY,
-	SYSCALL_ABSENT, /* the kernel answers ENOSYS, and nobody is told. Not for a plan's rules */
 };
 
 enum syscall_comparison {
@@ -108,6 +107,8 @@ size_t syscall_core(struct syscall_rule rules[SYSCALL_TABLE_MAX]);
 const char *syscall_rule_risk(const struct syscall_rule *rule);
 /* Whether the guards refuse this call whatever its arguments, so that to allow it does nothing. */
 bool syscall_is_barred(int32_t number);
+/* Whether clone3 with these flags would make a namespace. */
+bool syscall_makes_namespace(uint64_t flags);
 /*
  * The allow rule for a call that was seen: for clone and unshare with no namespaces but those
  * it had, for socket and socketpair with its family, and otherwise with no condition.

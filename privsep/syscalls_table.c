@@ -22,7 +22,7 @@
 #define DENY_IF(name, error, ...) { SCMP_SYS(name), SYSCALL_DENY, error, \
 	sizeof((struct syscall_condition[]){ __VA_ARGS__ }) / sizeof(struct syscall_condition), \
 	{ __VA_ARGS__ } }
-#define ABSENT(name) { .number = SCMP_SYS(name), .tier = SYSCALL_ABSENT, .error = ENOSYS }
+#define ABSENT(name) { .number = SCMP_SYS(name), .tier = SYSCALL_DENY, .error = ENOSYS }
 
 /* Leaves Unix, IP, and netlink for ip(8) and ss(8); not AF_VSOCK, nor SCTP, MPTCP or their like. */
 #define DENY_FAMILIES(name) \
@@ -186,6 +186,12 @@ syscall_is_barred(int32_t number)
 			return true;
 	}
 	return number > SYSCALL_NUMBER_LAST;
+}
+
+bool
+syscall_makes_namespace(uint64_t flags)
+{
+	return (flags & (NAMESPACES | CLONE_NEWTIME)) != 0;
 }
 
 struct syscall_rule

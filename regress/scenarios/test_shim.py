@@ -81,14 +81,26 @@ def test_the_baseline_denies_the_risk_list_and_reports_each_call(start, supervis
              "userfaultfd", "perf_event_open"]
     assert told(start(*python(f"""
 tell(call("mount", b"none", b"/tmp/x", b"tmpfs", 7, 0), call("clone", 0x20000, 0, 0, 0, 0),
-     *(call(name, 2**40 + 99, 0, 0) for name in {plain}), call("clone3", 0, 0))"""))) == \
-        [errno.EPERM] * 10 + [errno.ENOSYS]
+     *(call(name, 2**40 + 99, 0, 0) for name in {plain}))"""))) == [errno.EPERM] * 10
     mount, clone, *others = supervisor.denials
     assert (mount.call, mount.subject, mount.arguments[3]) == ("mount", "/tmp/x", 7)
     assert (clone.call, clone.cause, clone.arguments[0]) == ("clone", "baseline", 0x20000)
     assert [(each.call, each.arguments[0]) for each in others] == \
         [(name, 2**40 + 99) for name in plain]
     assert supervisor.questions == []
+
+
+def test_calls_that_seem_missing_are_reported_sparingly_and_threads_not_at_all(start, supervisor):
+    assert told(start(*python("""
+import struct, threading
+threading.Thread(target=int).start()
+os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+tell(call("clone3", struct.pack("Q56x", 0x10000000), 64),
+     *{call("openat2", 0, b"/tmp/%d" % each, bytes(24), 24) for each in range(40)})"""))) == \
+        [errno.ENOSYS] * 2
+    assert [(each.call, each.cause, each.subject, each.count) for each in supervisor.denials] == [
+        ("clone3", "guard", "", 1), ("openat2", "guard", "/tmp/0", 1),
+        ("openat2", "guard", "/tmp/39", 39)]
 
 
 def test_the_baseline_needs_no_supervisor_and_reports_when_one_returns(start, supervisor):
@@ -148,6 +160,15 @@ tell(call("socket", 38, 5, 0), call("ioctl", 0, 2**32 + 0x5412, b" "),
                       plan=plan(rules), volume=tmp_path)) == [errno.EPERM] * 7 + [errno.ESRCH]
     assert [(each.call, each.cause) for each in supervisor.denials] == \
         [(name, "guard") for name in guarded]
+
+
+def test_no_plan_opens_the_shims_memory_or_descriptors(start):
+    assert told(start(*python("""
+vector = (ctypes.c_ulong * 2)(4096, 8)
+tell(os.listdir("/proc/self/fd"), attempt(open, "/proc/1/mem"), attempt(os.listdir, "/proc/1/fd"),
+     call("ptrace", 0x4206, 1, 0, 0), call("pidfd_getfd", os.pidfd_open(1), 3, 0),
+     call("process_vm_readv", 1, vector, 1, vector, 1, 0))"""), plan=plan(all_but()))) == \
+        [["0", "1", "2", "3"], *[errno.EACCES] * 2, *[errno.EPERM] * 3]
 
 
 def test_a_process_that_asks_the_shim_to_trace_it_is_let_go(start):

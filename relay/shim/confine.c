@@ -50,7 +50,7 @@ add_rules(const struct syscall_rule *rules, size_t count, uint32_t refusal)
 	for (const struct syscall_rule *rule = rules; rule < rules + count; rule++) {
 		if (rule->tier == SYSCALL_ALLOW)
 			filter_add(&filter, rule, SECCOMP_RET_ALLOW);
-		else if (rule->tier == SYSCALL_ABSENT || refusal == SECCOMP_RET_ERRNO)
+		else if (refusal == SECCOMP_RET_ERRNO)
 			filter_add(&filter, rule, SECCOMP_RET_ERRNO | rule->error);
 		else
 			filter_add(&filter, rule, refusal);

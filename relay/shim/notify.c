@@ -191,6 +191,19 @@ is_starting(const struct call *call)
 	        (made->number == SYS_prctl && made->arguments[0] == PR_SET_DUMPABLE));
 }
 
+/* The C library tries clone3 for each thread, and then clone, which is where it is judged. */
+static bool
+is_routine(const struct call *call)
+{
+	const struct syscall_call *made = &call->event.call;
+	uint64_t flags;
+
+	return made->number == SYS_clone3 &&
+	    target_read((pid_t)call->event.process, made->arguments[0], &flags, sizeof(flags)) ==
+	    sizeof(flags) &&
+	    !syscall_makes_namespace(flags);
+}
+
 static void
 begin_exec(struct call *call)
 {
@@ -229,7 +242,9 @@ begin(struct call *call)
 		return;
 	}
 	read_subject(call);
-	if (verdict.tier == SYSCALL_DENY)
+	if (is_routine(call))
+		reply(call, ENOSYS);
+	else if (verdict.tier == SYSCALL_DENY)
 		deny(call, verdict.cause, verdict.error);
 	else if (call_count > WAITING_MAX)
 		deny(call, SYSCALL_BY_CONGESTION, EAGAIN);

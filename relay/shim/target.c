@@ -22,6 +22,7 @@ static const struct {
 	int32_t number, folder, path;
 } named[] = {
 	PLAIN(execve, 0), AT(execveat, 0), PLAIN(open, 0), PLAIN(creat, 0), AT(openat, 0),
+	AT(openat2, 0),
 	PLAIN(mkdir, 0), AT(mkdirat, 0), PLAIN(mknod, 0), AT(mknodat, 0), PLAIN(truncate, 0),
 	PLAIN(rmdir, 0), PLAIN(unlink, 0), AT(unlinkat, 0), PLAIN(symlink, 1), AT(symlinkat, 1),
 	PLAIN(rename, 0), PLAIN(rename, 1), AT(renameat, 0), AT(renameat, 2),

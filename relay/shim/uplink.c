@@ -23,6 +23,7 @@
 #define BACKLOG_MAX 262144
 #define WINDOW_MS 1000
 #define REPORTS_PER_WINDOW 50
+#define PROBE_WINDOW_MS 60000 /* with one report, for calls that programs try and do without */
 
 /* One for each call, so that a flood of one cannot hide another. */
 struct tally {
@@ -100,6 +101,7 @@ uplink_report(const struct syscall_event *denial)
 {
 	struct tally **place = &tallies[denial->call.number];
 	const uint64_t now = clock_ms();
+	const bool is_probe = denial->cause == SYSCALL_BY_GUARD && denial->error == ENOSYS;
 
 	if (*place == NULL)
 		*place = calloc(1, sizeof(**place));
@@ -107,10 +109,11 @@ uplink_report(const struct syscall_event *denial)
 	struct tally *tally = *place;
 	if (now >= tally->window_end) {
 		release_excess(false);
-		tally->window_end = now + WINDOW_MS;
+		tally->window_end = now + (is_probe ? PROBE_WINDOW_MS : WINDOW_MS);
 		tally->reported = 0;
 	}
-	if (tally->reported < REPORTS_PER_WINDOW && buffer_length(&backlog) < BACKLOG_MAX) {
+	if (tally->reported < (is_probe ? 1 : REPORTS_PER_WINDOW) &&
+	    buffer_length(&backlog) < BACKLOG_MAX) {
 		tally->reported++;
 		syscall_event_put(&backlog, denial);
 		return;
