@@ -39,6 +39,8 @@ int message_finish(struct message *message);
 int message_open(struct message *message);
 int message_get_u64(struct message *message, uint64_t *value);
 int message_get_u32(struct message *message, uint32_t *value);
+/* Returns the number, or 0 once the message has failed. */
+uint32_t message_get_up_to(struct message *message, uint32_t most);
 int message_get_u16(struct message *message, uint16_t *value);
 int message_get_bool(struct message *message, bool *value);
 /* The slice lives as long as the message. */

@@ -10,14 +10,20 @@ message_put_prefix(struct message *message, const struct prefix *prefix)
 	message_put_number(message, prefix->bits);
 }
 
+uint32_t
+message_get_up_to(struct message *message, uint32_t most)
+{
+	uint32_t value;
+
+	message_get_u32(message, &value);
+	message->failed |= value > most;
+	return message->failed ? 0 : value;
+}
+
 int
 message_get_prefix(struct message *message, struct prefix *prefix)
 {
-	uint32_t bits;
-
 	message_get_address(message, &prefix->address);
-	message_get_u32(message, &bits);
-	message->failed |= bits > 128;
-	prefix->bits = message->failed ? 0 : (uint8_t)bits;
+	prefix->bits = (uint8_t)message_get_up_to(message, 128);
 	return message->failed ? -EBADMSG : 0;
 }

@@ -66,17 +66,7 @@ syscall_event_put(struct buffer *stream, const struct syscall_event *event)
 	return error;
 }
 
-/* In these two a failure sticks to the message, like any getter's. */
-static uint32_t
-get_up_to(struct message *message, uint32_t most)
-{
-	uint32_t value;
-
-	message_get_u32(message, &value);
-	message->failed |= value > most;
-	return message->failed ? 0 : value;
-}
-
+/* A failure sticks to the message, like any getter's. */
 static void
 get_text(struct message *message, struct slice *text)
 {
@@ -89,14 +79,14 @@ static void
 get_details(struct message *message, struct syscall_event *event)
 {
 	message_get_u32(message, &event->count);
-	event->cause = get_up_to(message, SYSCALL_CAUSES - 1);
-	event->rights = get_up_to(message, SYSCALL_RIGHTS);
+	event->cause = message_get_up_to(message, SYSCALL_CAUSES - 1);
+	event->rights = message_get_up_to(message, SYSCALL_RIGHTS);
 	message_get_u32(message, &event->process);
-	event->call.number = (int32_t)get_up_to(message, SYSCALL_NUMBER_LAST);
+	event->call.number = (int32_t)message_get_up_to(message, SYSCALL_NUMBER_LAST);
 	for (size_t i = 0; i < SYSCALL_ARGUMENTS; i++)
 		message_get_u64(message, &event->call.arguments[i]);
 	get_text(message, &event->subject);
-	event->file_count = get_up_to(message, SYSCALL_FILES_MAX);
+	event->file_count = message_get_up_to(message, SYSCALL_FILES_MAX);
 	for (uint32_t i = 0; i < event->file_count; i++) {
 		get_text(message, &event->files[i].name);
 		get_text(message, &event->files[i].path);
@@ -127,7 +117,7 @@ syscall_event_take(struct buffer *stream, struct message *storage, struct syscal
 		return -EBADMSG;
 	event->type = storage->type;
 	message_get_u64(storage, &event->id);
-	event->error = get_up_to(storage, SYSCALL_ERROR_MAX);
+	event->error = message_get_up_to(storage, SYSCALL_ERROR_MAX);
 	if (event->type != SYSCALL_ANSWER)
 		get_details(storage, event);
 	return message_end(storage);

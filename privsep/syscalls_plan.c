@@ -29,29 +29,18 @@ syscall_plan_put(struct message *message, const struct syscall_plan *plan)
 	}
 }
 
-/* A failure sticks to the message, like any getter's. */
-static uint32_t
-get_up_to(struct message *message, uint32_t most)
-{
-	uint32_t value;
-
-	message_get_u32(message, &value);
-	message->failed |= value > most;
-	return message->failed ? 0 : value;
-}
-
 static void
 get_rule(struct message *message, struct syscall_rule *rule)
 {
-	rule->number = (int32_t)get_up_to(message, UINT32_MAX);
-	rule->tier = get_up_to(message, SYSCALL_NOTIFY);
-	rule->error = get_up_to(message, SYSCALL_ERROR_MAX);
-	rule->condition_count = get_up_to(message, SYSCALL_CONDITIONS_MAX);
+	rule->number = (int32_t)message_get_up_to(message, UINT32_MAX);
+	rule->tier = message_get_up_to(message, SYSCALL_NOTIFY);
+	rule->error = message_get_up_to(message, SYSCALL_ERROR_MAX);
+	rule->condition_count = message_get_up_to(message, SYSCALL_CONDITIONS_MAX);
 	for (uint32_t i = 0; i < rule->condition_count; i++) {
 		struct syscall_condition *condition = &rule->conditions[i];
 
-		condition->argument = get_up_to(message, SYSCALL_ARGUMENTS - 1);
-		condition->comparison = get_up_to(message, SYSCALL_GE);
+		condition->argument = message_get_up_to(message, SYSCALL_ARGUMENTS - 1);
+		condition->comparison = message_get_up_to(message, SYSCALL_GE);
 		message_get_u64(message, &condition->mask);
 		message_get_u64(message, &condition->value);
 	}
@@ -65,24 +54,24 @@ get_path(struct message *message, struct syscall_path *path)
 	message_get_string(message, text, sizeof(text));
 	path->path = strdup(text);
 	message->failed |= path->path == NULL || text[0] != '/';
-	path->rights = get_up_to(message, SYSCALL_RIGHTS);
+	path->rights = message_get_up_to(message, SYSCALL_RIGHTS);
 }
 
 int
 syscall_plan_get(struct message *message, struct syscall_plan *plan)
 {
 	*plan = (struct syscall_plan){ 0 };
-	plan->error = get_up_to(message, SYSCALL_ERROR_MAX);
-	plan->limited = get_up_to(message, SYSCALL_RIGHTS);
+	plan->error = message_get_up_to(message, SYSCALL_ERROR_MAX);
+	plan->limited = message_get_up_to(message, SYSCALL_RIGHTS);
 
-	const uint32_t rule_count = get_up_to(message, SYSCALL_RULES_MAX);
+	const uint32_t rule_count = message_get_up_to(message, SYSCALL_RULES_MAX);
 	plan->rules = calloc(rule_count + 1, sizeof(*plan->rules));
 	if (plan->rules == NULL)
 		return -ENOMEM;
 	while (plan->rule_count < rule_count && !message->failed)
 		get_rule(message, &plan->rules[plan->rule_count++]);
 
-	const uint32_t path_count = get_up_to(message, SYSCALL_PATHS_MAX);
+	const uint32_t path_count = message_get_up_to(message, SYSCALL_PATHS_MAX);
 	plan->paths = calloc(path_count + 1, sizeof(*plan->paths));
 	if (plan->paths == NULL)
 		return -ENOMEM;
