@@ -179,11 +179,12 @@ ask_view(struct gate *gate, enum age age, const struct call *call, struct view *
 		policy_ingress_rules(edition->policy, &arrival.query, &found);
 	gate_spend(gate, 10 * found.count);
 	view->learning = found.learning;
+	view->granting = !call->ingress && member_is_granted(call->subject, age);
 	view->rules = (struct entries){ edition->viewed, found.count };
 	for (size_t i = 0; i < found.count; i++) {
 		view->rules.items[i] =
 		    &edition->entries[found.items[i].rule - edition->policy->rules];
-		view->sum += view->rules.items[i]->value;
+		view->sum += entry_value(view->rules.items[i], view->granting);
 	}
 	qsort(view->rules.items, found.count, sizeof(struct entry *), compare_ranks);
 }

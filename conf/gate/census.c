@@ -13,6 +13,7 @@ count_rule(struct census *census, enum age age, const struct entry *entry)
 {
 	const struct rule *rule = entry->rule;
 	struct peer *peer = entry->ends[census->far];
+	const bool granting = census->side == SIDE_FROM && member_is_granted(census->subject, age);
 
 	if (peer->counted != census->number) {
 		peer->counted = census->number;
@@ -23,7 +24,7 @@ count_rule(struct census *census, enum age age, const struct entry *entry)
 			note_prefix(census, &peer->party->prefix);
 	}
 	/* The same rule means something else once the subject's ports have changed. */
-	peer->sums[age] += entry->value * census->subject->values[age];
+	peer->sums[age] += entry_value(entry, granting) * census->subject->values[age];
 	peer->allowed |= age == NEW && !rule->deny;
 	peer->denied |= age == OLD && rule->deny;
 	if (peer->party->kind == PARTY_CIDR) {

@@ -161,6 +161,7 @@ struct view {
 	struct entries rules; /* by rank; no allows if the connection is denied */
 	uint64_t sum;
 	bool learning;
+	bool granting; /* its rules' credentials take effect */
 };
 
 struct witness {
@@ -182,6 +183,20 @@ static inline bool
 peer_differs(const struct peer *peer)
 {
 	return peer->sums[OLD] != peer->sums[NEW];
+}
+
+/* A workload that learns is granted no credential. */
+static inline bool
+member_is_granted(const struct member *member, enum age age)
+{
+	return member->in[age] != NULL && !member->in[age]->learn;
+}
+
+/* What a rule means to a call, where its credential may be withheld. */
+static inline uint64_t
+entry_value(const struct entry *entry, bool granting)
+{
+	return entry->value + (granting ? entry->credential : 0);
 }
 
 /* gate.c */

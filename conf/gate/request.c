@@ -75,7 +75,7 @@ find_counterparts(struct search *search, const struct mark *mark)
 		if (other->age == mark->age || its->deny != rule->deny ||
 		    (rule->deny && its->audit && !rule->audit))
 			continue;
-		if (rule->credential == NULL || search->call->ingress ||
+		if (rule->credential == NULL || !search->views[NEW].granting ||
 		    (other->entry->credential == mark->entry->credential &&
 		        (its->tls == TLS_OFF || rule->tls != TLS_OFF)))
 			methods |= other->methods;
@@ -250,7 +250,7 @@ search_rule(struct search *search, size_t place)
 	const struct view *views = search->views;
 	const struct entry *entry = views[NEW].rules.items[place];
 	const struct rule *rule = entry->rule;
-	const bool carries = rule->credential != NULL && !search->call->ingress;
+	const bool carries = rule->credential != NULL && views[NEW].granting;
 	const bool rewrapped = views[NEW].connection.target != NULL &&
 	    views[NEW].connection.tls != views[OLD].connection.tls;
 	struct mark mark = { NULL, entry, NEW, methods_of_rule(&search->methods, rule), 0 };
@@ -269,7 +269,7 @@ search_rule(struct search *search, size_t place)
 			continue;
 		if (strchr(pattern.data, '*') != NULL || meaning_is_open_ended(rule))
 			trail.possible |= HOLD_WILDCARD;
-		if ((carries && rewrapped) ||
+		if ((carries && (rewrapped || !views[OLD].granting)) ||
 		    ((carries || !search->open[OLD]) &&
 		        (mark.methods & ~find_counterparts(search, &mark)) != 0))
 			follow(trail, guide);

@@ -65,6 +65,8 @@ find_gains(const struct trail *trail, struct tally tallies[AGES])
 		passing[age] = (search->open[age] ? UINT64_MAX : tally->allowed) & ~tally->denied;
 		granted[age] = ((tally->carried & tally->tls) | tally->carried_plain) &
 		    ~(tally->denied | tally->softly_denied | search->methods.echoes);
+		if (!search->views[age].granting)
+			granted[age] = 0;
 		exposed[age] = granted[age] & ~tally->tls;
 	}
 	struct gains gains = { .verdict = trail->methods & passing[NEW] & ~passing[OLD] };

@@ -334,7 +334,7 @@ policy_decide_egress(
 	if (decision->target == NULL && query->address != NULL &&
 	    (decision->verdict != VERDICT_DENY || !policy_address_usable(query->address)))
 		guard(policy, query, &found, query->address, decision);
-	if (decision->verdict == VERDICT_ALLOW && query->request != NULL)
+	if (decision->verdict == VERDICT_ALLOW && query->request != NULL && !query->source->learn)
 		grant_credentials(&found, query->request->method, decision);
 }
 

@@ -103,7 +103,7 @@ struct policy_workload {
 	const char *name, *tenant;
 	const char *host; /* NAME.TENANT.nova */
 	bool dedicated;
-	bool learn;  /* its calls that no rule speaks of pass, as VERDICT_WOULD_DENY */
+	bool learn;  /* its calls with no rule pass as VERDICT_WOULD_DENY; it gets no grants */
 	bool remote; /* a bundle knows it only as a peer: it cannot run here, or be decided for */
 	const char *const *nodes; /* where it may run; none stands for all */
 	struct caps caps;

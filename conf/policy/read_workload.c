@@ -281,7 +281,8 @@ read_workload(struct reader *reader, const struct node *node)
 	field_flag(&reader->scope, field_find(node, "learn"), &workload->learn);
 	if (workload->learn)
 		field_warning(&reader->scope, field_find(node, "learn"),
-		    "it is learning, so its calls pass with no rule; keep this to staging");
+		    "it is learning, so its calls pass with no rule, and it is granted no "
+		    "credential; keep this to staging");
 	read_nodes(reader, field_find(node, "nodes"), workload);
 	read_addresses(reader, node, workload);
 	read_ports(reader, field_find(node, "ports"), workload);

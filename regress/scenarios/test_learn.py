@@ -174,6 +174,19 @@ def test_denied_calls_then_reach_the_servers_that_they_named(node, service_a, si
                     "http://new.test/other", "http://pay.test/v1/charges") == ["403"] * 4
 
 
+def test_a_learner_is_granted_no_credential_even_by_a_rule(node, site):
+    def pay():
+        node.run("x", "sh", "-c", 'curl -fs -d "" -H "Authorization: Bearer $KEY" '
+                 "http://pay.test/v1/charges", check=True)
+        return site.requests[-1].headers["authorization"]
+
+    assert "granted no credential" in policy("check", node.policy_file).stderr
+    assert "sk_live" not in pay()
+    node.wait_audit(rule="pay", verdict="allow")
+    node.reload(ENFORCING)
+    assert pay() == "Bearer sk_live_0123456789"
+
+
 def test_learning_is_loud_and_lifts_only_the_default_deny(node, service_a):
     assert "LEARNING      x.t.nova" in node.novactl("status").stdout
     assert json.loads(node.novactl("status", "--json").stdout)["learners"] == ["x.t.nova"]

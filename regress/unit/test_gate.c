@@ -52,6 +52,7 @@ static const struct change {
 	WORLDS(NOTHING, TO_A(GET("/a")), WORLD("learn: true", PORTS), WORLD("", PORTS)),
 	WORLDS(NOTHING, TO_A(""), WORLD("", "ports: [{port: 443, mode: tls}]"), WORLD("", "ports: [{port: 443}]")),
 	WORLDS(NOTHING, TO_A(CARRY), WORLD("", PORTS) OAUTH("token_url: 'https://t.test', scope: a b"), WORLD("", PORTS) OAUTH("token_url: 'https://t.test', scope: b")),
+	{ NOTHING, "", TO_A(CARRY), WORLD("learn: true", PORTS) SECRET(""), NULL },
 	WORLDS(NOTHING, "", USUAL, WORLD("", PORTS) OAUTH("token_url: 'https://t.test'")),
 	{ NOTHING, INTO("external_ca: ca", "443", ""), INTO("external_ca: other", "443", ""), USUAL, WORLD("", PORTS) "authorities: [{name: other, file: pair.pem}]\n" },
 
@@ -119,6 +120,9 @@ static const struct change {
 	RULES(HOLD_DENY, OUT("h.test", "") RULE("workload: x", "cidr: 192.0.2.0/24", DENY), OUT("h.test", "")),
 	RULES(HOLD_AUDIT, TO_A(GET("/a")), TO_A(GET("/a") "audit: true")),
 	WORLDS(HOLD_LEARN, "", WORLD("", PORTS), WORLD("learn: true", PORTS)),
+	WORLDS(HOLD_LEARN, OUT("h.test", GET("/a") CARRY), USUAL, WORLD("learn: true", PORTS) SECRET("")),
+	WORLDS(HOLD_CREDENTIAL, OUT("h.test", GET("/a") CARRY), WORLD("learn: true", PORTS) SECRET(""), USUAL),
+	WORLDS(HOLD_CREDENTIAL, TO_A(GET("/a/*") CARRY), WORLD("learn: true", PORTS) SECRET(""), USUAL),
 	WORLDS(HOLD_RELABEL, INTO("labels: {team: shop}", "443", GET("/a")), USUAL, WORLD("labels: {team: shop}", PORTS)),
 	WORLDS(HOLD_DENY, TO_A(GET("/a")) INTO("labels: {team: shop}", "443", GET("/a") DENY), WORLD("labels: {team: shop}", PORTS), USUAL),
 	RULES(HOLD_GUARD, OUT("h.test, allow_ips: 10.0.0.0/9", ""), OUT("h.test, allow_ips: 10.0.0.0/8", "")),

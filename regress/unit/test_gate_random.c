@@ -48,6 +48,7 @@ struct gains {
 struct theme {
 	const char *const *choices[PARTS];
 	void (*probe_all)(struct policy *const policies[2], struct gains *gains);
+	bool graduates; /* x learns at first, and stops in every other round */
 };
 
 static const char *const workloads[3][4] = {
@@ -298,7 +299,10 @@ probe_one(struct policy *const policies[2], const struct probe *probe, struct ga
 		gains->wildcard = gains->wildcard ||
 		    (judged && strchr(probe->request.path.data, 'c') != NULL &&
 		        !allows_some_method(policies[0], *probe));
-		gains->deny |= old.rule[0] != '\0';
+		/* An address's deny for 443 is not lifted when a name's port 80 is called itself.
+		 */
+		gains->deny |=
+		    old.rule[0] != '\0' && (probe->resolved == NULL || old.port == new.port);
 		gains->write |= judged && strchr("PD", probe->request.method.data[0]) != NULL;
 	}
 	/* Two rules that are merged grant a path whose readings each matched one of them. */
@@ -469,16 +473,17 @@ check_report(struct policy *const policies[2], const struct gate_report *report)
 }
 
 static const struct theme themes[] = {
-	{ { only_x, one_host, methods, many_paths, effects }, probe_paths },
-	{ { insiders, destinations, methods, few_paths, effects }, probe_egress },
-	{ { callers, callees, methods, few_paths, effects }, probe_ingress },
+	{ { only_x, one_host, methods, many_paths, effects }, probe_paths, false },
+	{ { insiders, destinations, methods, few_paths, effects }, probe_egress, false },
+	{ { callers, callees, methods, few_paths, effects }, probe_ingress, false },
+	{ { only_x, destinations, methods, few_paths, effects }, probe_egress, true },
 };
 
 static struct sketch
 sketch_policy(const struct theme *theme)
 {
-	struct sketch sketch = { .workloads = {
-		                     workloads[0][0], workloads[1][0], workloads[2][0] } };
+	struct sketch sketch = { .workloads = { workloads[0][theme->graduates ? 3 : 0],
+		                     workloads[1][0], workloads[2][0] } };
 
 	for (size_t count = 2 + roll(RULES_MAX - 2); sketch.count < count;)
 		mutate(theme, &sketch, true);
@@ -509,6 +514,8 @@ START_TEST(no_widening_is_missed_and_each_example_is_true)
 		policy_free(policies[1]);
 		for (size_t i = roll(2); i < 2; i++)
 			mutate(&themes[_i], &sketch, false);
+		if (themes[_i].graduates && round % 2 == 0)
+			sketch.workloads[0] = workloads[0][0];
 		policies[1] = build(&sketch, round % 3, &texts[1]);
 		gate_compare(policies[0], policies[1], GATE_EFFORT, &report);
 		const uint32_t holds = check_report(policies, &report);
@@ -524,7 +531,7 @@ START_TEST(no_widening_is_missed_and_each_example_is_true)
 		    gains.wildcard, gains.write, gains.deny, gains.credential,
 		    strstr(buffer_slice(&texts[0]).data, "workloads"),
 		    strstr(buffer_slice(&texts[1]).data, "workloads"));
-		widened += gains.any;
+		widened += gains.any || gains.credential;
 		clean += report.count == 0;
 		undecided += (holds & HOLD_UNDECIDED) != 0;
 		gate_report_free(&report);

@@ -24,33 +24,32 @@ static const struct {
 	enum verdict verdict;
 	uint16_t dialled;
 	bool inspect;
-	size_t grants;
 } calls[] = {
-	{ "new.test", "/", TRANSPORT_TCP, 80, VERDICT_WOULD_DENY, 80, true, 0 },
-	{ "new.test", NULL, TRANSPORT_TCP, 443, VERDICT_WOULD_DENY, 443, true, 0 },
-	{ "new.test", NULL, TRANSPORT_TCP, 22, VERDICT_WOULD_DENY, 22, false, 0 },
-	{ "new.test", NULL, TRANSPORT_UDP, 443, VERDICT_WOULD_DENY, 443, false, 0 },
-	{ "new.test", NULL, TRANSPORT_ICMP, 0, VERDICT_WOULD_DENY, 0, false, 0 },
-	{ "pinned.test", NULL, TRANSPORT_TCP, 443, VERDICT_ALLOW, 443, false, 0 },
-	{ "pay.test", "/pay", TRANSPORT_TCP, 80, VERDICT_ALLOW, 443, true, 1 },
-	{ "pay.test", "/refund", TRANSPORT_TCP, 80, VERDICT_WOULD_DENY, 443, true, 0 },
-	{ "pay.test", "/pay/../refund", TRANSPORT_TCP, 443, VERDICT_WOULD_DENY, 443, true, 0 },
-	{ "198.51.100.1", NULL, TRANSPORT_TCP, 22, VERDICT_WOULD_DENY, 22, false, 0 },
-	{ "a", "/", TRANSPORT_TCP, 80, VERDICT_WOULD_DENY, 443, true, 0 },
-	{ "a", NULL, TRANSPORT_TCP, 5432, VERDICT_WOULD_DENY, 5432, false, 0 },
-	{ "a", NULL, TRANSPORT_ICMP, 0, VERDICT_WOULD_DENY, 0, false, 0 },
-	{ "a", "/x/../Admin", TRANSPORT_TCP, 443, VERDICT_DENY, 0, false, 0 },
-	{ "a", NULL, TRANSPORT_TCP, 22, VERDICT_DENY, 0, false, 0 },
-	{ "a", NULL, TRANSPORT_UDP, 443, VERDICT_DENY, 0, false, 0 },
-	{ "b.u.nova", "/", TRANSPORT_TCP, 443, VERDICT_DENY, 0, false, 0 },
-	{ "b.u.nova", NULL, TRANSPORT_ICMP, 0, VERDICT_DENY, 0, false, 0 },
-	{ "c.t.nova", "/", TRANSPORT_TCP, 443, VERDICT_DENY, 0, false, 0 },
-	{ "www.bad.test", NULL, TRANSPORT_UDP, 53, VERDICT_DENY, 0, false, 0 },
-	{ ".www.bad.test", NULL, TRANSPORT_TCP, 443, VERDICT_DENY, 0, false, 0 },
-	{ "www.bad.test", NULL, TRANSPORT_TCP, 0, VERDICT_DENY, 0, false, 0 },
-	{ "203.0.113.1", NULL, TRANSPORT_TCP, 22, VERDICT_DENY, 0, false, 0 },
-	{ "10.0.0.1", NULL, TRANSPORT_TCP, 22, VERDICT_DENY, 0, false, 0 },
-	{ "169.254.7.7", "/", TRANSPORT_TCP, 80, VERDICT_DENY, 0, false, 0 },
+	{ "new.test", "/", TRANSPORT_TCP, 80, VERDICT_WOULD_DENY, 80, true },
+	{ "new.test", NULL, TRANSPORT_TCP, 443, VERDICT_WOULD_DENY, 443, true },
+	{ "new.test", NULL, TRANSPORT_TCP, 22, VERDICT_WOULD_DENY, 22, false },
+	{ "new.test", NULL, TRANSPORT_UDP, 443, VERDICT_WOULD_DENY, 443, false },
+	{ "new.test", NULL, TRANSPORT_ICMP, 0, VERDICT_WOULD_DENY, 0, false },
+	{ "pinned.test", NULL, TRANSPORT_TCP, 443, VERDICT_ALLOW, 443, false },
+	{ "pay.test", "/pay", TRANSPORT_TCP, 80, VERDICT_ALLOW, 443, true },
+	{ "pay.test", "/refund", TRANSPORT_TCP, 80, VERDICT_WOULD_DENY, 443, true },
+	{ "pay.test", "/pay/../refund", TRANSPORT_TCP, 443, VERDICT_WOULD_DENY, 443, true },
+	{ "198.51.100.1", NULL, TRANSPORT_TCP, 22, VERDICT_WOULD_DENY, 22, false },
+	{ "a", "/", TRANSPORT_TCP, 80, VERDICT_WOULD_DENY, 443, true },
+	{ "a", NULL, TRANSPORT_TCP, 5432, VERDICT_WOULD_DENY, 5432, false },
+	{ "a", NULL, TRANSPORT_ICMP, 0, VERDICT_WOULD_DENY, 0, false },
+	{ "a", "/x/../Admin", TRANSPORT_TCP, 443, VERDICT_DENY, 0, false },
+	{ "a", NULL, TRANSPORT_TCP, 22, VERDICT_DENY, 0, false },
+	{ "a", NULL, TRANSPORT_UDP, 443, VERDICT_DENY, 0, false },
+	{ "b.u.nova", "/", TRANSPORT_TCP, 443, VERDICT_DENY, 0, false },
+	{ "b.u.nova", NULL, TRANSPORT_ICMP, 0, VERDICT_DENY, 0, false },
+	{ "c.t.nova", "/", TRANSPORT_TCP, 443, VERDICT_DENY, 0, false },
+	{ "www.bad.test", NULL, TRANSPORT_UDP, 53, VERDICT_DENY, 0, false },
+	{ ".www.bad.test", NULL, TRANSPORT_TCP, 443, VERDICT_DENY, 0, false },
+	{ "www.bad.test", NULL, TRANSPORT_TCP, 0, VERDICT_DENY, 0, false },
+	{ "203.0.113.1", NULL, TRANSPORT_TCP, 22, VERDICT_DENY, 0, false },
+	{ "10.0.0.1", NULL, TRANSPORT_TCP, 22, VERDICT_DENY, 0, false },
+	{ "169.254.7.7", "/", TRANSPORT_TCP, 80, VERDICT_DENY, 0, false },
 };
 
 START_TEST(egress)
@@ -69,7 +68,7 @@ START_TEST(egress)
 
 	policy_decide_egress(policy, &query, &decision);
 	ck_assert_int_eq(decision.verdict, calls[_i].verdict);
-	ck_assert_int_eq(decision.grant_count, calls[_i].grants);
+	ck_assert_int_eq(decision.grant_count, 0);
 	if (decision.verdict != VERDICT_DENY) {
 		ck_assert_int_eq(decision.port, calls[_i].dialled);
 		ck_assert_int_eq(decision.inspect, calls[_i].inspect);
