@@ -1,6 +1,7 @@
 """novad on the kernel's vhost-vsock. Each guest is a driver on its rings, with a CID of its own."""
 
 import contextlib
+import errno
 import json
 import re
 import signal
@@ -8,8 +9,10 @@ import socket
 
 import pytest
 
-from harness import PATIENCE, process, request_head, wait_for
+from harness import PATIENCE, process, request_head, shim, wait_for
+from harness.bundles import Signer
 from harness.rings import DATA, HOST_CID, NO_MORE_WRITES, PORT_BASE, PROXY_PORT, Driver
+from monitor import Channel, encode, number
 
 NODE = {
     "policy": """
@@ -26,6 +29,8 @@ rules:
     "timeouts": {"health_interval": "1h", "connect": "120s", "handshake": "120s"},
 }
 URL = "http://198.51.100.10:8000/"
+SYSCALL_PORT = 3129
+PROFILE = "{ version: 1, workload: x, tenant: t, image: host, notify: { calls: [mkdir] } }"
 
 
 @pytest.fixture
@@ -141,3 +146,37 @@ def test_guests_outlast_the_dialer_an_upgrade_and_a_restart(node, network, make_
     assert not x.connect().is_open
     node.start()
     wait_for(lambda: status_for(x) == 200, "the pod to be served again")
+
+
+def answer_for(guest, call):
+    """The errno for a notified call; None if the guest is cut off with no answer."""
+    question = shim.pack(shim.QUESTION, 1, *[0] * 5, shim.NUMBERS[call], *[0] * 6, "", 0)
+    stream = guest.connect(SYSCALL_PORT)
+    if not stream.is_reset:
+        stream.tell(DATA, len(question).to_bytes(4, "big") + question)
+    reply = stream.read()
+    stream.close()
+    return shim.unpack(reply[4:])[-1] if reply else None
+
+
+@pytest.mark.node(start=False, profiles={"keys": ["owner.pub"]})
+def test_questions_are_judged_by_the_cid_before_and_after_an_upgrade(node, make_guest):
+    file = node.config_file.parent / "profiles/x.yaml"
+    file.parent.mkdir()
+    file.write_text(PROFILE)
+    node.novactl("profile", "approve", "--key", Signer(file.parent.parent, "owner").private, file)
+    x, stranger = make_guest(3), make_guest(4)
+    with Channel.connect(node.start().run_dir / "novad.sock") as holder:
+        for request in ("CONTROL_POD_CREATE", "x", "one", "vm", "host", 0), ("CONTROL_POD_CID", 3):
+            reply = holder.exchange(encode(*request))
+            while reply[0] != number("CONTROL_DONE"):
+                reply = holder.receive()
+            assert reply[1] == 0, reply
+        assert [answer_for(x, "mkdir"), answer_for(x, "rmdir"), answer_for(stranger, "mkdir")] == \
+            [0, errno.EPERM, None]
+        assert node.wait_audit(syscall="rmdir", cause="notify")["pod"] == "one"
+
+        old, = node.children("syscalls")
+        node.process.send_signal(signal.SIGUSR2)
+        wait_for(lambda: not process.alive(old), "the old supervisor to exit")
+        wait_for(lambda: answer_for(x, "mkdir") == 0, "its successor to take the port")
