@@ -299,7 +299,8 @@ def test_relay_survives_the_app_killing_all_it_can(node, idle_rig):
 
 
 def test_relay_holds_only_its_own_folder(rig):
-    assert sorted(os.listdir(f"/proc/{rig.relay}/cwd/../..")) == ["vsock", "vsock_3128"]
+    assert sorted(os.listdir(f"/proc/{rig.relay}/cwd/../..")) == [
+        "vsock", "vsock_3128", "vsock_3129"]
     held = {os.readlink(entry).split(":")[0] for entry in os.scandir(f"/proc/{rig.relay}/fd")}
     assert held == {"/dev/null", "pipe", "socket", "anon_inode"}
 
