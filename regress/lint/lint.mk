@@ -34,7 +34,7 @@ lint-shell:
 # Which other pages this machine has installed is no fault of ours.
 lint-manual:
 	mandoc -Tlint -Wwarning $(wildcard man/*.[1-8])
-	! mandoc -Tlint $(wildcard man/*.[1-8]) 2>&1 | grep -v -e 'manual not found' -e 'mandoc.db'
+	! mandoc -Tlint $(wildcard man/*.[1-8]) 2>/dev/null | grep -v 'manual not found'
 
 lint-includes:
 	sh regress/lint/includes.sh
