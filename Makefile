@@ -82,7 +82,7 @@ $(LIBEXEC)/nova-fetcher: LIBRARIES = $(JAILED) -lcurl -lssl -lcrypto -ljansson
 $(LIBEXEC)/nova-worker: $(call objects,proxy/worker) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-worker: LIBRARIES = $(JAILED) -lssl -lcrypto -lnghttp2 -ljansson
 $(LIBEXEC)/nova-syscalls: $(call objects,proxy/syscalls) $(CHILD) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-syscalls: LIBRARIES = $(JAILED) -lyaml -lcrypto
+$(LIBEXEC)/nova-syscalls: LIBRARIES = $(JAILED) -lyaml
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-socket: $(call objects,monitor/socket) $(HELPER) $(PRIVSEP)

@@ -22,15 +22,19 @@ text_append_number(struct buffer *buffer, uint64_t value)
 	buffer_append_slice(buffer, text_format_number(value, digits));
 }
 
-/* The length of the multi-byte character that starts here, or 0 if it is not well formed. */
-static size_t
-sequence_length(const uint8_t *bytes, size_t left)
+size_t
+text_decode(struct slice text, uint32_t *character)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const uint8_t *bytes = (const uint8_t *)text.data;
+
+	*character = text.length > 0 && bytes[0] < 0x80 ? bytes[0] : 0;
+	if (text.length == 0 || bytes[0] < 0x80)
+		return text.length > 0;
 	const size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
 	uint32_t point = bytes[0] & (0x7fU >> length);
 
-	if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > left)
+	if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > text.length)
 		return 0;
 	for (size_t i = 1; i < length; i++) {
 		if ((bytes[i] & 0xc0) != 0x80)
@@ -39,6 +43,7 @@ sequence_length(const uint8_t *bytes, size_t left)
 	}
 	if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
 		return 0;
+	*character = point;
 	return length;
 }
 
@@ -73,7 +78,8 @@ text_append_json(struct buffer *buffer, struct slice text)
 			*out++ = hex[bytes[i] >> 4];
 			*out++ = hex[bytes[i] & 15];
 		} else {
-			const size_t length = sequence_length(bytes + i, text.length - i);
+			const struct slice rest = { text.data + i, text.length - i };
+			const size_t length = text_decode(rest, &(uint32_t){ 0 });
 
 			out = length > 0 ? mempcpy(out, bytes + i, length)
 			                 : mempcpy(out, "\\ufffd", 6);

@@ -15,12 +15,6 @@
 #define STATEMENT_SIZE 160
 #define RISKS_NAMED 3
 
-const char *
-profile_role_name(enum profile_role role)
-{
-	return role == PROFILE_OWNER ? "owner" : "security";
-}
-
 static void
 append_rules(struct buffer *text, const char *list, const struct profile_rules *rules)
 {

@@ -302,3 +302,15 @@ profile_free(struct profile *profile)
 	arena_free(&profile->arena);
 	*profile = (struct profile){ 0 };
 }
+
+const char *
+profile_role_name(enum profile_role role)
+{
+	return role == PROFILE_OWNER ? "owner" : "security";
+}
+
+const char *
+profile_right_name(uint32_t right)
+{
+	return right == SYSCALL_READ ? "read" : right == SYSCALL_WRITE ? "write" : "execute";
+}

@@ -32,6 +32,12 @@ enum profile_list {
 	PROFILE_LISTS,
 };
 
+enum profile_role {
+	PROFILE_OWNER,
+	PROFILE_SECURITY,
+	PROFILE_ROLES,
+};
+
 struct profile_rules {
 	struct syscall_rule *items;
 	size_t count;
@@ -74,7 +80,6 @@ void profile_write(const struct profile *profile, struct buffer *text);
 /* The "approval" key alone, or nothing for a profile that never had one. */
 void profile_write_approval(
     const struct profile *profile, struct buffer *text, const char *newline);
-const char *profile_right_name(uint32_t right);
 /* As many pointers as the list has rules. */
 const struct syscall_rule **profile_sort_by_name(
     const struct profile_rules *rules, struct arena *arena);
@@ -106,6 +111,8 @@ uint32_t profile_listed_rights(const struct profile *profile, const struct sysca
 size_t profile_count_rules(
     const struct profile *profile, enum profile_list list, int32_t number, bool bare);
 bool profile_checks_programs(const struct profile *profile);
+const char *profile_right_name(uint32_t right);
+const char *profile_role_name(enum profile_role role);
 /* For qsort(3). */
 int profile_compare_conditions(const void *first, const void *second);
 void profile_free(struct profile *profile);
@@ -133,12 +140,6 @@ uint32_t profile_decide(const struct profile *profile, const struct syscall_even
 
 /* approval.c */
 
-enum profile_role {
-	PROFILE_OWNER,
-	PROFILE_SECURITY,
-	PROFILE_ROLES,
-};
-
 /* From the worst to the best. */
 enum profile_standing {
 	PROFILE_DAMAGED,
@@ -157,7 +158,6 @@ struct profile_claim {
 
 /* Of the meaning alone: not of the order, the layout, the revision or the signatures. */
 void profile_digest(const struct profile *profile, char digest[SIGN_DIGEST_SIZE]);
-const char *profile_role_name(enum profile_role role);
 int profile_read_claim(const struct profile *profile, size_t index, struct profile_claim *claim);
 enum profile_standing profile_check_signature(const struct profile *profile, size_t index,
     const struct sign_keys *owners, const struct sign_keys *security, struct profile_claim *claim);

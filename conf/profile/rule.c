@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include <openssl/asn1.h>
 #include <seccomp.h>
 
 #include "conf/profile/rule.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
+#include "privsep/text.h"
 
 #define CONDITION_SIZE 128
 #define DECIMAL_MAX 255 /* larger values are mostly flags, and read better in hexadecimal */
@@ -240,13 +240,10 @@ rule_append_hash(struct buffer *text, const uint8_t hash[SYSCALL_HASH_SIZE])
 static uint32_t
 take_character(struct slice *text)
 {
-	unsigned long point = 0;
-	const int length = UTF8_getc((const uint8_t *)text->data, (int)text->length, &point);
+	uint32_t character;
 
-	if (length <= 0 || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
-		return 0;
-	*text = slice_after(*text, (size_t)length);
-	return (uint32_t)point;
+	*text = slice_after(*text, text_decode(*text, &character));
+	return character;
 }
 
 bool

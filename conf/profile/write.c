@@ -9,12 +9,6 @@ struct named {
 	const struct syscall_rule *rule;
 };
 
-const char *
-profile_right_name(uint32_t right)
-{
-	return right == SYSCALL_READ ? "read" : right == SYSCALL_WRITE ? "write" : "execute";
-}
-
 static int
 compare_named(const void *first, const void *second)
 {
