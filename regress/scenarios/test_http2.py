@@ -162,9 +162,10 @@ def test_what_http1_would_read_differently_never_reaches_the_server(make_route):
     client.send(sent, b"a")
     server = route.server.accept()
     server.read_head()
+    assert server.read(1) == b"a"
     client.send(sent, b"bcDELETE / HTTP/1.1\r\nHost: api.test\r\n\r\n", end=True)
     assert client.finish(sent).reset == PROTOCOL_ERROR
-    assert server.read_to_end() == b"a"
+    assert server.read_to_end() == b""
 
 
 @pytest.mark.parametrize("way", ["connect", "socks"])
