@@ -24,7 +24,7 @@ KERNEL = (ROOT / os.environ.get("KERNEL_CACHE", "build/kernel")).resolve()
 SLOWNESS = 10  # how much more patience a wait needs, in it or on it
 MARK = "nova.outer"
 # Without the first three, one boot in two hangs while it measures the clock.
-KERNEL_ARGUMENTS = ("tsc_early_khz=2000000 tsc=reliable no_timer_check console=ttyS0 quiet "
+KERNEL_ARGUMENTS = ("tsc_early_khz={khz} tsc=reliable no_timer_check console=ttyS0 quiet "
                     f"panic=-1 reboot=t mitigations=off cryptomgr.notests {MARK}")
 
 INIT = """#!/busybox sh
@@ -73,13 +73,17 @@ class Outer(contextlib.ExitStack):
     """Runs one shell command as root, in the top folder of the source, and then ends.
 
     `vsock` is a descriptor on which a vhost-user vsock back end listens to QEMU.
+
+    With `counted_time` its clock moves a nanosecond for each instruction, however slow or busy this
+    machine is. A VM within it needs that: by a real clock, one timer tick can last until the next.
     """
 
-    def __init__(self, command, megabytes=1024, vsock=None):
+    def __init__(self, command, megabytes=1024, vsock=None, counted_time=False):
         super().__init__()
         if not (KERNEL / "release").exists():
             raise RuntimeError(f'there is no kernel in {KERNEL}; run "make kernel"')
         self._command, self._megabytes, self._vsock = command, megabytes, vsock
+        self._counted_time = counted_time
 
     def _write_files(self, folder):
         tree = folder / "tree"
@@ -112,12 +116,14 @@ class Outer(contextlib.ExitStack):
             "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
             "-serial", "stdio", "-global", "virtio-mmio.force-legacy=false",
             "-kernel", KERNEL / "vmlinux", "-initrd", folder / "initrd",
-            "-append", KERNEL_ARGUMENTS,
+            "-append", KERNEL_ARGUMENTS.format(khz=1000000 if self._counted_time else 2000000),
             "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
             "-fsdev", f"local,id=shared,path={self.shared},security_model=none",
             "-device", "virtio-9p-device,fsdev=root,mount_tag=root",
             "-device", "virtio-9p-device,fsdev=shared,mount_tag=shared",
             "-device", "virtio-rng-device"]
+        if self._counted_time:
+            arguments += ["-icount", "shift=0"]
         if self._vsock is not None:
             arguments += ["-chardev", f"socket,id=vsock,fd={self._vsock}",
                           "-device", "vhost-user-vsock-device,chardev=vsock"]

@@ -37,7 +37,7 @@ def test_vhost_vsock_and_the_relay_in_an_outer_guest():
 
 
 def test_a_nested_vm_on_vhost_vsock():
-    run_scenarios("test_nested.py")
+    run_scenarios("test_nested.py", counted_time=True)
 
 
 @pytest.mark.node(policy=POLICY, dns={"hosts": {"far.test": OUTSIDE}},
