@@ -24,6 +24,9 @@
 /* The shim's way to the syscall supervisor. It is bound afresh each time that child starts. */
 #define POD_SOCKET_SYSCALLS "vsock_3129"
 #define POD_SYSCALL_PORT 3129
+/* A guest's way to the observer, likewise. */
+#define POD_SOCKET_EVENTS "vsock_3130"
+#define POD_EVENT_PORT 3130
 /* The app's port is reached at this plus target_port, above any port of the guest's own agents. */
 #define POD_PORT_BASE 65536
 

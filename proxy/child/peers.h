@@ -131,6 +131,9 @@ enum peer_message {
 	PEER_CATALOG, /* serial, sealed descriptor: catalog_put() for each file */
 	PEER_ROSTER,  /* the same: for each pod, id, CID, name, tenant, workload, image, confinement
 	               */
+
+	/* Worker to observer: a struct observation with its target and detail, as bytes. */
+	PEER_OBSERVED,
 };
 
 enum supplier {
