@@ -316,6 +316,60 @@ config_vsock_dir(const struct config *config, char path[CONFIG_PATH_SIZE])
 }
 
 void
+config_put_runtime(struct message *message, const struct config_runtime *runtime)
+{
+	message_put_number(message, runtime->hooks);
+	message_put_string(message, runtime->cgroup_root);
+	message_put_number(message, runtime->feed_count);
+	for (size_t i = 0; i < runtime->feed_count; i++) {
+		message_put_string(message, runtime->feeds[i].host);
+		message_put_number(message, runtime->feeds[i].port);
+	}
+}
+
+int
+config_get_runtime(struct message *message, struct config_runtime *runtime)
+{
+	uint32_t hooks, count;
+
+	message_get_u32(message, &hooks);
+	message_get_string(message, runtime->cgroup_root, sizeof(runtime->cgroup_root));
+	if (message_get_u32(message, &count) != 0 || hooks > CONFIG_HOOKS_NONE ||
+	    count > CONFIG_FEEDS_MAX || runtime->feeds != NULL)
+		return -EBADMSG;
+	if (count > 0 && (runtime->feeds = calloc(count, sizeof(*runtime->feeds))) == NULL)
+		return -ENOMEM;
+	runtime->hooks = hooks;
+	runtime->feed_count = count;
+	for (size_t i = 0; i < count; i++) {
+		message_get_string(message, runtime->feeds[i].host, HOST_SIZE);
+		if (message_get_u16(message, &runtime->feeds[i].port) != 0)
+			return -EBADMSG;
+	}
+	return 0;
+}
+
+bool
+config_runtime_is_plain(const struct config_runtime *runtime)
+{
+	return runtime->hooks == CONFIG_HOOKS_AUTO && runtime->cgroup_root[0] == '\0' &&
+	    runtime->feed_count == 0;
+}
+
+bool
+config_may_fetch(const struct config *config, const char *host, uint16_t port)
+{
+	for (size_t i = 0; i < config->runtime.feed_count; i++) {
+		const struct config_feed *feed = &config->runtime.feeds[i];
+
+		if (strcmp(feed->host, host) == 0 &&
+		    (feed->port != 0 ? port == feed->port : port == 80 || port == 443))
+			return true;
+	}
+	return false;
+}
+
+void
 config_free(struct config *config)
 {
 	free(config->policy);
@@ -327,6 +381,7 @@ config_free(struct config *config)
 	free(config->hosts);
 	config_free_bundle(&config->bundle);
 	free(config->upstream_proxy.bypass);
+	free(config->runtime.feeds);
 	for (size_t i = 0; i < CONFIG_KEY_FILES_MAX; i++) {
 		free(config->profiles.keys[i]);
 		free(config->profiles.security_keys[i]);

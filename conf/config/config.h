@@ -16,6 +16,7 @@
 #define CONFIG_SERVERS_MAX 8
 #define CONFIG_HOSTS_MAX 16384 /* addresses under dns.hosts */
 #define CONFIG_BYPASS_MAX 1024
+#define CONFIG_FEEDS_MAX 256
 #define CONFIG_WORKERS_MAX 64
 #define CONFIG_KEY_FILES_MAX 64
 #define CONFIG_PATH_SIZE 4096
@@ -144,6 +145,28 @@ struct config_profiles {
 	char *keys[CONFIG_KEY_FILES_MAX + 1], *security_keys[CONFIG_KEY_FILES_MAX + 1];
 };
 
+/* How this node's own kernel is to judge opens and execs. */
+enum config_hooks {
+	CONFIG_HOOKS_AUTO,
+	CONFIG_HOOKS_LSM,
+	CONFIG_HOOKS_FMOD_RET,
+	CONFIG_HOOKS_NONE,
+};
+
+/* A server that a runtime policy's http.get may call. */
+struct config_feed {
+	char host[HOST_SIZE]; /* lower case, no final dot, no brackets */
+	uint16_t port;        /* 0 stands for 80 and 443 */
+};
+
+struct config_runtime {
+	/* These two change only with a restart. */
+	enum config_hooks hooks;
+	char cgroup_root[CONFIG_PATH_SIZE]; /* absolute; empty for the whole hierarchy */
+	struct config_feed *feeds;
+	uint32_t feed_count;
+};
+
 struct config {
 	/* These change only with a restart. Paths are absolute. */
 	char node[HOST_SIZE]; /* empty: the host's name */
@@ -179,6 +202,7 @@ struct config {
 	struct config_opa opa;
 	struct config_bundle bundle;
 	struct config_profiles profiles;
+	struct config_runtime runtime;
 };
 
 void config_put(struct message *message, const struct config *config);
@@ -189,6 +213,12 @@ void config_put_opa(struct message *message, const struct config_opa *opa);
 int config_get_opa(struct message *message, struct config_opa *opa);
 void config_put_bundle(struct message *message, const struct config_bundle *bundle);
 int config_get_bundle(struct message *message, struct config_bundle *bundle);
+void config_put_runtime(struct message *message, const struct config_runtime *runtime);
+int config_get_runtime(struct message *message, struct config_runtime *runtime);
+/* Has it nothing but the defaults? */
+bool config_runtime_is_plain(const struct config_runtime *runtime);
+/* Does runtime.fetch cover this server? */
+bool config_may_fetch(const struct config *config, const char *host, uint16_t port);
 /* Frees its paths, and zeroes it. */
 void config_free_bundle(struct config_bundle *bundle);
 /* The folder that holds the sockets of other people's VMMs. Returns path. */

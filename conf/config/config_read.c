@@ -6,6 +6,7 @@
 #include "conf/config/network_read.h"
 #include "conf/config/opa_read.h"
 #include "conf/config/proxy_read.h"
+#include "conf/config/runtime_read.h"
 #include "conf/config/vault_read.h"
 #include "conf/config/vm_read.h"
 #include "conf/yaml/word.h"
@@ -53,6 +54,8 @@ static const struct fixed_key {
 	{ "control_group", VALUE(control_group) },
 	{ "vsock_dir", VALUE(vsock_dir) },
 	{ "endpoint_stream", VALUE(endpoint_stream) },
+	{ "runtime.hooks", VALUE(runtime.hooks) },
+	{ "runtime.cgroup_root", VALUE(runtime.cgroup_root) },
 };
 
 static const struct config defaults = {
@@ -369,7 +372,7 @@ read_root(
 	        "audit_log", "workers", "metrics", "upstream_ca", "vsock_dir", "endpoint_stream",
 	        "dns", "sandbox", "vm", "network", "uids", "control_group", "certificate_lifetime",
 	        "timeouts", "limits", "spire", "vault", "opa", "bundle", "upstream_proxy",
-	        "profiles"));
+	        "profiles", "runtime"));
 	read_name(scope, find(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
 	read_name(scope, find(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
 	    config->trust_domain, HOST_SIZE);
@@ -396,6 +399,7 @@ read_root(
 	read_profiles(scope, field_find(root, "profiles"), folder, &config->profiles);
 	config->policy_given = find(root, "policy") != NULL;
 	if (read_paths(scope, root, folder, config) != 0 ||
+	    config_read_runtime(scope, find(root, "runtime"), &config->runtime) != 0 ||
 	    config_read_proxy(scope, find(root, "upstream_proxy"), &config->upstream_proxy) != 0)
 		return -ENOMEM;
 	config_read_bundle(scope, root, folder, config);

@@ -15,6 +15,7 @@ enum section {
 	SECTION_BUNDLE = 1,
 	SECTION_OPA,
 	SECTION_PROFILES,
+	SECTION_RUNTIME_CONFIG,
 };
 
 static void
@@ -96,6 +97,9 @@ get_sections(struct message *message, struct ruleset *ruleset)
 		case SECTION_PROFILES:
 			error = get_profiles(message, ruleset);
 			break;
+		case SECTION_RUNTIME_CONFIG:
+			error = config_get_runtime(message, &ruleset->config.runtime);
+			break;
 		default:
 			error = -EBADMSG;
 		}
@@ -118,6 +122,10 @@ ruleset_seal(const struct ruleset *ruleset)
 	if (ruleset->config.opa.socket.port != 0) {
 		message_put_number(&message, SECTION_OPA);
 		config_put_opa(&message, &ruleset->config.opa);
+	}
+	if (!config_runtime_is_plain(&ruleset->config.runtime)) {
+		message_put_number(&message, SECTION_RUNTIME_CONFIG);
+		config_put_runtime(&message, &ruleset->config.runtime);
 	}
 	int result = message_finish(&message);
 	if (result == 0)

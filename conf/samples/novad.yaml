@@ -30,4 +30,7 @@ sandbox: namespace                  # for novactl run; "vm" gives each pod a ker
 #profiles:                          # syscall profiles: see nova-syscalls(7)
 #  keys: [owner.pub]
 #  require: true
+#runtime:                           # runtime policies: see nova-runtimepolicy(5)
+#  hooks: auto                      # or lsm, fmod_ret, none
+#  fetch: [feeds.example.com]       # the hosts that http.get may call
 #upstream_proxy: { url: "http://proxy.corp.example:3128", bypass: [corp.example] }

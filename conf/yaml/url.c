@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <netinet/in.h>
+#include <strings.h>
 
 #include "conf/yaml/url.h"
 #include "conf/yaml/word.h"
@@ -22,8 +23,8 @@ parse_host(struct slice text, char host[HOST_SIZE])
 	return 0;
 }
 
-static int
-parse_authority(struct slice text, uint64_t port, struct url *url)
+int
+url_parse_authority(struct slice text, uint64_t port, struct url *url)
 {
 	const char *colon = memrchr(text.data, ':', text.length);
 	struct slice host = text;
@@ -59,7 +60,7 @@ url_read(const struct scope *scope, const struct node *node, const char *scheme,
 	const struct slice authority = { start, strcspn(start, "/?#") };
 	struct url parsed = { .rest = start + authority.length };
 	const int error =
-	    parse_authority(authority, strcmp(scheme, "https") == 0 ? 443 : 80, &parsed);
+	    url_parse_authority(authority, strcmp(scheme, "https") == 0 ? 443 : 80, &parsed);
 
 	/* A password may hold a slash, and then its "@" lies past what reads as the authority. */
 	if (error != 0 && strchr(start, '@') != NULL)
@@ -85,6 +86,32 @@ url_read(const struct scope *scope, const struct node *node, const char *scheme,
 		return true;
 	}
 	return false;
+}
+
+const char *
+url_parse(const char *text, struct url *url)
+{
+	const bool secure = strncasecmp(text, "https://", strlen("https://")) == 0;
+
+	if (!secure && strncasecmp(text, "http://", strlen("http://")) != 0)
+		return "the URL must start with http:// or https://";
+	if (strlen(text) >= URL_SIZE)
+		return "the URL is longer than 2047 bytes";
+	const char *start = strstr(text, "://") + 3;
+	const struct slice authority = { start, strcspn(start, "/?#") };
+	const int error = url_parse_authority(authority, secure ? 443 : 80, url);
+
+	url->rest = start + authority.length;
+	if (error != 0 && strchr(start, '@') != NULL)
+		return "the URL cannot hold a user or a password";
+	if (error == -ERANGE)
+		return "the URL's port must be from 1 to 65535";
+	if (error != 0)
+		return "the URL needs a host name or an address";
+	if (!is_plain(url->rest))
+		return "the URL holds a space, a backslash or more than ASCII; escape it, as in "
+		       "%20";
+	return NULL;
 }
 
 bool

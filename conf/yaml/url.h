@@ -18,6 +18,10 @@ struct url {
  */
 bool url_read(const struct scope *scope, const struct node *node, const char *scheme,
     const char *advice, struct url *url);
+/* The same for an http or https URL from elsewhere. Returns what is wrong with it, or NULL. */
+const char *url_parse(const char *text, struct url *url);
+/* HOST or HOST:PORT, with the port to assume. Gives -ERANGE for a bad port. */
+int url_parse_authority(struct slice text, uint64_t port, struct url *url);
 /* Only an address can be: a name server has no say. */
 bool url_host_is_loopback(const char *host);
 

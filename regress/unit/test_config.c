@@ -39,6 +39,14 @@ static const struct {
 	{ OVS("{ address: 10.0.0.1 }"), "not the gateway's" },
 	{ OVS("{ address: 10.0.1.2 }"), "must be in the subnet" },
 	{ OVS("[a]"), "mapping" },
+	{ "runtime: { hook: lsm }", "(did you mean \"hooks\"?)" },
+	{ "runtime: { hooks: kprobe }", "choose from auto, lsm, fmod_ret, none" },
+	{ "runtime: { cgroup_root: pods }", "cgroup_root needs an absolute path" },
+	{ "runtime: { cgroup_root: /a/.. }", "with no \"..\"" },
+	{ "runtime: { fetch: ['https://a.test/'] }", "with no scheme" },
+	{ "runtime: { fetch: ['*.a.test'] }", "no wildcard" },
+	{ "runtime: { fetch: ['a.test:0'] }", "from 1 to 65535" },
+	{ "runtime: { fetch: ['2001:db8::1'] }", "[2001:db8::1]" },
 	{ "spire:", "spire needs a mapping" },
 	{ "spire: /run/admin.sock", "spire needs a mapping" },
 	{ "spire: {}", "\"socket\" is missing" },
@@ -108,10 +116,12 @@ load(const char *text, struct config *config)
 	    "%s", buffer_slice(&report.lines).data);
 	message_start(&message, 1);
 	config_put(&message, config);
+	config_put_runtime(&message, &config->runtime);
 	config_free(config);
 	ck_assert_int_eq(message_finish(&message), 0);
 	ck_assert_int_eq(message_open(&message), 0);
 	ck_assert_int_eq(config_get(&message, config), 0);
+	ck_assert_int_eq(config_get_runtime(&message, &config->runtime), 0);
 	ck_assert_int_eq(message_end(&message), 0);
 	message_free(&message);
 }
@@ -304,9 +314,27 @@ START_TEST(vsock_dir_follows_run_dir_unless_it_is_given)
 	config_free(&config);
 }
 
+START_TEST(fetch_covers_only_the_servers_that_it_names)
+{
+	struct config config;
+
+	load("runtime: { hooks: none, cgroup_root: /a//b/, fetch: [A.test., '[::1]:8080'] }",
+	    &config);
+	ck_assert_int_eq(config.runtime.hooks, CONFIG_HOOKS_NONE);
+	ck_assert_str_eq(config.runtime.cgroup_root, "/a/b");
+	ck_assert(config_may_fetch(&config, "a.test", 80));
+	ck_assert(config_may_fetch(&config, "a.test", 443));
+	ck_assert(config_may_fetch(&config, "::1", 8080));
+	ck_assert(!config_may_fetch(&config, "a.test", 8080));
+	ck_assert(!config_may_fetch(&config, "b.a.test", 443));
+	ck_assert(!config_may_fetch(&config, "::1", 80));
+	config_free(&config);
+}
+
 void
 unit_add_tests(TCase *tests)
 {
+	tcase_add_test(tests, fetch_covers_only_the_servers_that_it_names);
 	tcase_add_test(tests, sizes_are_read_as_people_write_them);
 	tcase_add_loop_test(tests, a_fault_gets_one_clear_error, 0, COUNT(faults));
 	tcase_add_test(tests, an_empty_file_gives_the_defaults);
