@@ -9,7 +9,9 @@
 #define FETCH_FAILURE_SIZE 200 /* why a fetch failed, in words, with the NUL */
 #define VAULT_PATH_SIZE 640    /* PREFIX/TENANT/PATH */
 #define BUNDLE_ETAG_SIZE 256
-#define CHAIN_MAX 8 /* certificates that a pod or a port presents */
+#define DOWNLOAD_BODY_MAX ((size_t)4 << 20)
+#define DOWNLOADS_MAX 8 /* at once */
+#define CHAIN_MAX 8     /* certificates that a pod or a port presents */
 
 enum peer_message {
 	/*
@@ -134,6 +136,11 @@ enum peer_message {
 
 	/* Worker to observer: a struct observation with its target and detail, as bytes. */
 	PEER_OBSERVED,
+
+	/* Engine to fetcher, for http.get. */
+	PEER_DOWNLOAD,        /* tag, URL, a memory file for the body */
+	PEER_DOWNLOADED,      /* <- tag, why not or "", status */
+	PEER_DOWNLOAD_CANCEL, /* tag */
 };
 
 enum supplier {
@@ -147,6 +154,7 @@ enum fetch_kind {
 	FETCH_KEYS,
 	FETCH_VAULT,
 	FETCH_BUNDLE,
+	FETCH_FEED,
 };
 
 enum dial_result {

@@ -41,6 +41,7 @@ decide_fetch(struct ruling *ruling)
 	    bundle->port == ruling->query.port && strcmp(bundle->host, ruling->query.host) == 0;
 
 	if (!is_vault && !is_bundle_server &&
+	    !config_may_fetch(&view.ruleset->config, ruling->query.host, ruling->query.port) &&
 	    !policy_fetches_from(view.ruleset->policy, ruling->query.host, ruling->query.port))
 		return deny(&ruling->decision, "no URL in the policy has this host and port");
 	ruling->decision = (struct decision){ .verdict = VERDICT_ALLOW, .rule = "", .reason = "" };

@@ -12,6 +12,7 @@
 #include "proxy/engine/acceptor.h"
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/client.h"
+#include "proxy/engine/download.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/exporter.h"
 #include "proxy/engine/jail.h"
@@ -134,6 +135,7 @@ review(evutil_socket_t fd, short events, void *argument)
 		stream_review();
 	}
 	poller_review();
+	download_review();
 	bundles_review();
 	exporter_review();
 	upgrade_review();

@@ -49,7 +49,7 @@ static const struct family {
 /* Each metric's values, by their labels as they are printed. */
 static struct hash series[METRIC_COUNT];
 static uint64_t samples_dropped, collect_serial;
-static uint64_t fetches[FETCH_BUNDLE + 1][2]; /* those that failed, then the rest */
+static uint64_t fetches[FETCH_FEED + 1][2]; /* those that failed, then the rest */
 
 static struct source {
 	struct hash gauges; /* its share of each, by the address of the sum */
@@ -216,6 +216,7 @@ render_fetches(struct buffer *text)
 		[FETCH_KEYS] = "jwks",
 		[FETCH_VAULT] = "vault",
 		[FETCH_BUNDLE] = "bundle",
+		[FETCH_FEED] = "http_get",
 	};
 	static const char *const results[] = { "failed", "ok" };
 

@@ -8,6 +8,7 @@
 #include "privsep/log.h"
 #include "proxy/child/peers.h"
 #include "proxy/engine/commands.h"
+#include "proxy/engine/download.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/health.h"
 #include "proxy/engine/ledger.h"
@@ -122,6 +123,7 @@ static void
 on_fetcher_gone(struct link *link)
 {
 	poller_forget_fetcher();
+	download_forget_fetcher();
 }
 
 static void
@@ -159,6 +161,7 @@ static const struct link_handler from_fetcher[] = {
 	{ PEER_APPLIED, handle_applied },
 	{ PEER_FETCHED, handle_fetched },
 	{ PEER_BUNDLE_FETCHED, poller_handle_answer },
+	{ PEER_DOWNLOADED, download_handle_answer },
 };
 static const struct link_handler from_worker[] = {
 	{ PEER_APPLIED, handle_applied },
@@ -319,7 +322,8 @@ publish_ruleset(void)
 	struct message request;
 
 	wants_fetcher = engine.ruleset->config.bundle.source == SOURCE_BUNDLE_URL ||
-	    engine.ruleset->config.vault.url[0] != '\0' || has_url(engine.ruleset->policy);
+	    engine.ruleset->config.vault.url[0] != '\0' || has_url(engine.ruleset->policy) ||
+	    engine.ruleset->config.runtime.feed_count > 0;
 	message_start(&request, REQUEST_FETCHER);
 	message_put_number(&request, wants_fetcher);
 	engine_require(child_call(&request, NULL));

@@ -2,6 +2,7 @@
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
 #include "proxy/fetcher/bundle.h"
+#include "proxy/fetcher/feed.h"
 
 static struct link engine;
 
@@ -12,9 +13,12 @@ engine_attach(int fd)
 		{ PEER_RULESET, view_handle_ruleset },
 		{ PEER_TABLE, view_handle_table },
 		{ PEER_FETCH_BUNDLE, bundle_handle_fetch },
+		{ PEER_DOWNLOAD, feed_handle_download },
+		{ PEER_DOWNLOAD_CANCEL, feed_handle_cancel },
 	};
 	static const struct link_kind kind = { "the engine", handlers, COUNT(handlers), NULL };
 
+	feed_drop_all();
 	return link_open(&engine, child.base, fd, &kind);
 }
 

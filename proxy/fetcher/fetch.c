@@ -249,13 +249,19 @@ fetch_set_vault(struct fetch *fetch)
 }
 
 void
+fetch_set_sink(struct fetch *fetch, int fd, size_t limit)
+{
+	fetch->sink = fd;
+	fetch->body_limit = limit;
+	SET(fetch, CURLOPT_PROTOCOLS_STR, "http,https");
+}
+
+void
 fetch_set_bundle(struct fetch *fetch, int fd, size_t limit)
 {
 	const struct config *config = &view.ruleset->config;
 
-	fetch->sink = fd;
-	fetch->body_limit = limit;
-	SET(fetch, CURLOPT_PROTOCOLS_STR, "http,https");
+	fetch_set_sink(fetch, fd, limit);
 	SET(fetch, CURLOPT_TIMEOUT_MS, (long)(config->bundle.wait + config->timeouts.request_head));
 	if (buffer_length(&view.ruleset->bundle.roots) > 0)
 		SET(fetch, CURLOPT_SSL_CTX_FUNCTION, library_set_bundle_roots);

@@ -36,7 +36,9 @@ void fetch_set_basic(struct fetch *fetch, const char *user, const char *password
 /* Trusts Vault's own roots, if it has any, and allows the plain HTTP that it may use on loopback.
  */
 void fetch_set_vault(struct fetch *fetch);
-/* The same for the bundle server, which may hold the request. The body is written to fd. */
+/* Writes the body to fd, and allows plain HTTP. */
+void fetch_set_sink(struct fetch *fetch, int fd, size_t limit);
+/* The same for the bundle server, which may have roots of its own, and may hold the request. */
 void fetch_set_bundle(struct fetch *fetch, int fd, size_t limit);
 /* Frees it without a call. Takes NULL. */
 void fetch_cancel(struct fetch *fetch);

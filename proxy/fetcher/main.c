@@ -1,7 +1,7 @@
 /*
  * nova-fetcher makes the node's own HTTPS calls: OAuth2 tokens and Vault's secrets for the keeper,
- * key sets for the workers, and policy bundles for the engine. It makes no socket, and the dialer
- * connects it only to URLs in the config and the policy.
+ * key sets for the workers, and policy bundles and http.get's replies for the engine. It makes no
+ * socket, and the dialer connects it only to servers in the config and the policy.
  */
 #include <errno.h>
 #include <unistd.h>
