@@ -11,6 +11,8 @@
 #define RUNTIME_PLAN_VERSION 1
 #define RUNTIME_ENTRIES_MAX 262144 /* in one plan */
 #define RUNTIME_ALPN_MAX 32
+#define RUNTIME_COMMAND_MAX 255
+#define RUNTIME_NAME_MAX 253
 
 /* Sets of behaviors. */
 #define BEHAVIORS_FILE (1U << BEHAVIOR_OPEN | 1U << BEHAVIOR_EXEC)
@@ -50,7 +52,14 @@ struct runtime_plan {
 	char *texts; /* where a plan that was read keeps them */
 };
 
-/* Returns a sealed descriptor with just those behaviors, or a negative errno. */
+void runtime_value_put(struct message *message, const struct runtime_value *value);
+/* Returns its text, for the caller to keep. One that does not suit the behavior fails the message.
+ */
+struct slice runtime_value_get(
+    struct message *message, enum behavior behavior, struct runtime_value *value);
+
+/* Returns a sealed descriptor with just those behaviors, or a negative errno: -E2BIG if too many.
+ */
 int runtime_plan_seal(const struct runtime_plan *plan, uint32_t behaviors);
 /* It checks every field, since root reads what the engine wrote. */
 int runtime_plan_parse(struct slice bytes, struct runtime_plan *plan);

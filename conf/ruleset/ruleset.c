@@ -16,6 +16,7 @@ enum section {
 	SECTION_OPA,
 	SECTION_PROFILES,
 	SECTION_RUNTIME_CONFIG,
+	SECTION_RUNTIME_SET,
 };
 
 static void
@@ -100,6 +101,11 @@ get_sections(struct message *message, struct ruleset *ruleset)
 		case SECTION_RUNTIME_CONFIG:
 			error = config_get_runtime(message, &ruleset->config.runtime);
 			break;
+		case SECTION_RUNTIME_SET:
+			error = ruleset->runtime != NULL
+			    ? -EBADMSG
+			    : runtime_set_get(message, ruleset->policy, &ruleset->runtime);
+			break;
 		default:
 			error = -EBADMSG;
 		}
@@ -126,6 +132,10 @@ ruleset_seal(const struct ruleset *ruleset)
 	if (!config_runtime_is_plain(&ruleset->config.runtime)) {
 		message_put_number(&message, SECTION_RUNTIME_CONFIG);
 		config_put_runtime(&message, &ruleset->config.runtime);
+	}
+	if (ruleset->runtime != NULL) {
+		message_put_number(&message, SECTION_RUNTIME_SET);
+		runtime_set_put(&message, ruleset->runtime);
 	}
 	int result = message_finish(&message);
 	if (result == 0)
@@ -188,6 +198,7 @@ ruleset_free(struct ruleset *ruleset)
 	if (ruleset == NULL)
 		return;
 	config_free(&ruleset->config);
+	runtime_set_free(ruleset->runtime);
 	policy_free(ruleset->policy);
 	buffer_free(&ruleset->upstream_file);
 	buffer_free(&ruleset->vault_file);

@@ -5,6 +5,7 @@
 #include "conf/bundle/stamp.h"
 #include "conf/config/config.h"
 #include "conf/policy/policy.h"
+#include "conf/runtime/set.h"
 
 /* On a node that takes its policy from bundles. */
 struct ruleset_bundle {
@@ -16,6 +17,7 @@ struct ruleset_bundle {
 struct ruleset {
 	struct config config;
 	struct policy *policy;
+	struct runtime_set *runtime; /* NULL if there is no RuntimePolicy */
 	struct slice upstream_roots; /* PEM */
 	struct slice vault_roots;    /* the same; empty if Vault goes by upstream_roots */
 	struct slice profiles;       /* their catalog; it lies where the roots do */

@@ -8,10 +8,14 @@
 #include "conf/policy/policy.h"
 #include "privsep/runtime.h"
 
+#define RUNTIME_POLICIES_MAX 4096
+
 struct runtime_set;
 
 struct runtime_list {
 	bool all; /* it has "*" */
+	bool
+	    unknown; /* it enforces a deny whose expression never had values: as "*", or stricter */
 	const struct runtime_value *values;
 	size_t count;
 };
@@ -66,6 +70,9 @@ bool runtime_objects(const struct runtime_policy *policy, const struct runtime_a
 /* For an act that the marks deny: the first policy that names it, or else that denies "*". */
 const struct runtime_policy *runtime_denier(
     const struct runtime_rules *rules, const struct runtime_act *act);
+
+/* Does one of its values, "*" aside, match all that this one does? */
+bool runtime_list_covers(const struct runtime_list *list, const struct runtime_value *value);
 
 const char *runtime_behavior_name(enum behavior behavior);
 /* As a policy spells it, or "unclassified". */
