@@ -27,6 +27,12 @@
 /* A guest's way to the observer, likewise. */
 #define POD_SOCKET_EVENTS "vsock_3130"
 #define POD_EVENT_PORT 3130
+/*
+ * Two symbolic links, which only root can make, name a namespace pod to nova-bpf: the cgroup of its
+ * app, which is empty until the command starts, and the root that the app sees, as /proc/PID/root.
+ */
+#define POD_LINK_CGROUP "cgroup"
+#define POD_LINK_ROOT "root"
 /* The app's port is reached at this plus target_port, above any port of the guest's own agents. */
 #define POD_PORT_BASE 65536
 
