@@ -94,6 +94,7 @@ enum control {
 	CONTROL_UPGRADE = 290,
 	CONTROL_UPGRADED = 291, /* that number, to the next engine; done when its workers serve */
 	CONTROL_STATE_FOLDER = 280, /* answered by the same, with state_dir */
+	CONTROL_FINDINGS = 281,     /* answered so too, once the reports there are up to date */
 };
 
 #endif

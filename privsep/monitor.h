@@ -9,7 +9,7 @@
 
 #define CHILD_FD_REQUESTS 3
 #define CHILD_FD_NOTICES 4 /* at its end, the child finishes its logs and exits */
-#define CHILD_FD_ROOT 5    /* the dialer only: run_dir/pods */
+#define CHILD_FD_ROOT 5    /* the dialer's is run_dir/pods, and the observer's state_dir/reports */
 
 /* A root helper has these instead. */
 #define HELPER_FD_CALLER 3
@@ -28,6 +28,9 @@
  * up from there, in role order.
  */
 #define READER_UID 60599
+/* The observer's follows the last that a worker could have, or is this if the range ends sooner. */
+#define OBSERVER_SPARE_UID 60598
+#define REPORTS_FOLDER "reports"
 
 #define PODS_MAX 4096
 #define POD_PORTS_MAX 1024
@@ -39,7 +42,7 @@
 #define WORKERS_SHARED 0
 /* Children that an earlier novad started, and that have yet to drain after an upgrade. */
 #define ELDERS_LEFT_MAX 128 /* with more than this, another upgrade is refused */
-#define ELDERS_MAX (ELDERS_LEFT_MAX + ROLE_WORKER + WORKERS_MAX)
+#define ELDERS_MAX (ELDERS_LEFT_MAX + ROLE_WORKER + WORKERS_MAX + 1)
 
 enum role {
 	ROLE_READER, /* reads the config once, at start, to tell the monitor its bounds */
@@ -49,10 +52,12 @@ enum role {
 	ROLE_FETCHER, /* runs only while the config or the policy has a URL to fetch */
 	ROLE_WORKER,
 	ROLE_SYSCALLS, /* the syscall supervisor */
+	ROLE_OBSERVER, /* runs only while there is a runtime policy */
 	ROLE_COUNT,
 };
 
-#define ROLE_NAMES "reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls"
+#define ROLE_NAMES \
+	"reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls", "observer"
 
 /* Sets of roles, for the tables that say who may ask root for what. */
 #define FROM_READER (1U << ROLE_READER)
@@ -60,6 +65,7 @@ enum role {
 #define FROM_KEEPER (1U << ROLE_KEEPER)
 #define FROM_DIALER (1U << ROLE_DIALER)
 #define FROM_SYSCALLS (1U << ROLE_SYSCALLS)
+#define FROM_OBSERVER (1U << ROLE_OBSERVER)
 #define FROM_ANY UINT32_MAX
 /* Like -EBADMSG, this result of a request is never answered. */
 #define OUT_OF_BOUNDS (-ECHRNG)
@@ -128,8 +134,12 @@ enum request {
 	REQUEST_POD_LISTENER, /* engine: id, a listener that takes the place of the pod's own */
 	REQUEST_VSOCK,   /* engine, repeatable: listen on AF_VSOCK from now on, for the dialer */
 	REQUEST_UPGRADE, /* engine: as SIGUSR2, but gives EBUSY unless it can begin at once */
-	/* Syscall supervisor: an id, or 0 for AF_VSOCK -> a new listener for that pod's shim. */
+	/*
+	 * Syscall supervisor: an id, or 0 for AF_VSOCK -> a new listener for that pod's shim.
+	 * Observer: the same, for its guest's events.
+	 */
 	REQUEST_SHIM_LISTENER,
+	REQUEST_OBSERVER, /* engine: whether the observer is to run */
 };
 
 /* Monitor to child. */
@@ -152,7 +162,7 @@ enum notice {
 	NOTICE_SUPERSEDED, /* the next engine may be of another version */
 	NOTICE_RETIRE,     /* stop accepting; the engine and workers exit once they have finished */
 	NOTICE_ELDER,      /* engine: as NOTICE_PEER, for an elder */
-	NOTICE_SIBLING,    /* dialer: the same, for the dialer of another generation */
+	NOTICE_SIBLING,    /* dialer, observer: the same, for its like in another generation */
 	NOTICE_UPGRADE_REFUSED, /* engine: a descriptor with the reasons, as lines of text */
 };
 

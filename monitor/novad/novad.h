@@ -28,9 +28,10 @@
 
 /*
  * Each child that is alone in its role stands at that role; workers follow. The reader has gone by
- * the time that novad runs, so its place is the syscall supervisor's.
+ * the time that novad runs, so its place is the syscall supervisor's. The observer comes last.
  */
-#define PROCESSES_MAX (ROLE_WORKER + WORKERS_MAX)
+#define PROCESS_OBSERVER (ROLE_WORKER + WORKERS_MAX)
+#define PROCESSES_MAX (PROCESS_OBSERVER + 1)
 /* Then come the elders, which earlier generations of novad started, in no order. */
 #define PROCESSES_FOREACH(each) \
 	for (struct process * (each) = monitor.processes; \

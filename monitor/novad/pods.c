@@ -104,7 +104,7 @@ static void
 remove_folder(uint32_t id)
 {
 	static const char *const entries[] = { POD_SOCKET, POD_SOCKET_EGRESS, POD_SOCKET_SYSCALLS,
-		"" };
+		POD_SOCKET_EVENTS, "" };
 	char path[64];
 
 	for (size_t i = 0; i < COUNT(entries); i++) {
@@ -280,10 +280,11 @@ pods_handle_vsock(struct process *from, struct message *request)
 	return monitor.vsock < 0 ? monitor.vsock : 0;
 }
 
-/* We keep no copy: a shim calls again when its supervisor has gone. */
+/* We keep no copy: a shim or a guest calls again when whoever heard it has gone. */
 int
 pods_handle_shim_listener(struct process *from, struct message *request)
 {
+	const bool events = from->role == ROLE_OBSERVER;
 	uint32_t id;
 
 	message_get_u32(request, &id);
@@ -291,8 +292,8 @@ pods_handle_shim_listener(struct process *from, struct message *request)
 		return -EBADMSG;
 	if (process_is_elder(from) || (id == 0 ? monitor.vsock < 0 : find(id) == NULL))
 		return -ENOENT;
-	return id == 0 ? sockets_listen_vsock(POD_SYSCALL_PORT)
-	               : listen_in_folder(id, POD_SOCKET_SYSCALLS);
+	return id == 0 ? sockets_listen_vsock(events ? POD_EVENT_PORT : POD_SYSCALL_PORT)
+	               : listen_in_folder(id, events ? POD_SOCKET_EVENTS : POD_SOCKET_SYSCALLS);
 }
 
 void

@@ -1,7 +1,9 @@
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,15 +22,16 @@ static const char *const roles[] = { ROLE_NAMES };
 static const struct wire {
 	enum role one, other;
 	enum notice type;
-} wires[] = {
-	{ ROLE_ENGINE, ROLE_KEEPER, NOTICE_PEER }, { ROLE_ENGINE, ROLE_DIALER, NOTICE_PEER },
+} wires[] = { { ROLE_ENGINE, ROLE_KEEPER, NOTICE_PEER }, { ROLE_ENGINE, ROLE_DIALER, NOTICE_PEER },
 	{ ROLE_ENGINE, ROLE_WORKER, NOTICE_PEER }, { ROLE_KEEPER, ROLE_WORKER, NOTICE_SIGNER },
 	{ ROLE_KEEPER, ROLE_WORKER, NOTICE_PEER }, { ROLE_DIALER, ROLE_WORKER, NOTICE_PEER },
 	{ ROLE_FETCHER, ROLE_ENGINE, NOTICE_PEER }, { ROLE_FETCHER, ROLE_KEEPER, NOTICE_PEER },
 	{ ROLE_FETCHER, ROLE_DIALER, NOTICE_PEER }, { ROLE_FETCHER, ROLE_WORKER, NOTICE_PEER },
-	{ ROLE_ENGINE, ROLE_SYSCALLS, NOTICE_PEER },
-	{ ROLE_DIALER, ROLE_DIALER, NOTICE_SIBLING }, /* between generations */
-};
+	{ ROLE_ENGINE, ROLE_SYSCALLS, NOTICE_PEER }, { ROLE_OBSERVER, ROLE_WORKER, NOTICE_PEER },
+	{ ROLE_OBSERVER, ROLE_ENGINE, NOTICE_PEER },
+	/* Between generations. */
+	{ ROLE_DIALER, ROLE_DIALER, NOTICE_SIBLING },
+	{ ROLE_OBSERVER, ROLE_OBSERVER, NOTICE_SIBLING } };
 
 static void
 name(struct process *process)
@@ -44,9 +47,9 @@ process_init(void)
 		struct process *process = &monitor.processes[i];
 
 		process->role = i < ROLE_WORKER ? (enum role)i : ROLE_WORKER;
-		if (process->role == ROLE_READER)
-			process->role = ROLE_SYSCALLS;
-		process->index = i < ROLE_WORKER ? 0 : i - ROLE_WORKER + 1;
+		if (i == ROLE_READER || i == PROCESS_OBSERVER)
+			process->role = i == ROLE_READER ? ROLE_SYSCALLS : ROLE_OBSERVER;
+		process->index = process->role == ROLE_WORKER ? i - ROLE_WORKER + 1 : 0;
 		name(process);
 		channel_init(&process->requests, -1);
 		channel_init(&process->notices, -1);
@@ -59,16 +62,30 @@ process_worker(uint32_t index)
 	return &monitor.processes[ROLE_WORKER + index - 1];
 }
 
+static int
+open_reports(uid_t owner)
+{
+	mkdirat(monitor.state_dir, REPORTS_FOLDER, 0700);
+	const int fd = openat(monitor.state_dir, REPORTS_FOLDER, O_DIRECTORY | O_NOFOLLOW);
+	if (fd < 0 || fchown(fd, owner, 0) != 0)
+		log_fatal("cannot make %s/reports: %s", monitor.bounds.state_dir, strerror(errno));
+	return fd;
+}
+
 static _Noreturn void
 become(const struct process *process, int requests, int notices)
 {
+	const uid_t place = (uid_t)(process - monitor.processes);
+	const uid_t own = place < monitor.bounds.uid_count ? monitor.bounds.uid_first + place
+	                                                   : OBSERVER_SPARE_UID;
+	const bool observes = process->role == ROLE_OBSERVER;
+	int fds[] = { requests, notices, observes ? open_reports(own) : monitor.pods_dir };
 	char uid[16], index[16];
 
-	snprintf(uid, sizeof(uid), "%u",
-	    monitor.bounds.uid_first + (uid_t)(process - monitor.processes));
+	snprintf(uid, sizeof(uid), "%u", own);
 	snprintf(index, sizeof(index), "%u", process->index);
-	spawn_become(roles[process->role], uid, index,
-	    (int[]){ requests, notices, monitor.pods_dir }, process->role == ROLE_DIALER ? 3 : 2);
+	spawn_become(roles[process->role], uid, index, fds,
+	    observes || process->role == ROLE_DIALER ? 3 : 2);
 }
 
 static void

@@ -84,17 +84,18 @@ handle_restart(struct process *from, struct message *request)
 }
 
 static int
-handle_fetcher(struct process *from, struct message *request)
+handle_optional(struct process *from, struct message *request)
 {
+	const size_t place = request->type == REQUEST_FETCHER ? ROLE_FETCHER : PROCESS_OBSERVER;
 	bool wanted;
 
 	message_get_bool(request, &wanted);
 	if (message_end(request) != 0)
 		return -EBADMSG;
 	if (wanted)
-		process_want(&monitor.processes[ROLE_FETCHER]);
+		process_want(&monitor.processes[place]);
 	else
-		process_dismiss(&monitor.processes[ROLE_FETCHER]);
+		process_dismiss(&monitor.processes[place]);
 	return 0;
 }
 
@@ -116,11 +117,13 @@ static const struct request_handler {
 	{ REQUEST_READY, FROM_ENGINE, handle_ready },
 	{ REQUEST_DRAINED, FROM_ENGINE, handle_drained },
 	{ REQUEST_RESTART, FROM_KEEPER | FROM_DIALER, handle_restart },
-	{ REQUEST_FETCHER, FROM_ENGINE, handle_fetcher },
-	{ REQUEST_HELPER, FROM_ENGINE | FROM_KEEPER | FROM_DIALER, helpers_handle_start },
+	{ REQUEST_FETCHER, FROM_ENGINE, handle_optional },
+	{ REQUEST_OBSERVER, FROM_ENGINE, handle_optional },
+	{ REQUEST_HELPER, FROM_ENGINE | FROM_KEEPER | FROM_DIALER | FROM_OBSERVER,
+	    helpers_handle_start },
 	{ REQUEST_VSOCK, FROM_ENGINE, pods_handle_vsock },
 	{ REQUEST_UPGRADE, FROM_ENGINE, upgrade_handle_request },
-	{ REQUEST_SHIM_LISTENER, FROM_SYSCALLS, pods_handle_shim_listener },
+	{ REQUEST_SHIM_LISTENER, FROM_SYSCALLS | FROM_OBSERVER, pods_handle_shim_listener },
 };
 
 static int

@@ -71,7 +71,8 @@ child_init(enum role role, int argc, char **argv)
 	else
 		snprintf(name, sizeof(name), "novad: %s", roles[role]);
 	log_init(name, argc > 3);
-	jail_drop_root((uid_t)strtoul(argv[1], NULL, 10), role == ROLE_DIALER ? CHILD_FD_ROOT : -1);
+	jail_drop_root((uid_t)strtoul(argv[1], NULL, 10),
+	    role == ROLE_DIALER || role == ROLE_OBSERVER ? CHILD_FD_ROOT : -1);
 	/* After the change of uid, which clears it. */
 	prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0);
 	for (size_t i = 0; i < COUNT(ignored); i++)

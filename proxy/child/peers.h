@@ -136,6 +136,14 @@ enum peer_message {
 
 	/* Worker to observer: a struct observation with its target and detail, as bytes. */
 	PEER_OBSERVED,
+	PEER_OBSERVATIONS_LOST, /* the same way: how many it could not send */
+	/*
+	 * Observer to engine, when they change. It answers PEER_COLLECT as a worker does, and
+	 * PEER_FLUSH in the same way, but only once its reports are written.
+	 */
+	PEER_SOURCE, /* event_source, state, why, then the growth of its events and each drop */
+	PEER_RING_LOSSES, /* each count of a struct losses */
+	PEER_FLUSH,       /* <- serial */
 
 	/* Engine to fetcher, for http.get. */
 	PEER_DOWNLOAD,        /* tag, URL, a memory file for the body */
@@ -187,6 +195,8 @@ enum metric {
 	METRIC_AUDIT_LOST,         /* counter for the node: lines that could not be written */
 	METRIC_SYSCALL_DENIALS,    /* counter; the label is the call */
 	METRIC_SYSCALL_QUESTIONS,  /* counter; the label is the verdict */
+	METRIC_FINDINGS,           /* counter; the behavior for a direction, and then the policy */
+	METRIC_FILTER_ERRORS,      /* counter; the policy for a direction, and then the filter */
 	METRIC_COUNT,
 };
 

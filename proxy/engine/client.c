@@ -11,6 +11,7 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/foreign.h"
 #include "proxy/engine/lease.h"
+#include "proxy/engine/observer.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/upgrade.h"
 #include "proxy/engine/vhost.h"
@@ -31,6 +32,7 @@ static const struct command {
 	{ CONTROL_CA_EXPORT, ACCESS_READ, commands_export },
 	{ CONTROL_CA_ISSUE, ACCESS_ROOT, commands_issue },
 	{ CONTROL_STATE_FOLDER, ACCESS_ROOT, commands_state_folder },
+	{ CONTROL_FINDINGS, ACCESS_ROOT, observer_handle_findings },
 	{ CONTROL_RELOAD, ACCESS_ROOT, commands_reload },
 	{ CONTROL_UPGRADE, ACCESS_ROOT, upgrade_begin },
 	{ CONTROL_UPGRADED, ACCESS_ROOT, upgrade_await },

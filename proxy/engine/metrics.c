@@ -7,6 +7,7 @@
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/metrics.h"
+#include "proxy/engine/observer.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/stream.h"
@@ -18,37 +19,43 @@ static const struct family {
 	const char *name, *type;
 	const char *label; /* the name of the sample's own label */
 	const char *help;
+	const char *direction; /* another name for that label, or NULL */
 } families[METRIC_COUNT] = {
 	[METRIC_CONNECTIONS] = { "nova_connections_total", "counter", NULL,
-	    "Connections accepted." },
+	    .help = "Connections accepted." },
 	[METRIC_CONNECTIONS_OPEN] = { "nova_connections_open", "gauge", NULL,
-	    "Connections that are open." },
-	[METRIC_REQUESTS] = { "nova_requests_total", "counter", "verdict", "Decisions taken." },
+	    .help = "Connections that are open." },
+	[METRIC_REQUESTS] = { "nova_requests_total", "counter", "verdict",
+	    .help = "Decisions taken." },
 	[METRIC_DENIALS] = { "nova_denials_total", "counter", "rule",
-	    "Denials, by rule; an empty rule is the default deny." },
+	    .help = "Denials, by rule; an empty rule is the default deny." },
 	[METRIC_BYTES_IN] = { "nova_bytes_in_total", "counter", NULL,
-	    "Bytes carried towards the workload." },
+	    .help = "Bytes carried towards the workload." },
 	[METRIC_BYTES_OUT] = { "nova_bytes_out_total", "counter", NULL,
-	    "Bytes carried from the workload." },
+	    .help = "Bytes carried from the workload." },
 	[METRIC_UPSTREAM_FAILURES] = { "nova_upstream_failures_total", "counter", NULL,
-	    "Allowed calls that failed upstream." },
+	    .help = "Allowed calls that failed upstream." },
 	[METRIC_HANDSHAKE_FAILURES] = { "nova_handshake_failures_total", "counter", NULL,
-	    "TLS handshakes that failed or were refused." },
+	    .help = "TLS handshakes that failed or were refused." },
 	[METRIC_CAPPED] = { "nova_capped_total", "counter", NULL,
-	    "Connections and streams refused at a pod's cap." },
+	    .help = "Connections and streams refused at a pod's cap." },
 	[METRIC_HANDSHAKES_OPEN] = { "nova_handshakes_open", "gauge", NULL,
-	    "TLS handshakes in flight." },
+	    .help = "TLS handshakes in flight." },
 	[METRIC_AUDIT_LOST] = { "nova_audit_lost_total", "counter", NULL,
-	    "Audit lines that could not be written." },
+	    .help = "Audit lines that could not be written." },
 	[METRIC_SYSCALL_DENIALS] = { "nova_syscall_denials_total", "counter", "syscall",
-	    "System calls that were refused." },
+	    .help = "System calls that were refused." },
 	[METRIC_SYSCALL_QUESTIONS] = { "nova_syscall_questions_total", "counter", "verdict",
-	    "Decisions on calls of the notify tier." },
+	    .help = "Decisions on calls of the notify tier." },
+	[METRIC_FINDINGS] = { "nova_findings_total", "counter", "policy",
+	    .help = "Acts that a runtime policy reported.", .direction = "behavior" },
+	[METRIC_FILTER_ERRORS] = { "nova_monitor_filter_errors_total", "counter", "expression",
+	    .help = "Filters that failed, and so let a finding through.", .direction = "policy" },
 };
 
 /* Each metric's values, by their labels as they are printed. */
 static struct hash series[METRIC_COUNT];
-static uint64_t samples_dropped, collect_serial;
+static uint64_t samples_dropped, collect_serial, observer_serial;
 static uint64_t fetches[FETCH_FEED + 1][2]; /* those that failed, then the rest */
 
 static struct source {
@@ -107,7 +114,7 @@ record(uint32_t worker, uint32_t metric, struct slice labels, uint64_t value)
 int
 metrics_take_sample(uint32_t worker, struct message *message)
 {
-	static const char *const names[] = { "tenant", "workload", "direction" };
+	const char *names[] = { "tenant", "workload", "direction" };
 	struct slice values[COUNT(names) + 1];
 	struct buffer labels = { 0 };
 	uint32_t metric;
@@ -124,6 +131,8 @@ metrics_take_sample(uint32_t worker, struct message *message)
 		samples_dropped++;
 		return 0;
 	}
+	if (families[metric].direction != NULL)
+		names[2] = families[metric].direction;
 	for (size_t i = 0; i < COUNT(names); i++) {
 		if (values[i].length > 0)
 			append_label(&labels, names[i], values[i]);
@@ -155,6 +164,7 @@ uint64_t
 metrics_collect(void)
 {
 	collect_serial++;
+	observer_serial = observer_collect();
 	for (uint32_t worker = METRICS_SYSCALLS; worker <= publish_last_worker(); worker++) {
 		struct link *link =
 		    publish_link(worker == METRICS_SYSCALLS ? ROLE_SYSCALLS : ROLE_WORKER, worker);
@@ -199,7 +209,7 @@ metrics_collected(uint64_t serial)
 		if (sources[worker].asked >= serial && sources[worker].collected < serial)
 			return false;
 	}
-	return true;
+	return observer_has_answered(observer_serial);
 }
 
 void
@@ -289,5 +299,6 @@ metrics_render(struct buffer *text)
 	render_fetches(text);
 	bundles_render_metrics(text);
 	confine_render_metrics(text);
+	observer_render_metrics(text);
 	render_node(text);
 }

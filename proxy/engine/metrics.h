@@ -11,6 +11,8 @@ void metrics_render(struct buffer *text);
 
 /* In place of a worker's number, for the syscall supervisor. */
 #define METRICS_SYSCALLS 0
+/* The same for the observer's samples, which are all of counters. */
+#define METRICS_OBSERVER METRICS_SYSCALLS
 
 int metrics_take_sample(uint32_t worker, struct message *message);
 int metrics_take_fetched(struct message *message);

@@ -13,6 +13,7 @@
 #include "proxy/engine/health.h"
 #include "proxy/engine/ledger.h"
 #include "proxy/engine/metrics.h"
+#include "proxy/engine/observer.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/poller.h"
 #include "proxy/engine/publish.h"
@@ -36,17 +37,19 @@ struct peer {
 
 /*
  * The keeper, the dialer and the fetcher; the syscall supervisor, as if it were worker 0; the
- * workers; the elder workers; and from the end, the other elders.
+ * workers; the elder workers; from the end, the other elders; and past them, the observer.
  */
-static struct peer peers[FIRST_WORKER + PUBLISH_WORKERS_MAX];
+static struct peer peers[FIRST_WORKER + PUBLISH_WORKERS_MAX + 1];
 static uint32_t last_worker = WORKERS_MAX, other_elders;
 static uint64_t serial, ruleset_serial;
-static bool changed, wants_fetcher;
+static bool changed, wants_fetcher, wants_observer;
 static int sealed_table = -1, sealed_roster = -1;
 
 static struct peer *
 peer_of(enum role role, uint32_t index)
 {
+	if (role == ROLE_OBSERVER)
+		return &peers[COUNT(peers) - 1];
 	if (role == ROLE_SYSCALLS)
 		return &peers[FIRST_WORKER + METRICS_SYSCALLS - 1];
 	return &peers[role == ROLE_WORKER ? FIRST_WORKER + index - 1
@@ -147,6 +150,18 @@ on_syscalls_gone(struct link *link)
 	engine_review_soon();
 }
 
+static void
+on_observer_gone(struct link *link)
+{
+	observer_forget();
+}
+
+static int
+handle_observer_sample(struct link *link, struct message *message)
+{
+	return metrics_take_sample(METRICS_OBSERVER, message);
+}
+
 static const struct link_handler from_keeper[] = {
 	{ PEER_APPLIED, handle_applied },
 	{ PEER_CERTIFICATE, commands_handle_certificate },
@@ -174,6 +189,13 @@ static const struct link_handler from_syscalls[] = {
 	{ PEER_SAMPLE, handle_sample },
 	{ PEER_COLLECTED, handle_collected },
 };
+static const struct link_handler from_observer[] = {
+	{ PEER_APPLIED, handle_applied },
+	{ PEER_SAMPLE, handle_observer_sample },
+	{ PEER_SOURCE, observer_handle_source },
+	{ PEER_RING_LOSSES, observer_handle_ring_losses },
+	{ PEER_COLLECTED, observer_handle_collected },
+};
 static const struct link_kind kinds[] = {
 	[ROLE_KEEPER] = { "the keeper", from_keeper, COUNT(from_keeper), on_keeper_gone },
 	[ROLE_DIALER] = { "the dialer", from_dialer, COUNT(from_dialer), on_dialer_gone },
@@ -181,6 +203,7 @@ static const struct link_kind kinds[] = {
 	[ROLE_WORKER] = { "a worker", from_worker, COUNT(from_worker), on_worker_gone },
 	[ROLE_SYSCALLS] = { "the syscall supervisor", from_syscalls, COUNT(from_syscalls),
 	    on_syscalls_gone },
+	[ROLE_OBSERVER] = { "the observer", from_observer, COUNT(from_observer), on_observer_gone },
 };
 
 int
@@ -327,6 +350,7 @@ publish_ruleset(void)
 	message_start(&request, REQUEST_FETCHER);
 	message_put_number(&request, wants_fetcher);
 	engine_require(child_call(&request, NULL));
+	observer_want(wants_observer);
 	confine_follow_ruleset();
 	ruleset_serial = publish_table() - 1;
 	return publish_latest();
@@ -446,6 +470,7 @@ publish_laggard(uint64_t number, enum peers which)
 	static char text[64];
 	static bool was_ready;
 	const struct peer *syscalls = peer_of(ROLE_SYSCALLS, 0);
+	const struct peer *observer = peer_of(ROLE_OBSERVER, 0);
 
 	if (!has_applied(peer_of(ROLE_KEEPER, 0), number))
 		return "the keeper has not answered";
@@ -456,6 +481,9 @@ publish_laggard(uint64_t number, enum peers which)
 		return "the fetcher has not answered";
 	if (!has_applied(syscalls, number) && (!was_ready || is_awaited(syscalls, which)))
 		return "the syscall supervisor has not answered";
+	if (wants_observer && !has_applied(observer, number) &&
+	    (which == PEERS_ALL || !was_ready || is_awaited(observer, which)))
+		return "the observer has not answered";
 	for (uint32_t index = 1; index <= PUBLISH_WORKERS_MAX; index++) {
 		const struct peer *peer = peer_of(ROLE_WORKER, index);
 

@@ -15,7 +15,7 @@
 /*
  * The keeper, the dialer and the shared workers always count. Which dedicated workers and elders
  * do? Once the node has been ready, the fetcher counts only among PEERS_ALL: most pods can do
- * without it. The syscall supervisor then counts as a dedicated worker does.
+ * without it. The syscall supervisor and the observer then count as a dedicated worker does.
  */
 enum peers {
 	PEERS_CORE,
