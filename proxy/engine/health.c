@@ -14,13 +14,13 @@
 #define PARTIAL_MS 2000 /* how long ports that answer wait for those that do not */
 #define BEATS 10        /* in one health_interval, which is at least as many milliseconds */
 
-struct probe {
+struct port_probe {
 	uint16_t port;
 	bool answers;
 	bool asked; /* and the dialer has not said */
 };
 
-static struct probe *
+static struct port_probe *
 find_probe(const struct health *health, uint16_t port)
 {
 	for (size_t i = 0; i < health->count; i++) {
@@ -41,7 +41,7 @@ send_probes(struct pod *pod)
 {
 	const struct health *health = &pod->health;
 
-	for (struct probe *probe = health->probes; probe < health->probes + health->count;
+	for (struct port_probe *probe = health->probes; probe < health->probes + health->count;
 	     probe++) {
 		struct message message;
 
@@ -191,13 +191,14 @@ health_start(struct pod *pod)
 	const struct policy_workload *workload = pod_workload(pod);
 	const size_t ports = workload != NULL ? workload->port_count : 0;
 	struct health next = { .timer = child_timer(on_timer, pod),
-		.probes = engine_allocate((ports + 1) * sizeof(struct probe)),
+		.probes = engine_allocate((ports + 1) * sizeof(struct port_probe)),
 		.interval = INTERVAL_FIRST_MS };
 
 	for (size_t i = 0; i < ports; i++) {
 		const uint16_t port = workload->ports[i].target_port;
-		const struct probe fresh = { port, pod->endpoint.state == ENDPOINT_READY, false };
-		const struct probe *known = find_probe(&pod->health, port);
+		const struct port_probe fresh = { port, pod->endpoint.state == ENDPOINT_READY,
+			false };
+		const struct port_probe *known = find_probe(&pod->health, port);
 
 		if (find_probe(&next, port) == NULL &&
 		    endpoint_serves_port(&pod->endpoint, workload->ports[i].port))
@@ -232,7 +233,7 @@ health_handle_probed(struct link *link, struct message *message)
 	if (message_end(message) != 0)
 		return -EBADMSG;
 	struct pod *pod = pod_find(id);
-	struct probe *probe = pod != NULL ? find_probe(&pod->health, port) : NULL;
+	struct port_probe *probe = pod != NULL ? find_probe(&pod->health, port) : NULL;
 	if (probe == NULL)
 		return 0;
 	if (!probe->asked && !accepted) {

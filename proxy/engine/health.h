@@ -9,7 +9,7 @@ struct pod;
 /* Zeroed while the pod is not being checked. */
 struct health {
 	struct event *timer;
-	struct probe *probes; /* one for each target port */
+	struct port_probe *probes; /* one for each target port */
 	size_t count;
 	uint64_t interval;     /* between probes while PENDING */
 	uint64_t first_answer; /* since when a PENDING pod has had a port that answers, or 0 */
