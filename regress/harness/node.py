@@ -29,7 +29,13 @@ CHILD_DEATH = re.compile(r"^novad: .*(?:killed by signal|exited with).*", re.MUL
 SAMPLE = re.compile(r"^(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
+OUTER_MARK = "nova.outer"  # on the kernel's command line, in a guest that a test booted
+
 _numbers = itertools.count()
+
+
+def is_inside():
+    return OUTER_MARK in pathlib.Path("/proc/cmdline").read_text().split()
 
 
 def _as_yaml(value):
@@ -40,6 +46,7 @@ class Node:
     """The policy is YAML text, or the same as values. `secrets` maps "TENANT/NAME" to a value and
     `files` a name beside the policy to its text. Other keywords are keys of novad.yaml; None
     leaves one out. Two nodes in a namespace need their own `network` subnets or fixed addresses.
+    Outside a guest `runtime.hooks` is none, since the hooks would see the whole machine.
 
     Leaving the context stops everything, and raises AssertionError if anything went wrong unseen:
     a sanitizer report, more child deaths than `expected_deaths`, or novad exiting other than 0.
@@ -93,6 +100,8 @@ class Node:
 
     def configure(self, **changes):
         self.config.update(changes)
+        if not is_inside():
+            self.config["runtime"] = {"hooks": "none", **(self.config.get("runtime") or {})}
         self.config_file.write_text(_as_yaml({
             key: str(value) if isinstance(value, pathlib.Path) else value
             for key, value in self.config.items() if value is not None}))
@@ -110,6 +119,8 @@ class Node:
 
     def start(self, *flags, wait=True, **options):
         """Starts novad and waits until it is ready. Options go to Popen. Returns self."""
+        if not is_inside() and self.config["runtime"]["hooks"] != "none":
+            raise RuntimeError("machine-wide hooks are only for a guest; see outer.py")
         with open(self._log, "ab") as log:
             self.process = subprocess.Popen(
                 [BUILD / "sbin/novad", *flags, "-f", self.config_file], env=self.environment,

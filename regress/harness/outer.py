@@ -17,15 +17,14 @@ import shutil
 import subprocess
 import tempfile
 
-from .node import BUILD, ROOT
+from .node import BUILD, OUTER_MARK, ROOT, is_inside  # noqa: F401
 from .wait import PATIENCE, wait_for
 
 KERNEL = (ROOT / os.environ.get("KERNEL_CACHE", "build/kernel")).resolve()
 SLOWNESS = 10  # how much more patience a wait needs, in it or on it
-MARK = "nova.outer"
 # Without the first three, one boot in two hangs while it measures the clock.
 KERNEL_ARGUMENTS = ("tsc_early_khz={khz} tsc=reliable no_timer_check console=ttyS0 quiet "
-                    f"panic=-1 reboot=t mitigations=off cryptomgr.notests {MARK}")
+                    f"panic=-1 reboot=t mitigations=off cryptomgr.notests {OUTER_MARK}")
 
 INIT = """#!/busybox sh
 set -e
@@ -54,10 +53,6 @@ sh -c {command} </dev/null >>/run/shared/output 2>&1
 echo $? >/run/shared/status
 echo b >/proc/sysrq-trigger
 """
-
-
-def is_inside():
-    return MARK in pathlib.Path("/proc/cmdline").read_text().split()
 
 
 def _modules(*names):
