@@ -17,6 +17,10 @@ LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed \
 	-Wl,--gc-sections $(LDFLAGS)
+# eBPF programs see only the kernel's stable headers, and declare what else they read of it.
+BPF_CC ?= clang
+BPF_LANGUAGE = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SBIN = $(BUILD)/sbin
 LIBEXEC = $(BUILD)/libexec/nova
@@ -44,6 +48,9 @@ CHILD = $(BUILD)/obj/child.a
 PROTOCOL = $(BUILD)/obj/protocol.a
 RPC = $(BUILD)/obj/rpc.a
 IMAGE_SHARED = $(BUILD)/obj/conf/image/digest.o $(BUILD)/obj/conf/image/rootfs.o
+# The loader's half for opens and execs, which needs $(LIBBPF).
+HOOKS = $(patsubst %.c,$(BUILD)/obj/%.o,privsep/bpf/loader.c $(wildcard privsep/bpf/hooks*.c))
+LIBBPF = -lbpf
 JAILED = -levent_core -lseccomp -lcap
 
 .PHONY: all clean
@@ -121,6 +128,16 @@ $(BUILD)/obj/generated/%.o: $(BUILD)/generated/%.c
 $(BUILD)/obj/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/generated/%.bpf.o: bpfprog/%.c $(wildcard bpfprog/*.h)
+	@mkdir -p $(@D)
+	$(BPF_CC) $(BPF_LANGUAGE) -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror -O2 -g \
+	    -fdebug-compilation-dir=. -c -o $@ $<
+
+# privsep/bpf/NAME.c embeds bpfprog/NAME.c.
+$(patsubst bpfprog/%.c,$(BUILD)/obj/privsep/bpf/%.o,$(wildcard bpfprog/*.c)): \
+    $(BUILD)/obj/privsep/bpf/%.o: $(BUILD)/generated/%.bpf.o
+$(BUILD)/obj/privsep/bpf/%.o: private CPPFLAGS += -Wa,-I$(BUILD)/generated
 
 clean:
 	rm -rf $(BUILD)

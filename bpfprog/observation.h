@@ -11,6 +11,7 @@
 
 #define OBSERVATION_TARGET_MAX 4095 /* the longest path that the kernel has */
 #define OBSERVATION_DETAIL_MAX 4096
+#define OBSERVATION_ALIASES_MAX 192
 #define OBSERVATION_COMMAND_SIZE 16
 
 enum behavior {
@@ -64,7 +65,7 @@ marks_tell(__u32 marks)
 #define OBSERVATION_CUT 0x02U    /* the target or the detail is incomplete */
 
 /*
- * The target follows, and then the detail. Neither has a final NUL, and nothing pads them.
+ * The target follows, then the detail, and then the aliases. Nothing ends or pads them.
  *
  *   behavior   target                        detail
  *   open       the file's resolved path
@@ -74,6 +75,9 @@ marks_tell(__u32 marks)
  *   dns        the name asked for
  *
  * Names are in lower case, with dots between their labels and none at the end.
+ *
+ * An open's or an exec's aliases are the values that match it only by way of a symbolic link. Each
+ * is a byte for its enum runtime_match, its text and a NUL.
  */
 struct observation {
 	__u32 pod; /* its endpoint's id. From a guest it is ignored: the channel says who sent it */
@@ -84,7 +88,7 @@ struct observation {
 	__u8 flow_class; /* of a protocol */
 	__u8 transport;  /* of a network or a protocol: the IP protocol's number */
 	__u16 port;      /* with these, the destination's, or 0 */
-	__u16 unused;
+	__u16 aliases_length;
 	__u8 address[16]; /* IPv4 in its mapped form; zeros if only the name is known */
 	char command[OBSERVATION_COMMAND_SIZE]; /* the thread's name; NULs fill it, if there is room
 	                                         */

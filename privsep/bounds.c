@@ -39,6 +39,8 @@ static const struct field {
 	{ PATH_OR_NONE, FIELD(spire_socket) },
 	{ BYTES, FIELD(ovs) },
 	{ PATH_OR_NONE, FIELD(profiles_dir) },
+	{ U32, FIELD(hooks) },
+	{ PATH_OR_NONE, FIELD(cgroup_root) },
 };
 
 void

@@ -31,6 +31,8 @@ struct bounds {
 	char endpoint_stream[PATH_MAX], spire_socket[PATH_MAX]; /* or empty */
 	struct switch_settings ovs;
 	char profiles_dir[PATH_MAX];
+	uint32_t hooks;             /* enum hooks_kind */
+	char cgroup_root[PATH_MAX]; /* or empty */
 };
 
 void bounds_put(struct message *message, const struct bounds *bounds);

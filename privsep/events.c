@@ -1,4 +1,5 @@
 #include "privsep/events.h"
+#include "privsep/slice.h"
 
 #define LOSS_SIZE 6
 
@@ -12,7 +13,9 @@ parse_record(struct slice record, struct events_frame *frame)
 	memcpy(&given, record.data, sizeof(given));
 	if (given.target_length > OBSERVATION_TARGET_MAX ||
 	    given.detail_length > OBSERVATION_DETAIL_MAX ||
-	    record.length != sizeof(given) + given.target_length + given.detail_length ||
+	    given.aliases_length > OBSERVATION_ALIASES_MAX ||
+	    record.length !=
+	        sizeof(given) + given.target_length + given.detail_length + given.aliases_length ||
 	    given.count == 0 || (given.flags & ~(OBSERVATION_DENIED | OBSERVATION_CUT)) != 0)
 		return -EBADMSG;
 	/* The supervisor sees the other behaviors for itself. */
@@ -23,12 +26,14 @@ parse_record(struct slice record, struct events_frame *frame)
 		.pid = given.pid,
 		.target_length = given.target_length,
 		.detail_length = given.detail_length,
+		.aliases_length = given.aliases_length,
 		.behavior = given.behavior,
 		.flags = given.flags };
 	memcpy(frame->observation.command, given.command, sizeof(given.command));
 	frame->target = (struct slice){ record.data + sizeof(given), given.target_length };
 	frame->detail =
 	    (struct slice){ frame->target.data + given.target_length, given.detail_length };
+	frame->aliases = slice_after(record, record.length - given.aliases_length);
 	return 0;
 }
 
@@ -52,7 +57,8 @@ events_parse(struct slice stream, struct events_frame *frame)
 {
 	uint16_t length;
 
-	*frame = (struct events_frame){ .target = SLICE(""), .detail = SLICE("") };
+	*frame =
+	    (struct events_frame){ .target = SLICE(""), .detail = SLICE(""), .aliases = SLICE("") };
 	if (stream.length < EVENTS_HEAD_SIZE)
 		return 0;
 	const uint8_t type = (uint8_t)stream.data[1];

@@ -15,7 +15,7 @@
 #define EVENTS_HEAD_SIZE 4 /* the version, the type, and 16 bits for the length of the rest */
 #define EVENTS_FRAME_MAX \
 	(EVENTS_HEAD_SIZE + sizeof(struct observation) + OBSERVATION_TARGET_MAX + \
-	    OBSERVATION_DETAIL_MAX)
+	    OBSERVATION_DETAIL_MAX + OBSERVATION_ALIASES_MAX)
 
 /* Both ends run on one machine, so numbers are in its byte order. */
 enum events_type {
@@ -27,7 +27,7 @@ struct events_frame {
 	enum events_type type;
 	/* An open or an exec, with no pod, port or address. The slices are within the stream. */
 	struct observation observation;
-	struct slice target, detail;
+	struct slice target, detail, aliases;
 	/* Of PROBE_HOOKS or PROBE_TRACER: how many more were lost, at least one. */
 	enum probe probe;
 	enum loss loss;

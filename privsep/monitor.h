@@ -76,6 +76,7 @@ enum helper_kind {
 	HELPER_SOCKET, /* engine, keeper, dialer: other programs' Unix sockets */
 	HELPER_OPEN,   /* engine, dialer: REQUEST_OPEN for the operator's files; REQUEST_ECHO_SOCKET
 	                */
+	HELPER_BPF,    /* engine, observer: runtime policy in this node's kernel */
 };
 
 /* The files that a child can ask for. The bounds say where each is. */

@@ -10,6 +10,7 @@ packages_for() {
 		    libmnl-dev libmsgpack-dev libnghttp2-dev libseccomp-dev libssl-dev libyaml-dev \
 		    libcurl4-openssl-dev ca-certificates libarchive-dev libprotobuf-c-dev \
 		    protobuf-c-compiler zlib1g-dev
+		echo clang libbpf-dev linux-libc-dev
 		;;
 	guest) echo cpio kmod qemu-system-x86 xz-utils ;;
 	demo)

@@ -145,7 +145,7 @@ struct config_profiles {
 	char *keys[CONFIG_KEY_FILES_MAX + 1], *security_keys[CONFIG_KEY_FILES_MAX + 1];
 };
 
-/* How this node's own kernel is to judge opens and execs. */
+/* How this node's own kernel is to judge opens and execs. The order is that of enum hooks_kind. */
 enum config_hooks {
 	CONFIG_HOOKS_AUTO,
 	CONFIG_HOOKS_LSM,

@@ -181,6 +181,19 @@ search_address(struct search search, struct address address)
 	return search.found;
 }
 
+static void
+search_aliases(struct search *search, struct slice aliases)
+{
+	for (const char *end; aliases.length > 1 &&
+	     (end = memchr(aliases.data + 1, '\0', aliases.length - 1)) != NULL;) {
+		const struct slice text = { aliases.data + 1, (size_t)(end - aliases.data) - 1 };
+
+		if ((uint8_t)aliases.data[0] <= MATCH_COMMAND)
+			look_up_text(search, (uint8_t)aliases.data[0], text);
+		aliases = slice_after(aliases, text.length + 2);
+	}
+}
+
 /* An IPv4 address that an IPv6 one carries can count against the act, but never for it. */
 static uint32_t
 search_act(struct search search, const struct runtime_act *act)
@@ -195,6 +208,7 @@ search_act(struct search search, const struct runtime_act *act)
 	};
 
 	search_around(&search, &key);
+	search_aliases(&search, act->aliases);
 	if (act->behavior != BEHAVIOR_NETWORK || act->address == NULL)
 		return search.found;
 	const struct address carried = policy_address_judged(act->address);

@@ -47,6 +47,8 @@ struct runtime_act {
 	struct slice text;             /* a path, a name or an ALPN name; may be empty */
 	const struct address *address; /* of a network, or NULL if it is not known */
 	enum flow_class flow_class;
+	struct slice
+	    aliases; /* of an open or an exec, as an observation has them; any bytes will do */
 };
 
 void runtime_set_put(struct message *message, const struct runtime_set *set);

@@ -149,6 +149,9 @@ enum peer_message {
 	PEER_DOWNLOAD,        /* tag, URL, a memory file for the body */
 	PEER_DOWNLOADED,      /* <- tag, why not or "", status */
 	PEER_DOWNLOAD_CANCEL, /* tag */
+
+	/* Engine to observer: bpf_reply's "ring", at each change and to each new observer. */
+	PEER_RING,
 };
 
 enum supplier {

@@ -26,6 +26,8 @@ find_bounds(const struct config *config, struct bounds *bounds)
 	COPY(bounds->endpoint_stream, config->endpoint_stream);
 	COPY(bounds->spire_socket, config->spire_socket);
 	COPY(bounds->profiles_dir, config->profiles.dir);
+	COPY(bounds->cgroup_root, config->runtime.cgroup_root);
+	bounds->hooks = config->runtime.hooks;
 	bounds->workers = config->workers;
 	bounds->uid_first = config->uid_first;
 	bounds->uid_count = config->uid_count;

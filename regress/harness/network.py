@@ -20,7 +20,7 @@ ADDRESSES = ("198.51.100.1/24", "203.0.113.1/24", OUTSIDE_V6 + "/128")
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(name, *arguments):
+def call_libc(name, *arguments):
     if getattr(_libc, name)(*arguments) != 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
@@ -33,13 +33,13 @@ def entered(namespace=None):
     """
     with open(OWN_NAMESPACE) as previous:
         if namespace is None:
-            _call("unshare", CLONE_NEWNET)
+            call_libc("unshare", CLONE_NEWNET)
         else:
-            _call("setns", namespace, CLONE_NEWNET)
+            call_libc("setns", namespace, CLONE_NEWNET)
         try:
             yield
         finally:
-            _call("setns", previous.fileno(), CLONE_NEWNET)
+            call_libc("setns", previous.fileno(), CLONE_NEWNET)
 
 
 class Network(contextlib.ExitStack):

@@ -23,7 +23,8 @@ lint-cppcheck:
 
 # Without carets, clang does not count aloud the warnings that it hid in system headers.
 $(TIDY): lint-tidy/%: $(GENERATED)
-	clang-tidy --quiet $* -- $(LANGUAGE) -fno-caret-diagnostics
+	clang-tidy --quiet $* -- $(if $(filter bpfprog/%,$*),$(BPF_LANGUAGE),$(LANGUAGE)) \
+	    -fno-caret-diagnostics
 
 lint-python:
 	$(PYTHON) -m flake8 regress

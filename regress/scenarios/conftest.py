@@ -11,7 +11,7 @@ import os
 
 import pytest
 
-from harness import Authority, Network, Node
+from harness import Authority, Network, Node, kernel
 from routes import KINDS, HttpRoute, StreamRoute
 from routes_http2 import Http2Route
 
@@ -44,6 +44,19 @@ def network(monkeypatch):
             monkeypatch.delenv(name)
     with Network() as private:
         yield private
+
+
+@pytest.fixture
+def bpffs():
+    """Ask for it before any node: nova-bpf then pins where nothing outlives the test."""
+    with kernel.private_bpffs() as folder:
+        yield folder
+
+
+@pytest.fixture
+def cgroup():
+    with kernel.Cgroup() as made:
+        yield made
 
 
 @pytest.fixture(scope="session")
