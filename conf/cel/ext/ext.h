@@ -1,4 +1,4 @@
-/* The functions that CEL has beyond its standard definitions. See nova-cel(7). */
+/* The functions that CEL has beyond its standard definitions. See nova-cel-library(7). */
 #ifndef CONF_CEL_EXT_EXT_H
 #define CONF_CEL_EXT_EXT_H
 
