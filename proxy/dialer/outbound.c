@@ -136,6 +136,17 @@ tunnel_to_name(struct outbound *outbound, const struct address *known)
 	    &outbound->dial, outbound->destination.host, known, outbound->destination.port);
 }
 
+static void
+tunnel_unresolved(struct outbound *outbound, const struct ruling *ruling)
+{
+	struct decision verdict;
+
+	if (ruling_restrain(ruling, &nowhere, &verdict))
+		tunnel_to_name(outbound, &nowhere);
+	else
+		refuse(outbound, &verdict, NULL);
+}
+
 /* "failed" is an address of the host that did not pass the guard, or NULL. */
 static void
 go_proxied(struct outbound *outbound, const struct ruling *ruling,
@@ -208,7 +219,7 @@ on_resolved(struct resolver_waiter *waiter, int error, const struct address_list
 		dial_fail(&outbound->dial, DIAL_TIMED_OUT,
 		    outbound->dial.overdue != NULL ? outbound->dial.overdue : NO_ANSWER);
 	else if (is_proxied(&ruling) && proxy_gets_name(&ruling))
-		tunnel_to_name(outbound, &nowhere);
+		tunnel_unresolved(outbound, &ruling);
 	else
 		dial_fail(&outbound->dial, DIAL_UNRESOLVED,
 		    error == -ENOENT ? "the name has no address" : "the name servers failed");
@@ -220,7 +231,7 @@ resolve_outside(struct outbound *outbound, const struct ruling *ruling)
 	const bool proxied = is_proxied(ruling);
 
 	if (proxied && view.ruleset->config.upstream_proxy.resolve == RESOLVE_PROXY) {
-		tunnel_to_name(outbound, &nowhere);
+		tunnel_unresolved(outbound, ruling);
 		return;
 	}
 	if (proxied)

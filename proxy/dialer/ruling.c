@@ -1,5 +1,6 @@
 #include "proxy/dialer/ruling.h"
 #include "privsep/slice.h"
+#include "proxy/child/restraint.h"
 #include "proxy/child/view.h"
 #include "proxy/protocol/http.h"
 
@@ -104,7 +105,21 @@ ruling_check_replica(struct ruling *ruling, const struct address *address)
 }
 
 bool
-ruling_guard(const struct ruling *ruling, const struct address *address, struct decision *verdict)
+ruling_restrain(
+    const struct ruling *ruling, const struct address *address, struct decision *verdict)
+{
+	const struct policy_workload *target = ruling->decision.target;
+	struct restraint_call call = { ruling->query.address != NULL ? "" : ruling->query.host,
+		*address };
+
+	if (target != NULL)
+		call.name = target->host;
+	return !restraint_bars_call(
+	    runtime_rules_for(view.ruleset->runtime, ruling->query.source), &call, true, verdict);
+}
+
+static bool
+guard(const struct ruling *ruling, const struct address *address, struct decision *verdict)
 {
 	const struct policy *policy = view.ruleset->policy;
 	const struct policy_workload *target = ruling->decision.target;
@@ -131,4 +146,10 @@ ruling_guard(const struct ruling *ruling, const struct address *address, struct 
 	if (prefix_contains(&view.ruleset->config.subnet, &judged))
 		return deny(verdict, "the address is in this node's workload subnet");
 	return true;
+}
+
+bool
+ruling_guard(const struct ruling *ruling, const struct address *address, struct decision *verdict)
+{
+	return guard(ruling, address, verdict) && ruling_restrain(ruling, address, verdict);
 }

@@ -24,6 +24,9 @@ bool ruling_decide(
     const struct dial *dial, const struct destination *destination, struct ruling *ruling);
 bool ruling_guard(
     const struct ruling *ruling, const struct address *address, struct decision *verdict);
+/* The part of the guard that is runtime policy. The address is zeros if only a proxy will know. */
+bool ruling_restrain(
+    const struct ruling *ruling, const struct address *address, struct decision *verdict);
 /* For a call to a workload, at an address that the worker chose. */
 bool ruling_check_replica(struct ruling *ruling, const struct address *address);
 

@@ -294,7 +294,7 @@ feed_exchange(struct caller *caller, struct exchange *exchange)
 	struct http1_fault fault;
 
 	if (exchange->raw && !exchange->request_ended && exchange->response_started) {
-		if (exchange->check_hello && !egress_check_hello(exchange))
+		if (exchange->unheard && !egress_check_opening(exchange))
 			return;
 		broken = conduit_read_raw(conduit);
 	} else if (!exchange->raw && !exchange->request_ended && broken == NULL &&
@@ -410,6 +410,7 @@ on_release(struct wire *wire)
 	if (caller->direction == INGRESS)
 		peer_free(&caller->arrival->peer);
 	free(caller->within);
+	free(caller->alpn);
 	free(caller);
 }
 

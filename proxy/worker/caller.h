@@ -77,6 +77,7 @@ struct caller {
 	/* Egress. */
 	bool greeted;             /* by SOCKS5 */
 	struct authority *within; /* the tunnel whose requests are being read, or NULL */
+	char *alpn;               /* the first that its ClientHello offered, or NULL */
 
 	struct arrival arrival[]; /* one for ingress, none for egress */
 };

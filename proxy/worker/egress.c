@@ -1,3 +1,4 @@
+#include <netinet/in.h>
 #include <stdlib.h>
 
 #include "privsep/slice.h"
@@ -69,6 +70,19 @@ forbid(struct exchange *exchange, const char *reason)
 {
 	exchange_set_verdict(exchange, VERDICT_DENY, "", reason);
 	exchange_deny(exchange, "no rule can allow this");
+}
+
+/* Returns true, with the exchange ended, if a runtime policy denies it. */
+static bool
+restrain(struct exchange *exchange, bool last)
+{
+	struct decision decision;
+
+	if (!conduct_is_barred(exchange->caller->pod, &exchange->conduct, last, &decision))
+		return false;
+	exchange_set_verdict(exchange, VERDICT_DENY, decision.rule, decision.reason);
+	exchange_deny(exchange, CONDUCT_HINT);
+	return true;
 }
 
 /* A workload has two names, and either may stand for the other. */
@@ -174,7 +188,10 @@ choose_replica(struct exchange *exchange, const struct judgement *judgement, boo
 		exchange_fail(exchange, 503, "%s has no pod that is READY", target->name);
 	exchange->route.address = replica.address;
 	exchange->route.replica = replica.id;
-	return found;
+	if (!found)
+		return false;
+	exchange->conduct.address = replica.address;
+	return !restrain(exchange, false);
 }
 
 static void
@@ -213,6 +230,7 @@ forward(struct exchange *exchange, const struct judgement *judgement)
 	exchange->route.port = decision->port;
 	exchange->route.tls = exchange->tunnel ? decision->wrap : decision->tls || asked_tls;
 	exchange->route.http2 = decision->http2;
+	exchange->unheard = exchange->tunnel;
 	exchange->check_hello = exchange->tunnel && !exchange->destination.is_address;
 	if (asked_tls && !decision->tls && decision->target != NULL) {
 		forbid(exchange, "https:// to a workload's port that has no TLS");
@@ -228,6 +246,20 @@ forward(struct exchange *exchange, const struct judgement *judgement)
 		exchange_forward(exchange);
 }
 
+/* Its protocol is the one that the pod speaks, whatever the supervisor then wraps it in. */
+static void
+begin_conduct(struct exchange *exchange)
+{
+	struct conduct *conduct = &exchange->conduct;
+
+	conduct_begin(conduct, &exchange->destination, exchange->callee_host,
+	    exchange->dialled_port, IPPROTO_TCP);
+	if (intercept_is_active(exchange->caller))
+		conduct_speak(conduct, FLOW_TLS, exchange->caller->alpn);
+	else if (!exchange->tunnel)
+		conduct_speak(conduct, exchange->request.http2 ? FLOW_HTTP2 : FLOW_HTTP1, NULL);
+}
+
 /* The policy may change while the agent is asked, so the decision is then taken again. */
 static void
 decide(struct exchange *exchange)
@@ -241,10 +273,13 @@ decide(struct exchange *exchange)
 	exchange->dialled_port = decision->port != 0 ? decision->port : exchange->destination.port;
 	if (decision->target != NULL)
 		note_callee(exchange, decision->target);
+	begin_conduct(exchange);
 	if (decision->verdict == VERDICT_DENY) {
 		deny(exchange, &judgement);
 		return;
 	}
+	if (restrain(exchange, false))
+		return;
 	exchange_set_verdict(exchange, decision->verdict, decision->rule, decision->reason);
 	if (exchange->tunnel && decision->inspect)
 		read_tunnel(exchange);
@@ -290,23 +325,19 @@ egress_deny_address(struct exchange *exchange, const struct dial_answer *answer)
 		deny(exchange, &judgement);
 		return;
 	}
+	conduct_reach(&exchange->conduct, &answer->address);
+	if (answer->rule[0] != '\0' && restrain(exchange, true))
+		return;
 	exchange_set_verdict(exchange, VERDICT_DENY, answer->rule, answer->reason);
 	exchange_deny(exchange, "a workload is called by its name, under a rule to that workload");
 }
 
-bool
-egress_check_hello(struct exchange *exchange)
+static bool
+check_hello(struct exchange *exchange, struct slice input, bool finished)
 {
-	const struct wire *wire = &exchange->caller->conduit.wire;
-	const struct slice input = buffer_slice(&wire->in);
-	const bool finished = wire->ended || wire->error != NULL;
 	char name[HOST_SIZE];
 	const enum hello_result result = hello_read(input, name);
 
-	if (input.length == 0)
-		return finished;
-	if (exchange->hello_started == 0)
-		exchange->hello_started = task_now;
 	if (result == HELLO_MORE && !finished)
 		return false;
 	if (result == HELLO_MORE || result == HELLO_MALFORMED)
@@ -316,6 +347,27 @@ egress_check_hello(struct exchange *exchange)
 		forbid(exchange, "the TLS server name is not the tunnel's destination");
 	exchange->check_hello = false;
 	return !exchange->over;
+}
+
+bool
+egress_check_opening(struct exchange *exchange)
+{
+	const struct pod *pod = exchange->caller->pod;
+	const struct wire *wire = &exchange->caller->conduit.wire;
+	const struct slice input = buffer_slice(&wire->in);
+	const bool finished = wire->ended || wire->error != NULL;
+
+	if (input.length == 0)
+		return finished;
+	if (exchange->hello_started == 0)
+		exchange->hello_started = task_now;
+	if ((exchange->check_hello && !check_hello(exchange, input, finished)) ||
+	    !conduct_hear_stream(pod, &exchange->conduct, input, finished) ||
+	    restrain(exchange, true))
+		return false;
+	exchange->unheard = false;
+	conduct_tell(pod, &exchange->conduct);
+	return true;
 }
 
 const char *
@@ -382,10 +434,14 @@ egress_review_exchange(struct exchange *exchange)
 	if (decision->verdict != VERDICT_DENY && exchange->route.kind == ROUTE_OUTSIDE &&
 	    !address_equal(&exchange->reached, &none))
 		policy_guard(view.ruleset->policy, &judgement.query, &exchange->reached, decision);
-	if (decision->verdict == VERDICT_DENY) {
-		exchange->error = "revoked by a reload";
+	const char *error = exchange->error;
+
+	exchange->error = "revoked by a reload";
+	conduct_reach(&exchange->conduct, &exchange->reached);
+	if (decision->verdict == VERDICT_DENY)
 		deny(exchange, &judgement);
-	}
+	else if (!restrain(exchange, exchange->attached))
+		exchange->error = error;
 }
 
 void

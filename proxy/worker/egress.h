@@ -23,7 +23,7 @@ void egress_start(struct exchange *exchange);
 void egress_review(struct caller *caller);
 void egress_review_exchange(struct exchange *exchange);
 /* May the first bytes of this tunnel pass? If they never may, the exchange is ended. */
-bool egress_check_hello(struct exchange *exchange);
+bool egress_check_opening(struct exchange *exchange);
 /* Why TLS with this server name may not be ended in the caller's tunnel, or NULL. */
 const char *egress_check_interception(const struct caller *caller, const char *host);
 /* Audits a tunnel that was to be read but carried no request, and closes it. */

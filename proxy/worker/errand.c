@@ -1,3 +1,4 @@
+#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -87,7 +88,7 @@ errand_report_omitted(struct pod *pod, bool now)
 }
 
 static void
-record(const struct errand *errand, const char *error, const char *hint)
+record(struct errand *errand, const char *error, const char *hint)
 {
 	struct tally *tally = caller_tally(errand->session->caller);
 	struct audit_line line = line_of(errand);
@@ -99,6 +100,8 @@ record(const struct errand *errand, const char *error, const char *hint)
 	tally->values[METRIC_BYTES_OUT] += errand->bytes_out;
 	if (!errand->logged_open || denied)
 		counters_add_decision(tally, errand->verdict, errand->rule);
+	conduct_reach(&errand->conduct, &errand->reached);
+	conduct_tell(errand->session->pod, &errand->conduct);
 	line.error = error;
 	line.hint = hint;
 	/* What was let through, and then revoked, always has its line. */
@@ -116,7 +119,7 @@ set_verdict(struct errand *errand, enum verdict verdict, const char *rule, const
 }
 
 void
-errand_end(const struct errand *errand, const char *error)
+errand_end(struct errand *errand, const char *error)
 {
 	record(errand, error, NULL);
 }
@@ -181,6 +184,44 @@ judge_with_guard(const struct errand *errand, struct errand_judgement *judgement
 }
 
 bool
+errand_restrain(struct errand *errand, bool last, const char *error)
+{
+	struct decision decision;
+
+	conduct_reach(&errand->conduct, &errand->reached);
+	if (!conduct_is_barred(errand->session->pod, &errand->conduct, last, &decision))
+		return false;
+	set_verdict(errand, VERDICT_DENY, decision.rule, decision.reason);
+	record(errand, error, CONDUCT_HINT);
+	return true;
+}
+
+static void
+begin_conduct(struct errand *errand, const struct policy_workload *target)
+{
+	const struct authority *destination = &errand->destination;
+
+	if (errand->kind == ERRAND_NAME) {
+		conduct_tell_question(errand->session->pod, destination->host);
+		return;
+	}
+	if (target != NULL)
+		snprintf(errand->callee_host, sizeof(errand->callee_host), "%s", target->host);
+	conduct_begin(&errand->conduct, destination, errand->callee_host, destination->port,
+	    errand->kind == ERRAND_PING ? IPPROTO_ICMP : IPPROTO_UDP);
+	if (errand->kind == ERRAND_PING)
+		conduct_speak(&errand->conduct, FLOW_UNCLASSIFIED, NULL);
+}
+
+void
+errand_move(struct errand *errand, const struct errand *from)
+{
+	*errand = *from;
+	errand->conduct.destination = &errand->destination;
+	errand->conduct.callee = errand->callee_host;
+}
+
+bool
 errand_begin(struct errand *errand, struct session *session, const struct datagram *frame)
 {
 	struct errand_judgement judgement;
@@ -200,11 +241,12 @@ errand_begin(struct errand *errand, struct session *session, const struct datagr
 	if (decision->target != NULL)
 		spiffe_format_workload(view.ruleset->config.trust_domain, decision->target->tenant,
 		    decision->target->name, errand->callee);
+	begin_conduct(errand, decision->target);
 	if (decision->verdict == VERDICT_DENY)
 		deny_as_judged(errand, &judgement, NULL);
 	else
 		set_verdict(errand, decision->verdict, decision->rule, decision->reason);
-	return decision->verdict != VERDICT_DENY;
+	return decision->verdict != VERDICT_DENY && !errand_restrain(errand, false, NULL);
 }
 
 static void
@@ -254,7 +296,8 @@ errand_review(struct errand *errand)
 	judge_with_guard(errand, &judgement);
 	if (judgement.decision.verdict == VERDICT_DENY)
 		deny_as_judged(errand, &judgement, "revoked by a reload");
-	return judgement.decision.verdict != VERDICT_DENY;
+	return judgement.decision.verdict != VERDICT_DENY &&
+	    !errand_restrain(errand, false, "revoked by a reload");
 }
 
 void
@@ -301,7 +344,7 @@ errand_fail(struct errand *errand, const struct dial_answer *answer)
 	judge_with_guard(errand, &judgement);
 	if (judgement.decision.verdict == VERDICT_DENY)
 		deny_as_judged(errand, &judgement, NULL);
-	else
+	else if (answer->rule[0] == '\0' || !errand_restrain(errand, true, NULL))
 		errand_deny(errand, answer->rule, answer->reason, NULL);
 	return DATAGRAM_DENIED;
 }

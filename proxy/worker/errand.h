@@ -21,6 +21,8 @@ struct errand {
 	enum verdict verdict;
 	char rule[POLICY_ID_SIZE], reason[EXCHANGE_TEXT_SIZE];
 	char callee[SPIFFE_OWN_SIZE];
+	char callee_host[HOST_SIZE];
+	struct conduct conduct;
 	struct address reached; /* or zeros */
 	uint64_t started, bytes_in, bytes_out, dropped;
 	bool logged_open;
@@ -37,6 +39,9 @@ struct errand_judgement {
 
 /* Decides what a DATAGRAM_NAME, PING or OPEN asks. A denial is recorded, and gives false. */
 bool errand_begin(struct errand *errand, struct session *session, const struct datagram *frame);
+void errand_move(struct errand *errand, const struct errand *from);
+/* Returns true, with the denial recorded, if a runtime policy denies it. The error may be NULL. */
+bool errand_restrain(struct errand *errand, bool last, const char *error);
 void errand_judge(const struct errand *errand, struct errand_judgement *judgement);
 /* Asks the dialer, after any OPA agent. The agent's refusal comes as the dialer's would. */
 int errand_dial(struct errand *errand, const struct dial_ops *ops);
@@ -49,7 +54,7 @@ void errand_tick(struct errand *errand);
 bool errand_is_overdue(const struct errand *errand);
 
 /* Each of these records its end. The error may be NULL. */
-void errand_end(const struct errand *errand, const char *error);
+void errand_end(struct errand *errand, const char *error);
 void errand_deny(struct errand *errand, const char *rule, const char *reason, const char *hint);
 /* The dialer's answer was no success. Returns what to tell the relay. */
 enum datagram_result errand_fail(struct errand *errand, const struct dial_answer *answer);

@@ -136,7 +136,7 @@ count_decision(const struct exchange *exchange)
 }
 
 static void
-record(const struct exchange *exchange)
+record(struct exchange *exchange)
 {
 	struct tally *tally = caller_tally(exchange->caller);
 	const bool egress = exchange->caller->direction == EGRESS;
@@ -145,6 +145,7 @@ record(const struct exchange *exchange)
 	tally->values[egress ? METRIC_BYTES_IN : METRIC_BYTES_OUT] += exchange->response_bytes;
 	count_decision(exchange);
 	audit_write(exchange, false);
+	conduct_tell(exchange->caller->pod, &exchange->conduct);
 }
 
 static void
@@ -238,6 +239,8 @@ exchange_attach(struct exchange *exchange, struct leg *back, bool reused)
 	/* An HTTP/2 server may refuse any request. */
 	exchange->replayable = exchange->repeatable || exchange->multiplexed;
 	exchange->attached = true;
+	conduct_reach(&exchange->conduct, &exchange->reached);
+	conduct_tell(exchange->caller->pod, &exchange->conduct);
 	/* First, so that the start of the body joins the head before that is written. */
 	if (!exchange->request_ended)
 		front->ops->resume(front);
@@ -536,9 +539,11 @@ exchange_tick(struct exchange *exchange)
 	prompt_for_body(exchange);
 	if (exchange->raw && limits->tunnel_lifetime > 0 && age >= limits->tunnel_lifetime) {
 		exchange_abort(exchange, "the tunnel reached timeouts.tunnel_lifetime");
-	} else if (exchange->check_hello && exchange->hello_started != 0 &&
+	} else if (exchange->unheard && exchange->hello_started != 0 &&
 	    task_now - exchange->hello_started >= limits->handshake) {
-		exchange_refuse(exchange, 408, "the TLS ClientHello was never finished");
+		exchange_refuse(exchange, 408,
+		    exchange->check_hello ? "the TLS ClientHello was never finished"
+		                          : "the tunnel's first bytes never showed their protocol");
 	} else if (quiet_time(exchange) >= (open_tunnel ? limits->tunnel_idle : limits->idle)) {
 		if (exchange->raw || exchange->response_started)
 			exchange_abort(exchange, "idle for too long");

@@ -11,7 +11,7 @@
 
 #include "proxy/protocol/http.h"
 #include "proxy/protocol/spiffe.h"
-#include "proxy/worker/pod.h"
+#include "proxy/worker/conduct.h"
 #include "proxy/worker/task.h"
 
 #define EXCHANGE_TEXT_SIZE 256
@@ -82,6 +82,8 @@ struct exchange {
 	char callee[SPIFFE_OWN_SIZE]; /* egress to a workload: the identity to expect */
 	char callee_host[HOST_SIZE];
 	bool check_hello; /* the caller's first bytes are yet to be checked for a server name */
+	bool unheard;     /* or for their protocol */
+	struct conduct conduct;
 
 	struct route route;
 	struct address reached;  /* once connected */

@@ -161,6 +161,8 @@ on_connected(struct flow *flow)
 		dismiss(flow, DATAGRAM_DENIED);
 		return;
 	}
+	conduct_reach(&flow->errand.conduct, &flow->errand.reached);
+	conduct_tell(flow->errand.session->pod, &flow->errand.conduct);
 	flow->active = task_now;
 	STAILQ_FOREACH (held, &flow->queue, entry) {
 		if (!transmit(flow, (struct slice){ held->data, held->length }))
@@ -215,7 +217,7 @@ flow_open(struct session *session, const struct datagram *frame)
 		tell_closed(session, frame->id, DATAGRAM_DROPPED);
 		return;
 	}
-	flow->errand = errand;
+	errand_move(&flow->errand, &errand);
 	flow->listed = true;
 	STAILQ_INIT(&flow->queue);
 	LIST_INSERT_HEAD(&session->all_flows, flow, entry);
@@ -242,14 +244,34 @@ hold(struct flow *flow, struct slice datagram)
 	shared->held += size;
 }
 
+/* Returns whether the flow stands. */
+static bool
+hear(struct flow *flow, struct slice datagram)
+{
+	struct errand *errand = &flow->errand;
+	const struct pod *pod = errand->session->pod;
+
+	if (!conduct_hear_datagram(pod, &errand->conduct, datagram))
+		return true;
+	if (errand_restrain(errand, false, NULL)) {
+		dismiss(flow, DATAGRAM_DENIED);
+		return false;
+	}
+	if (flow->readable != NULL)
+		conduct_tell(pod, &errand->conduct);
+	return true;
+}
+
 void
 flow_send(const struct session *session, const struct datagram *frame)
 {
 	struct flow *flow = hash_get(&session->flows, &frame->id, sizeof(frame->id));
 
-	if (flow != NULL && flow->readable != NULL)
+	if (flow == NULL || !hear(flow, frame->payload))
+		return;
+	if (flow->readable != NULL)
 		transmit(flow, frame->payload);
-	else if (flow != NULL)
+	else
 		hold(flow, frame->payload);
 }
 

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "privsep/slice.h"
 #include "proxy/protocol/hello.h"
@@ -41,6 +42,20 @@ start_handshake(struct caller *caller, const char *host, bool timed_out)
 	}
 }
 
+/* Returns false, with the caller closed, if there is no memory for it. */
+static bool
+note_alpn(struct caller *caller)
+{
+	struct classification hello;
+
+	classify_stream(buffer_slice(&caller->conduit.wire.in), &hello);
+	free(caller->alpn);
+	caller->alpn = strdup(hello.alpn);
+	if (caller->alpn == NULL)
+		caller_abort(caller, "out of memory");
+	return caller->alpn != NULL;
+}
+
 static void
 read_hello(struct caller *caller, bool timed_out)
 {
@@ -62,7 +77,7 @@ read_hello(struct caller *caller, bool timed_out)
 	const char *objection = egress_check_interception(caller, host);
 	if (objection != NULL)
 		refuse(caller, SSL_AD_ACCESS_DENIED, objection);
-	else
+	else if (note_alpn(caller))
 		start_handshake(caller, host, timed_out);
 }
 

@@ -16,6 +16,7 @@
 #include "proxy/worker/secret.h"
 #include "proxy/worker/signer.h"
 #include "proxy/worker/tls.h"
+#include "proxy/worker/witness.h"
 #include "proxy/worker/worker.h"
 
 #define KEEPER_WAIT_MS 2000
@@ -54,6 +55,7 @@ on_tick(evutil_socket_t fd, short events, void *argument)
 	busy |= pod_tick(&engine);
 	const bool lingering = wire_tick();
 	busy |= lingering;
+	busy |= witness_flush();
 	needed |= lingering;
 	if (child.retiring && !needed && !pod_any_caller())
 		event_base_loopbreak(child.base);
@@ -103,6 +105,7 @@ on_view_changed(const struct ruleset *before)
 	egress_adopt_early();
 	/* A pod with nothing open is drained at once, with its audit lines in the log. */
 	audit_flush();
+	witness_flush();
 	if (pod_tick(&engine))
 		worker_keep_ticking();
 	report_applied();
@@ -117,6 +120,7 @@ handle_collect(struct link *link, struct message *message)
 	if (message_get_u64(message, &serial) != 0 || message_end(message) != 0)
 		return -EBADMSG;
 	audit_flush();
+	witness_flush();
 	counters_send(link, false);
 	message_start(&reply, PEER_COLLECTED);
 	message_put_number(&reply, serial);
@@ -205,6 +209,8 @@ handle_peer(struct link *link, struct message *message)
 	}
 	if (role == ROLE_ENGINE)
 		return connect_engine(fd);
+	if (role == ROLE_OBSERVER)
+		return witness_connect(fd);
 	if (role == ROLE_FETCHER)
 		return key_set_connect(fd);
 	return role == ROLE_KEEPER ? connect_keeper(fd) : dial_connect(fd);
@@ -256,6 +262,7 @@ main(int argc, char **argv)
 	pod_close_all(
 	    child.retiring ? "the old worker stopped after an upgrade" : "the node is stopping");
 	audit_flush();
+	witness_flush();
 	counters_send(&engine, false);
 	_exit(0);
 }

@@ -60,6 +60,7 @@ on_answer(struct dial *dial, const struct dial_answer *reply)
 	struct ping *ping = CONTAINER_OF(dial, struct ping, errand.dial);
 
 	if (reply->result == DIAL_ECHOED) {
+		ping->errand.reached = reply->address;
 		errand_end(&ping->errand, NULL);
 		finish(ping, DATAGRAM_DONE);
 	} else {
@@ -101,7 +102,7 @@ ping_start(struct session *session, const struct datagram *frame)
 		answer(session, frame->id, DATAGRAM_DROPPED);
 		return;
 	}
-	ping->errand = errand;
+	errand_move(&ping->errand, &errand);
 	LIST_INSERT_HEAD(&session->pings, ping, entry);
 	shared->pings++;
 	if (!choose_replica(ping))

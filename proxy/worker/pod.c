@@ -101,6 +101,7 @@ remove_pod(struct pod *pod, const char *reason)
 	share_close(pod->share);
 	pod->share = NULL;
 	pod->workload = NULL;
+	pod->rules = NULL;
 	pod->draining_since = task_now;
 	LIST_INSERT_HEAD(&departed, pod, departure);
 }
@@ -137,6 +138,7 @@ pod_sync(bool reloaded)
 			pod = add_pod(endpoint);
 		pod->endpoint = *endpoint;
 		pod->workload = view_workload(endpoint);
+		pod->rules = runtime_rules_for(view.ruleset->runtime, pod->workload);
 		share_follow(pod->share, pod->workload);
 		pod->drain_reported = false;
 		if (endpoint->state != ENDPOINT_DRAINING)

@@ -19,6 +19,7 @@ struct pod_datagrams {
 struct pod {
 	struct endpoint endpoint;
 	const struct policy_workload *workload; /* NULL if the policy no longer has it */
+	const struct runtime_rules *rules;      /* NULL if no RuntimePolicy selects it */
 	char address_text[ADDRESS_TEXT_SIZE];
 	struct buffer audit_fields; /* those that are the same on every line */
 	struct counters *counters;

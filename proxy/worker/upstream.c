@@ -461,11 +461,13 @@ upstream_reuse(struct exchange *exchange)
 	return false;
 }
 
-/* The guard, the roots or the host's address may have changed: the next call starts afresh. */
+/* What its address was checked against may have changed: the next call starts afresh. */
 void
 upstream_review(struct upstream *upstream)
 {
-	upstream->outdated = upstream->outside;
+	upstream->outdated = upstream->outside ||
+	    (upstream->conduit.wire.meter.direction == EGRESS &&
+	        (upstream->outdated || restraint_covers(upstream->pod->rules, BEHAVIOR_NETWORK)));
 	if (upstream->outdated && upstream->state == UPSTREAM_IDLE)
 		upstream_close(upstream);
 }
