@@ -9,6 +9,7 @@
 #include "conf/bundle/tarball.h"
 #include "conf/novactl/policy.h"
 #include "conf/policy/read.h"
+#include "conf/runtime/evaluate.h"
 #include "conf/yaml/arena.h"
 #include "privsep/file.h"
 #include "privsep/slice.h"
@@ -146,13 +147,22 @@ policy_load_for_domain(
 		else
 			add_file(&loader, paths[i]);
 	}
-	const struct policy_source source = { loader.files, loader.count, read_file, NULL };
+	const struct policy_source source = { loader.files, loader.count, read_file, NULL,
+		runtime_review };
 	const struct policy_file *bundle = find_bundle(&loader);
 
 	if (loader.report.errors == 0 && bundle != NULL)
 		error = read_bundle(&loader, bundle, policy, trust_domain);
 	else if (loader.report.errors == 0)
 		error = policy_read(&source, policy, &loader.report);
+	if (error == 0)
+		runtime_review(*policy, &loader.report);
+	if (error == 0 && loader.report.errors > 0) {
+		report_sort(&loader.report);
+		policy_free(*policy);
+		*policy = NULL;
+		error = -EINVAL;
+	}
 	file_write(STDERR_FILENO, buffer_slice(&loader.report.lines));
 	report_free(&loader.report);
 	arena_free(&loader.arena);

@@ -9,13 +9,14 @@
 #ifndef CONF_POLICY_MODEL_H
 #define CONF_POLICY_MODEL_H
 
-#include "conf/policy/policy.h"
+#include "conf/policy/object.h"
 #include "conf/yaml/arena.h"
 #include "privsep/slice.h"
 
 #define WORKLOAD_SUFFIX ".nova"
 #define AUTHORITY_NODE_NAME "node"
 #define AUTHORITY_NODE POLICY_AUTHORITIES_MAX
+#define LABELS_MAX 64
 #define ECHO_RATE_DEFAULT 10
 #define PORT_SOME \
 	0x10000 /* to a gatherer: the rules for every port, and one allow for some port \
@@ -169,6 +170,8 @@ struct policy {
 	size_t workload_count, credential_count, authority_count, group_count, rule_count;
 	struct policy_key_set key_sets[POLICY_KEY_SETS_MAX];
 	size_t key_set_count;
+	struct policy_object *objects;
+	size_t object_count;
 
 	/* Derived. */
 	struct hash by_host, by_address, index, branches;

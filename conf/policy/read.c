@@ -139,15 +139,10 @@ collect(struct reader *reader, const struct node *list, struct nodes *nodes)
 static void
 collect_document(struct reader *reader, const struct node *root, struct nodes sections[SECTIONS])
 {
-	const struct node *kind = field_find(root, "kind");
-
 	if (root->kind == NODE_LIST) {
 		collect(reader, root, &sections[SECTION_RULES]);
-	} else if (kind != NULL) {
-		field_error(&reader->scope, kind,
-		    "unknown kind \"%.64s\"; write a list of rules, or a mapping of workloads, "
-		    "credentials, authorities and rules",
-		    kind->text);
+	} else if (field_find(root, "kind") != NULL || field_find(root, "apiVersion") != NULL) {
+		policy_add_object(reader->policy, root, reader->scope.report);
 	} else if (field_find(root, "id") != NULL) {
 		field_error(&reader->scope, root, "a rule belongs in a list: start it with \"- \"");
 	} else if (field_map(&reader->scope, root, section_keys)) {
@@ -188,6 +183,9 @@ policy_read(const struct policy_source *source, struct policy **policy, struct r
 	read_authorities(&reader, &sections[SECTION_AUTHORITIES]);
 	read_rules(&reader, &sections[SECTION_RULES]);
 	reader_settle_credentials(&reader, &sections[SECTION_CREDENTIALS]);
+	policy_settle_objects(reader.policy, report);
+	if (report->errors > before && source->review != NULL)
+		source->review(reader.policy, report);
 	hash_free(&reader.names, NULL);
 	tree_free(&tree);
 	report_sort(report);

@@ -22,6 +22,8 @@ struct policy_source {
 	 */
 	int (*read_file)(void *context, const char *path, struct buffer *contents);
 	void *context;
+	/* Where the policy is refused, this may add the faults of its objects. May be NULL. */
+	void (*review)(const struct policy *policy, struct report *report);
 };
 
 /* Is this entry of a policy folder read? *.yaml and *.yml are, unless hidden. */

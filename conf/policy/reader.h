@@ -14,7 +14,6 @@
 
 #define DEFAULT_TENANT "default"
 #define RULES_MAX 500000 /* with each variant counted */
-#define LABELS_MAX 64
 #define SELECTORS_MAX 128   /* different ones that select any one workload along with others */
 #define PORTS_MAX 1024      /* of one workload */
 #define CREDENTIALS_MAX 256 /* of one workload */

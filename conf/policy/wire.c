@@ -12,6 +12,7 @@
 #define POLICY_FORMAT 1
 #define POLICY_FORMAT_LEARNING 2 /* ends with a flag for each workload */
 #define POLICY_FORMAT_PLACED 3   /* and then with where each may run */
+#define POLICY_FORMAT_OBJECTS 4  /* and then with their labels, and the objects */
 
 /* Text that may be NULL. */
 static void
@@ -157,6 +158,8 @@ oldest_format(const struct policy *policy)
 {
 	uint32_t format = POLICY_FORMAT;
 
+	if (policy->object_count > 0)
+		return POLICY_FORMAT_OBJECTS;
 	for (size_t i = 0; i < policy->workload_count; i++) {
 		const struct policy_workload *workload = &policy->workloads[i].public;
 
@@ -214,6 +217,8 @@ policy_put(struct message *message, const struct policy *policy)
 		message_put_number(message, workload->remote);
 		put_strings(message, workload->nodes, workload->node_count);
 	}
+	if (format >= POLICY_FORMAT_OBJECTS)
+		objects_put(message, policy);
 }
 
 /* As with the message's own getters, a failure sticks and zeroes every later result. */
@@ -454,7 +459,7 @@ policy_get(struct message *message, struct policy **policy)
 
 	*policy = NULL;
 	if (message_get_u32(message, &format) != 0 || format < POLICY_FORMAT ||
-	    format > POLICY_FORMAT_PLACED)
+	    format > POLICY_FORMAT_OBJECTS)
 		return -EBADMSG;
 	*policy = policy_new();
 	get_policy(message, *policy);
@@ -466,6 +471,8 @@ policy_get(struct message *message, struct policy **policy)
 		message_get_bool(message, &workload->remote);
 		workload->nodes = get_strings(message, *policy, &workload->node_count);
 	}
+	if (format >= POLICY_FORMAT_OBJECTS && !message->failed)
+		objects_get(message, *policy);
 	if (message->failed) {
 		policy_free(*policy);
 		*policy = NULL;

@@ -69,6 +69,8 @@ struct runtime_facts {
  */
 int runtime_compile(const struct policy *policy, const struct runtime_set *earlier,
     struct runtime_program **program, struct report *report);
+/* Only reports the faults of its objects. For policy_source.review. */
+void runtime_review(const struct policy *policy, struct report *report);
 void runtime_program_free(struct runtime_program *program); /* takes NULL */
 /* Returns NULL past the last, or if the program is. They are numbered as in the set. */
 const struct runtime_facts *runtime_program_facts(
@@ -76,7 +78,8 @@ const struct runtime_facts *runtime_program_facts(
 
 /*
  * Each returns whether a set made now would differ from one made before. An expression that fails
- * or waits keeps its last good values. With no fetcher, every URL is RUNTIME_NOT_YET.
+ * or waits keeps its last good values, except that an allow which fails with no call of http.get
+ * has none. With no fetcher, every URL is RUNTIME_NOT_YET.
  */
 bool runtime_evaluate(
     struct runtime_program *program, size_t index, const struct runtime_fetcher *fetcher);

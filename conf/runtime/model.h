@@ -7,7 +7,7 @@
 
 /* What an expression last gave. It goes with the set, and so outlives a reload and an engine. */
 struct memory {
-	struct slice key;   /* its policy, behavior, side and text */
+	struct slice key;   /* see memory_key() */
 	struct slice texts; /* each ended by a NUL */
 };
 

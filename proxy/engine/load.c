@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "conf/policy/read.h"
+#include "conf/runtime/evaluate.h"
 #include "conf/sign/sign.h"
 #include "privsep/file.h"
 #include "privsep/slice.h"
@@ -187,7 +188,7 @@ load_policy(struct ruleset *ruleset, struct report *report)
 	}
 	if (error == 0) {
 		const struct policy_source source = { loader->files, loader->count, read_beside,
-			loader };
+			loader, runtime_review };
 
 		error = policy_read(&source, &ruleset->policy, report);
 	}
