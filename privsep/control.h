@@ -59,6 +59,14 @@ enum control {
 	CONTROL_BUNDLE = 247,
 	/* <- the same, with profiles: whether they are required, files approved, files refused */
 	CONTROL_PROFILES = 248,
+	/*
+	 * <- the same, for each runtime policy: name, mode, pods, when it was last evaluated or 0,
+	 * then for each condition: type, status, reason, message
+	 */
+	CONTROL_RUNTIME_POLICY = 237,
+	/* <- after those: source, state, why or "", events, then each reason for losses, and count
+	 */
+	CONTROL_RUNTIME_SOURCE = 238,
 	CONTROL_ENDPOINTS = 232,
 	/*
 	 * <- id, generation, pod, workload, tenant, SPIFFE ID, address, isolation, state, reason,
@@ -81,7 +89,8 @@ enum control {
 	CONTROL_ENDPOINT_REMOVE = 253, /* pod; done when the endpoint is gone */
 
 	/* Pods in other people's VMs. All but the first are for root alone. */
-	CONTROL_ENDPOINT_PLACE = 270, /* <- after each CONTROL_ENDPOINT: origin, held, CID, path */
+	CONTROL_ENDPOINT_PLACE =
+	    270, /* <- after each CONTROL_ENDPOINT: origin, held, CID, path, any cgroup */
 	/* whether only to check it, then spec_put(); done when it is in force, or with a fault */
 	CONTROL_ENDPOINT_APPLY = 271,
 	CONTROL_ENDPOINT_FAULT = 272,     /* <- spec_field, index of the port, cause */

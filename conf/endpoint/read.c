@@ -10,7 +10,7 @@
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
-static const char *const spec_keys[] = { SPEC_KEYS, "held", "cgroup", NULL };
+static const char *const spec_keys[] = { SPEC_KEYS, "held", NULL };
 static const char *const port_keys[] = { "name", "port", "target_port", "mode", "protocol", NULL };
 /* What "novactl endpoints --json" adds. It is the node's to say, and is passed over. */
 static const char *const listed_keys[] = { "id", "reason", "origin", "packets_in", "bytes_in",
@@ -168,7 +168,7 @@ read_state(struct reader *reader, const struct node *map, struct endpoint_spec *
 static void
 claim(struct reader *reader, const struct node *node)
 {
-	char key[SPEC_TEXT_SIZE];
+	char key[SPEC_CGROUP_SIZE + NAME_SIZE];
 
 	if (node == NULL || node->kind != NODE_SCALAR)
 		return;
@@ -199,14 +199,12 @@ read_entry(struct reader *reader, const struct node *node)
 	ARENA_APPEND(&file->tree.arena, file->entries, file->count, entry);
 	if (field_find(node, "spiffe_id") == NULL)
 		field_require(scope, node, "workload_id");
-	if (field_find(node, "cgroup") != NULL)
-		field_error(scope, field_find(node, "cgroup"),
-		    "this release cannot supervise a cgroup; give vsock_cid or vsock_path");
 	read_text(reader, field_find(node, "workload_id"), spec->workload, sizeof(spec->workload));
 	read_text(reader, field_find(node, "tenant"), spec->tenant, sizeof(spec->tenant));
 	read_text(reader, field_find(node, "spiffe_id"), spec->spiffe_id, sizeof(spec->spiffe_id));
 	read_text(reader, field_find(node, "pod_uid"), spec->pod, sizeof(spec->pod));
 	read_text(reader, field_find(node, "vsock_path"), spec->path, sizeof(spec->path));
+	read_text(reader, field_find(node, "cgroup"), spec->cgroup, sizeof(spec->cgroup));
 	read_generation(reader, field_find(node, "generation"), spec);
 	spec->has_address = field_address(scope, field_find(node, "workload_ip"), &spec->address);
 	field_number(scope, field_find(node, "vsock_cid"), 0, UINT32_MAX, &spec->cid);
@@ -216,7 +214,8 @@ read_entry(struct reader *reader, const struct node *node)
 	read_state(reader, node, spec);
 
 	claim(reader, field_find(node, "pod_uid"));
-	claim(reader, field_find(node, "workload_ip"));
+	/* Pods with networks of their own may well have the same address in them. */
+	claim(reader, field_find(node, spec->cgroup[0] != '\0' ? "cgroup" : "workload_ip"));
 	claim(reader, field_find(node, "vsock_path"));
 	claim(reader, spec->cid != 0 ? field_find(node, "vsock_cid") : NULL);
 }

@@ -29,6 +29,9 @@ spec_put(struct message *message, const struct endpoint_spec *spec)
 		message_put_number(message, port->mode);
 		message_put_number(message, port->protocol);
 	}
+	/* Only where it is used, since the engine may be of a version that lacks it. */
+	if (spec->cgroup[0] != '\0')
+		message_put_string(message, spec->cgroup);
 }
 
 int
@@ -59,35 +62,64 @@ spec_get(struct message *message, struct endpoint_spec *spec)
 		    port->protocol > PROTOCOL_HTTP2 + 1)
 			return -EBADMSG;
 	}
+	if (message->fields > 0)
+		return message_get_string(message, spec->cgroup, sizeof(spec->cgroup));
 	return 0;
 }
 
-const char *
-spec_resolve_path(const char *folder, const char *given, char path[SOCKET_PATH_SIZE])
+/* Leaves out empty names and ".". Returns NULL, or what is wrong. */
+static const char *
+spell(const char *folder, const char *given, char *path, size_t size, const char *too_long)
 {
-	static const char too_long[] = "is longer than 255 bytes";
-	const struct slice suffix = SLICE(SOCKET_EGRESS_SUFFIX);
-	const size_t prefix = strlen(folder);
-	struct slice name = SLICE("");
-	size_t length =
-	    (size_t)snprintf(path, SOCKET_PATH_SIZE, "%s", given[0] == '/' ? "" : folder);
+	struct slice name;
+	size_t length = (size_t)snprintf(path, size, "%s", given[0] == '/' ? "" : folder);
 
-	for (const char *step = given; length < SOCKET_PATH_SIZE; step += name.length + 1) {
+	for (const char *step = given; length < size; step += name.length + 1) {
 		name = (struct slice){ step, strcspn(step, "/") };
 		if (slice_equal(name, SLICE("..")))
 			return "cannot hold \"..\"";
 		if (name.length > 0 && !slice_equal(name, SLICE(".")))
-			length += (size_t)snprintf(path + length, SOCKET_PATH_SIZE - length,
-			    "/%.*s", (int)name.length, name.data);
+			length += (size_t)snprintf(
+			    path + length, size - length, "/%.*s", (int)name.length, name.data);
 		if (step[name.length] == '\0')
 			break;
 	}
-	if (length >= SOCKET_PATH_SIZE)
+	if (length >= size)
 		return too_long;
 	for (size_t i = 0; i < length; i++) {
 		if ((uint8_t)path[i] < ' ' || (uint8_t)path[i] > '~')
 			return "may hold only printable ASCII";
 	}
+	return NULL;
+}
+
+const char *
+spec_resolve_cgroup(const char *given, char path[SPEC_CGROUP_SIZE])
+{
+	/* As a line of /proc/PID/cgroup has it. */
+	static const char unified[] = "0::/";
+
+	if (strncmp(given, unified, strlen(unified)) == 0)
+		given += strlen(unified);
+	const char *fault = spell("", given, path, SPEC_CGROUP_SIZE, "is longer than 1023 bytes");
+
+	if (fault == NULL && path[0] == '\0')
+		return "is the root, which holds every process";
+	return fault;
+}
+
+const char *
+spec_resolve_path(const char *folder, const char *given, char path[SOCKET_PATH_SIZE])
+{
+	const struct slice suffix = SLICE(SOCKET_EGRESS_SUFFIX);
+	const size_t prefix = strlen(folder);
+	const char *slash = strrchr(given, '/');
+	const struct slice name = slice_of(slash != NULL ? slash + 1 : given);
+	const char *fault =
+	    spell(folder, given, path, SOCKET_PATH_SIZE, "is longer than 255 bytes");
+
+	if (fault != NULL)
+		return fault;
 	if (strncmp(path, folder, prefix) != 0 || path[prefix] != '/')
 		return "is not beneath vsock_dir";
 	if (name.length == 0 || slice_equal(name, SLICE(".")))

@@ -10,12 +10,13 @@
 
 #define SPEC_PORTS_MAX 64
 #define SPEC_TEXT_SIZE 512
+#define SPEC_CGROUP_SIZE 1024
 #define SPEC_GENERATION_MAX ((uint64_t)INT64_MAX - 1) /* JSON's readers stop there */
 
 /* The keys, in the order of enum spec_field. */
 #define SPEC_KEYS \
 	"workload_id", "tenant", "spiffe_id", "pod_uid", "generation", "workload_ip", "vsock_cid", \
-	    "vsock_path", "ports", "isolation", "state"
+	    "vsock_path", "ports", "isolation", "state", "cgroup"
 
 enum spec_field {
 	SPEC_WORKLOAD,
@@ -29,6 +30,7 @@ enum spec_field {
 	SPEC_PORTS,
 	SPEC_ISOLATION,
 	SPEC_STATE,
+	SPEC_CGROUP,
 	SPEC_WHOLE, /* no one field */
 };
 
@@ -60,8 +62,10 @@ struct endpoint_spec {
 	uint32_t isolation, state;
 	struct spec_port ports[SPEC_PORTS_MAX];
 	uint32_t port_count;
+	char cgroup[SPEC_CGROUP_SIZE];
 };
 
+/* A spec must end its message. */
 void spec_put(struct message *message, const struct endpoint_spec *spec);
 int spec_get(struct message *message, struct endpoint_spec *spec);
 /*
@@ -69,5 +73,7 @@ int spec_get(struct message *message, struct endpoint_spec *spec);
  * Returns NULL, or what is wrong with it.
  */
 const char *spec_resolve_path(const char *folder, const char *given, char path[SOCKET_PATH_SIZE]);
+/* The same for a cgroup, but for any mount point before it. A relative one starts at the root. */
+const char *spec_resolve_cgroup(const char *given, char path[SPEC_CGROUP_SIZE]);
 
 #endif

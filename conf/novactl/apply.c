@@ -37,7 +37,7 @@ take_outcome(struct message *reply, void *context)
 {
 	struct applying *applying = context;
 	struct buffer *output = &applying->output;
-	char pod[NAME_SIZE], outcome[NAME_SIZE], text[ADDRESS_TEXT_SIZE];
+	char pod[NAME_SIZE], outcome[NAME_SIZE], text[ADDRESS_TEXT_SIZE] = "";
 	struct address address;
 	uint64_t generation;
 	struct slice note;
@@ -49,15 +49,17 @@ take_outcome(struct message *reply, void *context)
 	message_get_u64(reply, &generation);
 	message_get_address(reply, &address);
 	message_get_bytes(reply, &note);
-	address_format(&address, text);
+	if (!address_equal(&address, &(struct address){ 0 }))
+		address_format(&address, text);
 	if (command_json)
 		buffer_printf(output,
 		    "%s\n  {\"pod_uid\": \"%s\", \"outcome\": \"%s\", \"generation\": %" PRIu64
 		    ", \"workload_ip\": \"%s\"}",
 		    buffer_length(output) > 0 ? "," : "", pod, outcome, generation, text);
 	else
-		buffer_printf(output, "%s %s: generation %" PRIu64 " at %s%s%.*s\n", pod, outcome,
-		    generation, text, note.length > 0 ? "; " : "", (int)note.length, note.data);
+		buffer_printf(output, "%s %s: generation %" PRIu64 "%s%s%s%.*s\n", pod, outcome,
+		    generation, text[0] != '\0' ? " at " : "", text, note.length > 0 ? "; " : "",
+		    (int)note.length, note.data);
 	return message_end(reply);
 }
 
@@ -65,7 +67,7 @@ static int
 send_entries(
     struct channel *channel, const struct spec_file *file, bool check, struct applying *applying)
 {
-	int error = 0;
+	int error = 0, unenforced = 0;
 
 	for (size_t i = 0; i < file->count && error == 0; i++) {
 		struct message request;
@@ -75,7 +77,15 @@ send_entries(
 		message_put_number(&request, check);
 		spec_put(&request, &applying->entry->spec);
 		error = novactl_request(channel, &request, take_outcome, applying);
+		/* One pod's runtime policy that cannot be enforced is no reason to skip another's.
+		 */
+		if (error == -ENOTSUP) {
+			unenforced = error;
+			error = 0;
+		}
 	}
+	if (error == 0)
+		error = unenforced;
 	return error != 0 || applying->report.errors == 0 ? error : -EINVAL;
 }
 

@@ -7,6 +7,7 @@
 
 #include "conf/novactl/novactl.h"
 #include "conf/novactl/status_bundle.h"
+#include "conf/novactl/status_runtime.h"
 
 /* Every command's options end with these. */
 /* clang-format off */
@@ -28,6 +29,7 @@ struct node_status {
 	struct bundle_status bundle;
 	bool has_profiles, requires_profiles;
 	uint32_t profiles_approved, profiles_refused;
+	struct runtime_status *runtime; /* NULL if that part is not wanted */
 };
 
 int command_status(int argc, char **argv);

@@ -49,7 +49,8 @@ take_address(struct message *reply, json_t *object, const char *key)
 	char text[ADDRESS_TEXT_SIZE];
 
 	message_get_address(reply, &address);
-	json_object_set_new(object, key, json_string(address_format(&address, text)));
+	if (!address_equal(&address, &(struct address){ 0 }))
+		json_object_set_new(object, key, json_string(address_format(&address, text)));
 }
 
 static int
@@ -69,6 +70,11 @@ take_place(struct message *reply, json_t *row)
 		json_object_del(row, "vsock_cid");
 	if (json_string_length(json_object_get(row, "vsock_path")) == 0)
 		json_object_del(row, "vsock_path");
+	if (reply->fields > 0) {
+		take_text(reply, row, "cgroup");
+		json_object_del(row, "spiffe_id");
+		json_object_del(row, "isolation");
+	}
 	return message_end(reply);
 }
 
@@ -126,7 +132,9 @@ print_counters(const json_t *row)
 static const char *
 text_of(const json_t *row, const char *key)
 {
-	return json_string_value(json_object_get(row, key));
+	const char *text = json_string_value(json_object_get(row, key));
+
+	return text != NULL ? text : "-";
 }
 
 static void
@@ -139,7 +147,9 @@ print_ports(const json_t *row)
 		printf("%s%" JSON_INTEGER_FORMAT "/%s", index > 0 ? "," : "",
 		    json_integer_value(json_object_get(port, "port")), text_of(port, "mode"));
 	}
-	if (json_array_size(ports) == 0)
+	if (json_object_get(row, "cgroup") != NULL)
+		printf("-  cgroup %s", text_of(row, "cgroup"));
+	else if (json_array_size(ports) == 0)
 		putchar('-');
 	if (text_of(row, "reason")[0] != '\0')
 		printf("  (%s)", text_of(row, "reason"));
@@ -197,7 +207,8 @@ command_find_pod(const struct address *address, char tenant[TENANT_SIZE], char n
 	for (size_t i = 0; error == 0 && i < json_array_size(list); i++) {
 		const json_t *row = json_array_get(list, i);
 
-		if (strcmp(text_of(row, "workload_ip"), text) != 0)
+		if (strcmp(text_of(row, "workload_ip"), text) != 0 ||
+		    json_object_get(row, "cgroup") != NULL)
 			continue;
 		snprintf(tenant, TENANT_SIZE, "%s", text_of(row, "tenant"));
 		snprintf(name, NAME_SIZE, "%s", text_of(row, "workload_id"));

@@ -74,6 +74,8 @@ take_status(struct message *reply, void *context)
 		return take_learners(reply, status);
 	if (reply->type == CONTROL_PROFILES)
 		return take_profiles(reply, status);
+	if (reply->type == CONTROL_RUNTIME_POLICY || reply->type == CONTROL_RUNTIME_SOURCE)
+		return status->runtime != NULL ? status_runtime_take(reply, status->runtime) : 0;
 	if (reply->type == CONTROL_BUNDLE)
 		return status_bundle_take(reply, &status->bundle);
 	message_get_string(reply, status->version, sizeof(status->version));
@@ -91,14 +93,22 @@ take_status(struct message *reply, void *context)
 	return message_end(reply);
 }
 
-int
-command_fetch_status(struct node_status *status)
+static int
+fetch(struct node_status *status, struct runtime_status *runtime)
 {
 	struct message request;
 
-	*status = (struct node_status){ .unready = "it did not say" };
+	if (runtime != NULL)
+		status_runtime_free(runtime);
+	*status = (struct node_status){ .unready = "it did not say", .runtime = runtime };
 	message_start(&request, CONTROL_STATUS);
 	return command_ask(&request, take_status, status);
+}
+
+int
+command_fetch_status(struct node_status *status)
+{
+	return fetch(status, NULL);
 }
 
 static void
@@ -116,6 +126,7 @@ format_json(struct buffer *text, const struct node_status *status)
 	format_learners(text, status);
 	status_bundle_json(text, &status->bundle);
 	format_profiles(text, status);
+	status_runtime_format(text, status->runtime);
 	buffer_printf(text,
 	    ",\"workers\":%u,\"workloads\":%u,\"rules\":%u,"
 	    "\"endpoints\":{\"PENDING\":%u,\"READY\":%u,\"DRAINING\":%u}}\n",
@@ -142,6 +153,7 @@ format_text(struct buffer *text, const struct node_status *status)
 	format_learners(text, status);
 	status_bundle_text(text, &status->bundle);
 	format_profiles(text, status);
+	status_runtime_format(text, status->runtime);
 }
 
 /* Is there no daemon behind the socket yet? */
@@ -157,17 +169,17 @@ is_absent(void)
 }
 
 static int
-await_status(struct node_status *status, uint64_t deadline)
+await_status(struct node_status *status, struct runtime_status *runtime, uint64_t deadline)
 {
 	for (; clock_ms() < deadline; poll(NULL, 0, RETRY_MS)) {
 		if (is_absent())
 			continue;
-		const int error = command_fetch_status(status);
+		const int error = fetch(status, runtime);
 
 		if (error != 0 || status->unready[0] == '\0')
 			return error;
 	}
-	return command_fetch_status(status);
+	return fetch(status, runtime);
 }
 
 int
@@ -176,6 +188,7 @@ command_status(int argc, char **argv)
 	static const struct option options[] = { { "wait", no_argument, NULL, 'w' },
 		COMMON_OPTIONS };
 	struct node_status status;
+	struct runtime_status runtime = { 0 };
 	struct buffer text = { 0 };
 	uint64_t deadline = 0;
 
@@ -183,12 +196,14 @@ command_status(int argc, char **argv)
 		deadline = clock_ms() + WAIT_MS;
 	if (optind != argc)
 		return command_misused();
-	if (await_status(&status, deadline) != 0)
-		return 1;
-	(command_json ? format_json : format_text)(&text, &status);
+	const int error = await_status(&status, &runtime, deadline);
+
+	if (error == 0)
+		(command_json ? format_json : format_text)(&text, &status);
+	status_runtime_free(&runtime);
 	fwrite(buffer_slice(&text).data, 1, buffer_length(&text), stdout);
 	buffer_free(&text);
-	return status.unready[0] == '\0' ? 0 : 1;
+	return error == 0 && status.unready[0] == '\0' ? 0 : 1;
 }
 
 int

@@ -79,6 +79,12 @@ endpoint_get(struct message *message, struct endpoint *endpoint)
 }
 
 bool
+endpoint_is_cgroup(const struct endpoint *endpoint)
+{
+	return address_equal(&endpoint->address, &(struct address){ 0 });
+}
+
+bool
 endpoint_serves_port(const struct endpoint *endpoint, uint16_t port)
 {
 	for (size_t i = 0; i < endpoint->port_count; i++) {

@@ -15,7 +15,7 @@
 #define ENDPOINT_PORTS_MAX 64
 #define ENDPOINT_CID_FIRST 3 /* those below are the hypervisor's, loopback's and the host's */
 
-/* Who made it. All but the first are someone else's VMs, whose relays know no token. */
+/* Who made it. All but the first are someone else's, and their relays know no token. */
 enum endpoint_origin {
 	ORIGIN_RUN,
 	ORIGIN_APPLY,
@@ -60,6 +60,8 @@ void endpoint_put(struct message *message, const struct endpoint *endpoint);
 int endpoint_get(struct message *message, struct endpoint *endpoint);
 /* The fields up to the token, which are all that the first format of the store has. */
 int endpoint_get_basic(struct message *message, struct endpoint *endpoint);
+/* Such a pod has no address here, and is only in the table that the observer gets. */
+bool endpoint_is_cgroup(const struct endpoint *endpoint);
 /* Takes one of its workload's ports, not a target port. */
 bool endpoint_serves_port(const struct endpoint *endpoint, uint16_t port);
 /* What the app holds in place of the credential's secret. Returns text. */

@@ -18,8 +18,9 @@ struct plan {
 	enum apply_source source;
 	const struct policy_workload *workload;
 	struct endpoint wanted; /* with no name or address, if these are still to be chosen */
-	struct pod *old;        /* the pod of that name, or NULL */
-	bool fresh;             /* it needs a new pod, in the place of any old one */
+	struct cgroup cgroup;
+	struct pod *old; /* the pod of that name, or NULL */
+	bool fresh;      /* it needs a new pod, in the place of any old one */
 };
 
 static const char *const owners[] = {
@@ -66,11 +67,28 @@ has_place(const struct endpoint *endpoint)
 	return endpoint->cid != 0 || endpoint->vsock_path[0] != '\0';
 }
 
-static struct pod *
-find_at_place(const struct endpoint *wanted)
+static bool
+wants_cgroup(const struct plan *plan)
 {
+	return plan->spec->cgroup[0] != '\0';
+}
+
+static enum spec_field
+place_field(const struct plan *plan)
+{
+	if (wants_cgroup(plan))
+		return SPEC_CGROUP;
+	return plan->spec->cid != 0 ? SPEC_CID : SPEC_PATH;
+}
+
+static struct pod *
+find_at_place(const struct plan *plan)
+{
+	const struct endpoint *wanted = &plan->wanted;
 	struct pod *pod;
 
+	if (wants_cgroup(plan))
+		return cgroup_find_pod(plan->cgroup.path);
 	if (wanted->vsock_path[0] == '\0')
 		return pod_find_cid(wanted->cid);
 	TAILQ_FOREACH (pod, &pods.all, entry) {
@@ -86,7 +104,8 @@ find_at_address(const struct endpoint_spec *spec)
 	struct pod *pod;
 
 	TAILQ_FOREACH (pod, &pods.all, entry) {
-		if (spec->has_address && address_equal(&pod->endpoint.address, &spec->address))
+		if (spec->has_address && spec->cgroup[0] == '\0' &&
+		    address_equal(&pod->endpoint.address, &spec->address))
 			break;
 	}
 	return pod;
@@ -104,6 +123,11 @@ plan_place(struct plan *plan, struct apply_result *result)
 	const struct endpoint_spec *spec = plan->spec;
 	struct buffer why = { 0 };
 
+	if (wants_cgroup(plan) && (spec->cid != 0 || spec->path[0] != '\0'))
+		return apply_refuse(
+		    result, SPEC_CGROUP, "give just one of cgroup, vsock_cid and vsock_path");
+	if (wants_cgroup(plan) && !cgroup_resolve(spec->cgroup, &plan->cgroup, &why))
+		return refuse_with(result, SPEC_CGROUP, &why);
 	if (spec->cid != 0 && spec->path[0] != '\0')
 		return apply_refuse(result, SPEC_PATH, "give vsock_cid or vsock_path, not both");
 	if (spec->cid != 0 && (spec->cid < ENDPOINT_CID_FIRST || spec->cid == UINT32_MAX))
@@ -120,8 +144,9 @@ plan_place(struct plan *plan, struct apply_result *result)
 static bool
 plan_name(struct plan *plan, struct apply_result *result)
 {
+	static const char *const keys[] = { SPEC_KEYS };
 	const struct endpoint_spec *spec = plan->spec;
-	struct pod *there = find_at_place(&plan->wanted);
+	struct pod *there = find_at_place(plan);
 	struct buffer why = { 0 };
 
 	if (spec->pod[0] != '\0' && !pod_check_name(spec->pod, &why))
@@ -132,16 +157,17 @@ plan_name(struct plan *plan, struct apply_result *result)
 		plan->old = there;
 	else if (runs(find_at_address(spec), plan->workload))
 		plan->old = find_at_address(spec);
-	else if (!has_place(&plan->wanted) && !spec->has_address)
+	else if (!has_place(&plan->wanted) && !wants_cgroup(plan) && !spec->has_address)
 		return apply_refuse(result, SPEC_WHOLE,
-		    "give vsock_cid or vsock_path; or pod_uid, if the place comes later");
+		    "give vsock_cid or vsock_path, or cgroup; or pod_uid, if the place comes "
+		    "later");
 	memcpy(
 	    plan->wanted.pod, plan->old != NULL ? plan->old->endpoint.pod : spec->pod, NAME_SIZE);
 
 	if (there != NULL && there != plan->old)
-		return apply_refuse(result, spec->cid != 0 ? SPEC_CID : SPEC_PATH,
+		return apply_refuse(result, place_field(plan),
 		    "pod %s already has this %s; remove that pod first", there->endpoint.pod,
-		    spec->cid != 0 ? "vsock_cid" : "vsock_path");
+		    keys[place_field(plan)]);
 	if (plan->old != NULL && !plan->old->endpoint.leaving && !runs(plan->old, plan->workload))
 		return apply_refuse(result, SPEC_WORKLOAD,
 		    "pod %s runs %s.%s; remove it first, or choose another pod_uid", spec->pod,
@@ -170,17 +196,44 @@ plan_generation(struct plan *plan, struct apply_result *result)
 	return true;
 }
 
+/* Does it make a pod by cgroup, or leave one so? */
+static bool
+is_cgroup(const struct plan *plan)
+{
+	return wants_cgroup(plan) ||
+	    (!plan->fresh && !has_place(&plan->wanted) && endpoint_is_cgroup(&plan->old->endpoint));
+}
+
+static bool
+plan_cgroup(struct plan *plan, struct apply_result *result)
+{
+	if (!wants_cgroup(plan))
+		plan->cgroup = plan->old->cgroup;
+	if (plan->spec->has_address)
+		plan->cgroup.address = plan->spec->address;
+	else if (plan->old != NULL)
+		plan->cgroup.address = plan->old->cgroup.address;
+	const struct pod *nested = cgroup_find_nested(plan->cgroup.path, plan->old);
+
+	if (nested == NULL)
+		return true;
+	return apply_refuse(result, SPEC_CGROUP,
+	    "pod %s has the cgroup %.512s, and one pod cannot be inside another",
+	    nested->endpoint.pod, nested->cgroup.path);
+}
+
 static bool
 plan_address(struct plan *plan, struct apply_result *result)
 {
 	const struct endpoint_spec *spec = plan->spec;
-	const struct address *own = plan->old != NULL ? &plan->old->endpoint.address : NULL;
+	const bool had_one = plan->old != NULL && !endpoint_is_cgroup(&plan->old->endpoint);
+	const struct address *own = had_one ? &plan->old->endpoint.address : NULL;
 	const struct address *fixed = plan->workload->ip;
 	const struct address *address = spec->has_address ? &spec->address : fixed;
 	char text[ADDRESS_TEXT_SIZE];
 	struct buffer why = { 0 };
 
-	if (!plan->fresh && spec->has_address && !address_equal(&spec->address, own))
+	if (!plan->fresh && had_one && spec->has_address && !address_equal(&spec->address, own))
 		return apply_refuse(result, SPEC_ADDRESS,
 		    "pod %s has the address %s; only a newer generation can have another",
 		    plan->wanted.pod, address_format(own, text));
@@ -218,11 +271,12 @@ plan_change(const struct plan *plan, struct apply_result *result)
 {
 	const struct endpoint *wanted = &plan->wanted, *present = &plan->old->endpoint;
 	const uint32_t state = plan->spec->state;
-	const bool moves = has_place(wanted) && find_at_place(wanted) != plan->old;
+	const bool moves =
+	    (has_place(wanted) || wants_cgroup(plan)) && find_at_place(plan) != plan->old;
 	const bool draining = present->state == ENDPOINT_DRAINING;
 
-	if (moves && has_place(present))
-		return apply_refuse(result, wanted->cid != 0 ? SPEC_CID : SPEC_PATH,
+	if (moves && (has_place(present) || endpoint_is_cgroup(present) || wants_cgroup(plan)))
+		return apply_refuse(result, place_field(plan),
 		    "pod %s is at another place; only a newer generation can move", present->pod);
 	if (draining && (state == SPEC_PENDING || state == SPEC_READY))
 		return apply_refuse(result, SPEC_STATE,
@@ -230,7 +284,9 @@ plan_change(const struct plan *plan, struct apply_result *result)
 	const bool changes = draining ? moves
 	                              : moves || state == SPEC_DRAINING || !serves_the_same(plan) ||
 	        plan->old->held != (state == SPEC_PENDING);
-	result->outcome = changes ? APPLY_CHANGED : APPLY_UNCHANGED;
+	const bool renews = plan->cgroup.id != plan->old->cgroup.id ||
+	    !address_equal(&plan->cgroup.address, &plan->old->cgroup.address);
+	result->outcome = changes || renews ? APPLY_CHANGED : APPLY_UNCHANGED;
 	return true;
 }
 
@@ -243,9 +299,13 @@ make_plan(struct plan *plan, struct apply_result *result)
 		return apply_refuse(result, SPEC_WHOLE, "the node is stopping");
 	plan->workload = agree_workload(plan->spec, result);
 	if (plan->workload == NULL || !plan_place(plan, result) || !plan_name(plan, result) ||
-	    !plan_generation(plan, result) || !plan_address(plan, result) ||
+	    !plan_generation(plan, result))
+		return false;
+	const bool cgroup = is_cgroup(plan);
+	const struct pod *staying = plan->fresh || cgroup ? NULL : plan->old;
+	if (!(cgroup ? plan_cgroup : plan_address)(plan, result) ||
 	    !agree_ports(plan->spec, plan->workload, &plan->wanted, result) ||
-	    !agree_isolation(plan->spec, plan->workload, plan->fresh ? NULL : plan->old, result))
+	    !agree_isolation(plan->spec, plan->workload, staying, result))
 		return false;
 	result->outcome = plan->old != NULL ? APPLY_REPLACED : APPLY_CREATED;
 	if (plan->old != NULL && !plan->fresh && !plan_change(plan, result))
@@ -273,13 +333,17 @@ change(struct pod *pod, const struct plan *plan)
 		endpoint->cid = plan->wanted.cid;
 		memcpy(endpoint->vsock_path, plan->wanted.vsock_path, sizeof(endpoint->vsock_path));
 	}
+	if (endpoint_is_cgroup(endpoint)) {
+		pod->cgroup.address = plan->cgroup.address;
+		cgroup_note(pod, plan->cgroup.id, plan->cgroup.view);
+	}
 	if (!plan->fresh && !serves_the_same(plan))
 		pod_set_ports(pod, plan->wanted.ports, plan->wanted.port_count);
 	if (plan->spec->state == SPEC_DRAINING)
 		pod_drain(pod);
 	pod_hold(pod, plan->spec->state == SPEC_PENDING);
 	vmm_tend(pod);
-	if (has_place(endpoint))
+	if (has_place(endpoint) || endpoint_is_cgroup(endpoint))
 		pod_start(pod);
 	publish_table();
 }
@@ -295,7 +359,8 @@ apply_endpoint(
 		return false;
 	if (plan.fresh && plan.old != NULL)
 		pod_remove(plan.old);
-	result->pod = plan.fresh ? pod_add(plan.workload, &plan.wanted, &why) : plan.old;
+	result->pod =
+	    plan.fresh ? pod_add(plan.workload, &plan.wanted, &plan.cgroup, &why) : plan.old;
 	if (result->pod == NULL)
 		return refuse_with(result, SPEC_WHOLE, &why);
 	if (plan.fresh)

@@ -1,6 +1,6 @@
 /*
- * Pods in other people's VMs, as "novactl endpoint apply" and the stream declare them. The policy
- * is the authority: a declaration may repeat what it says, or serve fewer ports, and no more.
+ * Pods in other people's VMs and cgroups, as "novactl endpoint apply" and the stream declare them.
+ * The policy is the authority: a declaration may repeat it, or serve fewer ports, and no more.
  */
 #ifndef PROXY_ENGINE_APPLY_H
 #define PROXY_ENGINE_APPLY_H
@@ -8,7 +8,7 @@
 #include "conf/endpoint/spec.h"
 #include "proxy/engine/pod.h"
 
-#define APPLY_REASON_SIZE 768
+#define APPLY_REASON_SIZE 1024
 
 enum apply_source {
 	APPLY_FROM_FILE,

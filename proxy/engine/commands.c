@@ -4,7 +4,9 @@
 #include "proxy/child/peers.h"
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/commands.h"
+#include "proxy/engine/conditions.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/evaluation.h"
 #include "proxy/engine/foreign.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/publish.h"
@@ -68,6 +70,7 @@ commands_status(struct client *client, struct message *request)
 	send_learners(client, engine.ruleset->policy);
 	bundles_send_status(&client->link);
 	confine_send_status(&client->link);
+	conditions_send_status(&client->link);
 	return client_done(client);
 }
 
@@ -120,11 +123,11 @@ send_endpoint(struct client *client, const struct pod *pod)
 	message_put_string(&reply,
 	    spiffe_format_workload(engine.ruleset->config.trust_domain, endpoint->tenant,
 	        endpoint->workload, identity));
-	message_put_address(&reply, &endpoint->address);
+	message_put_address(&reply, pod_shown_address(pod));
 	message_put_string(&reply, endpoint->worker == WORKERS_SHARED ? "shared" : "dedicated");
 	message_put_string(&reply, pod_state_name(pod_shown_state(pod)));
 	message_put_bytes(&reply, buffer_slice(&why).data, buffer_length(&why));
-	if (workload != NULL)
+	if (workload != NULL && !endpoint_is_cgroup(endpoint))
 		put_ports(&reply, endpoint, workload);
 	link_send(&client->link, &reply);
 	foreign_send_place(client, pod);
@@ -192,12 +195,37 @@ commands_ruleset(struct client *client, struct message *request)
 }
 
 static void
+finish_reload(struct client *client)
+{
+	struct report report = { 0 };
+
+	evaluation_report_fetches(&report);
+	const size_t unenforced = plans_report_failures(&report);
+
+	commands_send_lines(client, buffer_slice(&report.lines));
+	report_free(&report);
+	if (unenforced == 0)
+		client_done(client);
+	else
+		client_fail(client, -ENOTSUP,
+		    "the new policy is loaded but not in force for %zu pod%s; see novactl status",
+		    unenforced, unenforced == 1 ? "" : "s");
+}
+
+static void
 resume_reload(struct client *client)
 {
-	const char *laggard = publish_laggard(client->serial, PEERS_ALL);
+	const char *laggard = evaluation_is_awaited() ? "a policy is waiting for http.get" : NULL;
 
+	/* What http.get has brought is in a later ruleset. */
+	if (client->serial < evaluation_serial())
+		client->serial = evaluation_serial();
 	if (laggard == NULL)
-		client_done(client);
+		laggard = publish_laggard(client->serial, PEERS_ALL);
+	if (laggard == NULL)
+		laggard = plans_laggard();
+	if (laggard == NULL)
+		finish_reload(client);
 	else if (engine_reached(client->deadline))
 		client_fail(client, -ETIMEDOUT,
 		    "the new policy is loaded but not in force everywhere: %s; see novad's log",

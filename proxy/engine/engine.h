@@ -29,6 +29,8 @@ bool engine_reached(uint64_t deadline);
 int engine_reload(struct report *report);
 /* Takes a ruleset that is valid, and puts it in force on the whole node. */
 int engine_enforce(struct ruleset *ruleset, struct report *report);
+/* The same for the one in force with another set, which stays the caller's. */
+int engine_enforce_runtime(struct runtime_set *set);
 /* Why the node is not ready, or NULL. */
 const char *engine_unready(void);
 /* The same, but blind to the switch and the source of bundles, which are not ours to start. */

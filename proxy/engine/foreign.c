@@ -11,17 +11,44 @@
 #define PROXY_URL "http://127.0.0.1:3128"
 #define LOOPBACK_NAMES "localhost,127.0.0.1,::1"
 
+const char *
+foreign_laggard(const struct pod *pod, uint64_t serial)
+{
+	const char *laggard = pod_laggard(pod, serial);
+
+	if (laggard == NULL && pod != NULL && plans_state(pod, &laggard) != PLAN_PENDING)
+		return NULL;
+	return laggard;
+}
+
 static void
 resume_apply(struct client *client)
 {
 	const struct pod *pod = pod_find(client->pod);
-	const char *laggard = pod_laggard(pod, client->serial);
+	const char *laggard = foreign_laggard(pod, client->serial);
+	struct buffer note = { 0 };
+	const char *why;
 
-	if (laggard == NULL)
+	if (laggard != NULL) {
+		if (engine_reached(client->deadline))
+			client_fail(client, -ETIMEDOUT,
+			    "the endpoint is stored but not in force: %s; see novad's log",
+			    laggard);
+		return;
+	}
+	if (pod == NULL || plans_state(pod, &why) != PLAN_FAILED) {
 		client_done(client);
-	else if (engine_reached(client->deadline))
-		client_fail(client, -ETIMEDOUT,
-		    "the endpoint is stored but not in force: %s; see novad's log", laggard);
+	} else if (plans_bar(pod)) {
+		client_fail(client, -ENOTSUP,
+		    "pod %s is stored, but its runtime policy is not in force: %s",
+		    pod->endpoint.pod, why);
+	} else {
+		buffer_printf(&note, "warning: the runtime policy of pod %s is not in force: %s",
+		    pod->endpoint.pod, why);
+		client_send_text(client, CONTROL_MESSAGE, buffer_slice(&note));
+		buffer_free(&note);
+		client_done(client);
+	}
 }
 
 static void
@@ -34,13 +61,14 @@ send_outcome(struct client *client, const struct apply_result *result)
 
 	if (endpoint->state == ENDPOINT_DRAINING)
 		buffer_printf(&note, "it is DRAINING");
-	else if (!result->pod->started || result->pod->vmm.error != 0)
+	else if (!result->pod->started || result->pod->vmm.error != 0 ||
+	    (endpoint_is_cgroup(endpoint) && result->pod->cgroup.id == 0))
 		health_explain(result->pod, &note);
 	message_start(&reply, CONTROL_ENDPOINT_APPLIED);
 	message_put_string(&reply, endpoint->pod);
 	message_put_string(&reply, outcomes[result->outcome]);
 	message_put_number(&reply, endpoint->generation);
-	message_put_address(&reply, &endpoint->address);
+	message_put_address(&reply, pod_shown_address(result->pod));
 	message_put_bytes(&reply, buffer_slice(&note).data, buffer_length(&note));
 	link_send(&client->link, &reply);
 	buffer_free(&note);
@@ -85,6 +113,8 @@ foreign_send_place(struct client *client, const struct pod *pod)
 	message_put_number(&reply, pod->held);
 	message_put_number(&reply, pod->endpoint.cid);
 	message_put_string(&reply, pod->endpoint.vsock_path);
+	if (endpoint_is_cgroup(&pod->endpoint))
+		message_put_string(&reply, pod->cgroup.path);
 	link_send(&client->link, &reply);
 }
 
@@ -101,6 +131,8 @@ foreign_visit_variables(const struct pod *pod, pod_variable_fn *visit, void *con
 	};
 	char text[ADDRESS_TEXT_SIZE];
 
+	if (endpoint_is_cgroup(&pod->endpoint))
+		return;
 	visit(context, "NOVA_WORKLOAD_IP", address_format(&pod->endpoint.address, text));
 	for (size_t i = 0; i < COUNT(fixed); i++)
 		visit(context, fixed[i][0], fixed[i][1]);
@@ -142,5 +174,8 @@ foreign_authority(struct client *client, struct message *request)
 	const struct pod *pod;
 	const int error = find_named(client, request, &pod);
 
+	if (pod != NULL && endpoint_is_cgroup(&pod->endpoint))
+		return client_fail(client, -ENOENT,
+		    "pod %s is registered by cgroup, so it has no CA", pod->endpoint.pod);
 	return pod != NULL ? commands_export_pod(client, pod->endpoint.id) : error;
 }

@@ -5,6 +5,8 @@
 #include "proxy/engine/client.h"
 #include "proxy/engine/pod.h"
 
+/* As pod_laggard(), and with a runtime plan that is still on its way. */
+const char *foreign_laggard(const struct pod *pod, uint64_t serial);
 int foreign_apply(struct client *client, struct message *request);
 int foreign_variables(struct client *client, struct message *request);
 int foreign_authority(struct client *client, struct message *request);

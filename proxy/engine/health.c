@@ -72,12 +72,29 @@ append_silent_ports(const struct health *health, struct buffer *text)
 static bool
 awaits_svid(const struct pod *pod)
 {
-	return engine.ruleset->config.spire_socket[0] != '\0' && !pod->has_svid;
+	return engine.ruleset->config.spire_socket[0] != '\0' && !pod->has_svid &&
+	    !endpoint_is_cgroup(&pod->endpoint);
+}
+
+static bool
+lacks_cgroup(const struct pod *pod)
+{
+	return endpoint_is_cgroup(&pod->endpoint) && pod->cgroup.id == 0;
+}
+
+/* A pod that we run starts only under its plan. One that is READY stays so, with what it has. */
+static bool
+awaits_plan(const struct pod *pod)
+{
+	return pod->endpoint.origin != ORIGIN_RUN && pod->endpoint.state != ENDPOINT_READY &&
+	    plans_bar(pod);
 }
 
 void
 health_explain(const struct pod *pod, struct buffer *why)
 {
+	const char *cause;
+
 	if (pod_workload(pod) == NULL)
 		buffer_printf(why, "its workload is not in the policy");
 	else if (pod->health.listen_error != 0)
@@ -86,6 +103,10 @@ health_explain(const struct pod *pod, struct buffer *why)
 		buffer_printf(why, "%s",
 		    pod->endpoint.origin == ORIGIN_RUN ? "its sandbox is starting"
 		                                       : "it has no vsock_cid or vsock_path yet");
+	else if (lacks_cgroup(pod))
+		buffer_printf(why, "its cgroup is gone");
+	else if (pod->started && plans_state(pod, &cause) != PLAN_IN_FORCE && plans_bar(pod))
+		buffer_printf(why, "its runtime policy is not in force: %s", cause);
 	else if (pod->svid_lack[0] != '\0')
 		buffer_printf(why, "%s", pod->svid_lack);
 	else if (awaits_svid(pod) && pod->endpoint.state == ENDPOINT_PENDING)
@@ -142,8 +163,8 @@ health_judge(struct pod *pod)
 	/* A READY pod stays so while a new keeper asks for its SVID. */
 	const bool nameless = pod->svid_lack[0] != '\0' ||
 	    (awaits_svid(pod) && pod->endpoint.state != ENDPOINT_READY);
-	const bool dead =
-	    nameless || pod_workload(pod) == NULL || (health->count > 0 && answering == 0);
+	const bool dead = nameless || pod_workload(pod) == NULL || lacks_cgroup(pod) ||
+	    awaits_plan(pod) || (health->count > 0 && answering == 0);
 	if (dead)
 		health->first_answer = 0;
 	else if (health->first_answer == 0)
@@ -156,8 +177,11 @@ health_judge(struct pod *pod)
 	health->passing = passing;
 
 	if (pod->endpoint.state == ENDPOINT_READY && dead) {
+		const char *cause =
+		    lacks_cgroup(pod) ? "its cgroup is gone" : "none of its ports answers";
+
 		log_info("pod %s is PENDING again: %s", pod->endpoint.pod,
-		    nameless ? pod->svid_lack : "none of its ports answers");
+		    nameless ? pod->svid_lack : cause);
 		pod_set_ready(pod, false);
 		health->interval = INTERVAL_FIRST_MS;
 		child_timer_set(health->timer, health->interval);
@@ -189,7 +213,8 @@ void
 health_start(struct pod *pod)
 {
 	const struct policy_workload *workload = pod_workload(pod);
-	const size_t ports = workload != NULL ? workload->port_count : 0;
+	const bool serves = workload != NULL && !endpoint_is_cgroup(&pod->endpoint);
+	const size_t ports = serves ? workload->port_count : 0;
 	struct health next = { .timer = child_timer(on_timer, pod),
 		.probes = engine_allocate((ports + 1) * sizeof(struct port_probe)),
 		.interval = INTERVAL_FIRST_MS };

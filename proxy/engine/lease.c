@@ -9,6 +9,7 @@
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/commands.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/kernel.h"
 #include "proxy/engine/lease.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/publish.h"
@@ -282,7 +283,8 @@ resume_drain(struct client *client)
 static void
 resume_removal(struct client *client)
 {
-	if (pod_find(client->pod) != NULL || !network_has_pruned())
+	if (pod_find(client->pod) != NULL || !network_has_pruned() ||
+	    (!kernel_has_pruned() && !engine_reached(client->deadline)))
 		return;
 	if (client->serial == 0)
 		client->serial = publish_latest();

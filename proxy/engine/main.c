@@ -13,9 +13,12 @@
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/client.h"
 #include "proxy/engine/download.h"
+#include "proxy/engine/draft.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/evaluation.h"
 #include "proxy/engine/exporter.h"
 #include "proxy/engine/jail.h"
+#include "proxy/engine/kernel.h"
 #include "proxy/engine/load.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/poller.h"
@@ -31,6 +34,7 @@ struct engine engine = { .sealed = -1 };
 static struct event *review_event;
 static uint64_t review_due = UINT64_MAX;
 static uint64_t settle_end; /* or 0 */
+static bool is_first_load;  /* so no runtime policy has earlier values to go by */
 
 void
 engine_require(int error)
@@ -91,6 +95,8 @@ engine_unready(void)
 
 	if (cause == NULL)
 		cause = bundles_lack();
+	if (cause == NULL && is_first_load && evaluation_is_awaited())
+		cause = "a runtime policy is waiting for http.get";
 	return cause != NULL ? cause : network_fault();
 }
 
@@ -122,6 +128,7 @@ review(evutil_socket_t fd, short events, void *argument)
 	static bool told_ready, told_drained;
 
 	review_due = UINT64_MAX;
+	evaluation_review();
 	publish_review();
 	if (!told_ready && engine_not_serving() == NULL) {
 		told_ready = true;
@@ -129,6 +136,8 @@ review(evutil_socket_t fd, short events, void *argument)
 	}
 	const bool drained = pods_review();
 	network_review();
+	cgroup_review();
+	plans_review();
 	clients_review();
 	if (has_settled()) {
 		acceptors_set(!child.retiring);
@@ -140,7 +149,7 @@ review(evutil_socket_t fd, short events, void *argument)
 	exporter_review();
 	upgrade_review();
 	if (engine.stop != 0 && !told_drained && (drained || engine_reached(engine.stop)) &&
-	    network_withdraw()) {
+	    network_withdraw() && (kernel_has_pruned() || engine_reached(engine.stop))) {
 		if (!drained)
 			log_warn("the drain timed out: closing the connections that remain");
 		told_drained = true;
@@ -151,7 +160,7 @@ review(evutil_socket_t fd, short events, void *argument)
 
 /* Puts a ruleset in force here, and leaves it with the monitor for the engine's next life. */
 static int
-adopt(struct ruleset *ruleset, struct report *report)
+install(const struct ruleset *ruleset)
 {
 	const uint64_t drain = ruleset->config.timeouts.drain;
 	const uint64_t upgrade = ruleset->config.timeouts.upgrade;
@@ -161,7 +170,6 @@ adopt(struct ruleset *ruleset, struct report *report)
 	/* The engine too goes by what it publishes, and so keeps no copy of the roots. */
 	int error = sealed >= 0 ? ruleset_load(sealed, &published) : sealed;
 
-	ruleset_free(ruleset);
 	if (error == 0) {
 		message_start(&request, REQUEST_KEEP);
 		message_put_number(&request, drain < UINT32_MAX ? drain : UINT32_MAX);
@@ -170,18 +178,48 @@ adopt(struct ruleset *ruleset, struct report *report)
 		error = child_call(&request, NULL);
 	}
 	if (error != 0) {
-		report_error(
-		    report, (struct place){ 0 }, "cannot publish the policy: %s", strerror(-error));
 		close(sealed);
 		ruleset_free(published);
 		return error;
 	}
+	drafts_forget();
 	ruleset_free(engine.ruleset);
 	close(engine.sealed);
 	engine.ruleset = published;
 	engine.sealed = sealed;
-	child_shed_memory();
 	return 0;
+}
+
+/* Takes a ruleset whose runtime policies have yet to be evaluated. */
+static int
+adopt(struct ruleset *ruleset, struct report *report)
+{
+	struct runtime_program *program = NULL;
+	int error = evaluation_prepare(ruleset, &program, report);
+
+	if (error == 0 && (error = install(ruleset)) != 0)
+		report_error(
+		    report, (struct place){ 0 }, "cannot publish the policy: %s", strerror(-error));
+	if (error == 0)
+		evaluation_begin(ruleset, program);
+	else
+		runtime_program_free(program);
+	ruleset_free(ruleset);
+	child_shed_memory();
+	return error;
+}
+
+int
+engine_enforce_runtime(struct runtime_set *set)
+{
+	struct ruleset next = *engine.ruleset;
+
+	next.runtime = set;
+	const int error = install(&next);
+
+	if (error == 0)
+		publish_ruleset();
+	return error;
 }
 
 int
@@ -191,6 +229,7 @@ engine_enforce(struct ruleset *ruleset, struct report *report)
 
 	if (error != 0)
 		return error;
+	is_first_load = false;
 	bundles_follow_ruleset();
 	pods_follow_policy(report);
 	publish_ruleset();
@@ -285,14 +324,35 @@ load_first(void)
 
 	engine_require(error == -ENOENT ? 0 : error);
 	const int kept = error == 0 ? ruleset_load(engine.sealed, &engine.ruleset) : -EBADMSG;
-	engine_require(kept == -EBADMSG ? adopt(load_or_exit(error == 0), &report) : kept);
+	struct ruleset *ruleset = NULL;
+
+	if (kept == -EBADMSG)
+		ruleset = load_or_exit(error == 0);
+	else if (kept != 0 || engine.ruleset->runtime != NULL)
+		engine_require(kept != 0 ? kept : ruleset_load(engine.sealed, &ruleset));
+	/* A kept policy that this version cannot compile keeps the values that it had. */
+	const bool failed = ruleset != NULL && adopt(ruleset, &report) != 0;
+
+	file_write(STDERR_FILENO, buffer_slice(&report.lines));
+	report_free(&report);
+	if (failed && engine.ruleset == NULL)
+		_exit(1);
+	is_first_load = error != 0;
 	return error == 0;
 }
 
 static _Noreturn void
 check(bool upgrade)
 {
+	struct runtime_program *program;
+	struct report report = { 0 };
+
 	engine.ruleset = load_or_exit(upgrade);
+	const int error = evaluation_prepare(engine.ruleset, &program, &report);
+
+	file_write(STDERR_FILENO, buffer_slice(&report.lines));
+	if (error != 0)
+		_exit(1);
 	if (upgrade)
 		store_load();
 	_exit(0);

@@ -5,6 +5,7 @@
 #include "privsep/slice.h"
 #include "proxy/child/peers.h"
 #include "proxy/engine/bundles.h"
+#include "proxy/engine/conditions.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/metrics.h"
 #include "proxy/engine/observer.h"
@@ -63,8 +64,8 @@ static struct source {
 	uint64_t asked, collected;
 } sources[PUBLISH_WORKERS_MAX + 1];
 
-static void
-append_label(struct buffer *labels, const char *name, struct slice value)
+void
+metrics_append_label(struct buffer *labels, const char *name, struct slice value)
 {
 	buffer_printf(labels, "%s%s=\"", buffer_length(labels) > 0 ? "," : "", name);
 	for (size_t i = 0; i < value.length; i++) {
@@ -135,10 +136,10 @@ metrics_take_sample(uint32_t worker, struct message *message)
 		names[2] = families[metric].direction;
 	for (size_t i = 0; i < COUNT(names); i++) {
 		if (values[i].length > 0)
-			append_label(&labels, names[i], values[i]);
+			metrics_append_label(&labels, names[i], values[i]);
 	}
 	if (families[metric].label != NULL)
-		append_label(&labels, families[metric].label, values[COUNT(names)]);
+		metrics_append_label(&labels, families[metric].label, values[COUNT(names)]);
 	engine_require(labels.failed ? -ENOMEM : 0);
 	record(worker, metric, buffer_slice(&labels), value);
 	buffer_free(&labels);
@@ -299,6 +300,7 @@ metrics_render(struct buffer *text)
 	render_fetches(text);
 	bundles_render_metrics(text);
 	confine_render_metrics(text);
+	conditions_render_metrics(text);
 	observer_render_metrics(text);
 	render_node(text);
 }

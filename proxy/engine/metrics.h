@@ -19,6 +19,8 @@ int metrics_take_fetched(struct message *message);
 int metrics_take_collected(uint32_t worker, struct message *message);
 /* Takes a worker that has gone out of the gauges. */
 void metrics_forget_worker(uint32_t worker);
+/* With a comma before it, unless it is the first. */
+void metrics_append_label(struct buffer *labels, const char *name, struct slice value);
 void metrics_render_head(struct buffer *text, const char *name, const char *type, const char *help);
 
 #endif

@@ -192,13 +192,6 @@ observer_render_metrics(struct buffer *text)
 {
 	if (!was_wanted)
 		return;
-	metrics_render_head(text, "nova_event_source_up", "gauge",
-	    "Whether a source of events that is needed works.");
-	for (enum event_source each = 0; each < SOURCES; each++) {
-		if (sources[each].state != SOURCE_IDLE)
-			buffer_printf(text, "nova_event_source_up{source=\"%s\"} %d\n",
-			    observer_source_name(each), sources[each].state == SOURCE_AVAILABLE);
-	}
 	metrics_render_head(text, "nova_events_total", "counter", "Events taken, by source.");
 	for (enum event_source each = 0; each < SOURCES; each++)
 		buffer_printf(text, "nova_events_total{source=\"%s\"} %" PRIu64 "\n",

@@ -9,9 +9,11 @@
 #ifndef PROXY_ENGINE_PLANS_H
 #define PROXY_ENGINE_PLANS_H
 
+#include "conf/yaml/report.h"
 #include "privsep/runtime.h"
 
 #define PLAN_FAULT_SIZE 320
+#define PLAN_LACKS_ALL UINT32_MAX
 
 struct pod;
 
@@ -32,6 +34,7 @@ enum plan_state {
 	PLAN_IN_FORCE, /* or it needs none, and has none */
 	PLAN_PENDING,
 	PLAN_FAILED,
+	PLAN_STATES,
 };
 
 /* Zeroed for a new pod, which holds no plan. Only plans.c and its kin look inside. */
@@ -39,7 +42,20 @@ struct pod_plan {
 	enum plan_route route;
 	plan_deliver_fn *deliver;
 	uint64_t held, asked; /* serials; a plan has the same one for as long as it is the same */
+	uint32_t lacking;     /* the behaviors of the one held that are not in force */
+	bool stale;           /* it is in force, but to be sent again */
+	uint64_t deadline;    /* for the answer, or 0 if none is awaited */
+	uint64_t failed;      /* the serial that the fault is about */
+	uint64_t retry, backoff;
 	char fault[PLAN_FAULT_SIZE];
+};
+
+struct plan_standing {
+	enum plan_route route;
+	enum plan_state state;
+	/* Sets of behaviors: those that some kernel is to judge, and two parts of those. */
+	uint32_t needed, enforced, lacking;
+	const char *why; /* "" while it is in force */
 };
 
 /*
@@ -62,5 +78,23 @@ bool plans_needed(const struct pod *pod);
 enum plan_state plans_state(const struct pod *pod, const char **why);
 /* Must the pod do nothing yet, or not start at all, as an enforcing plan is not in force? */
 bool plans_bar(const struct pod *pod);
+struct plan_standing plans_standing(const struct pod *pod);
+/* Says what is still on its way, for any running pod; or returns NULL. Valid until the next call.
+ */
+const char *plans_laggard(void);
+/* Warns of each plan that has failed. Returns how many of them enforce, and might be mended. */
+size_t plans_report_failures(struct report *report);
+
+void plans_review(void);
+/* For a stored pod, which may hold any plan; and for one that is about to be freed. */
+void plans_restore(struct pod *pod);
+void plans_forget(const struct pod *pod);
+/* Each has the plan sent again. After the first, it is not in force until then. */
+void plans_renew(struct pod *pod);
+void plans_refresh(struct pod *pod);
+
+/* These two are for kernel.c. A fault goes with any behavior that is lacking. */
+void plans_take_result(struct pod *pod, uint64_t serial, uint32_t lacking, struct slice fault);
+bool plans_in_kernel(const struct pod *pod);
 
 #endif

@@ -86,6 +86,12 @@ pod_shown_state(const struct pod *pod)
 	return state;
 }
 
+const struct address *
+pod_shown_address(const struct pod *pod)
+{
+	return endpoint_is_cgroup(&pod->endpoint) ? &pod->cgroup.address : &pod->endpoint.address;
+}
+
 const char *
 pod_state_name(enum endpoint_state state)
 {
@@ -141,6 +147,9 @@ static int
 open_at_monitor(const struct endpoint *endpoint)
 {
 	struct message request;
+
+	if (endpoint_is_cgroup(endpoint))
+		return 0;
 	const int error = network_add_route(&endpoint->address);
 
 	if (error != 0)
@@ -160,6 +169,8 @@ set_listening(struct pod *pod, bool listening)
 	const size_t count = workload != NULL ? workload->port_count : 0;
 	struct message request;
 
+	if (endpoint_is_cgroup(&pod->endpoint))
+		return 0;
 	if (count > POD_PORTS_MAX)
 		return -E2BIG;
 	message_start(&request, REQUEST_POD_PORTS);
@@ -181,26 +192,36 @@ enter(const struct endpoint *endpoint, uint64_t lease)
 	pod->lease = lease;
 	TAILQ_INSERT_TAIL(&pods.all, pod, entry);
 	engine_require(hash_put(&pods.by_id, &endpoint->id, sizeof(endpoint->id), pod));
-	pool_take(endpoint);
+	if (!endpoint_is_cgroup(endpoint))
+		pool_take(endpoint);
 	return pod;
 }
 
 static void
-destroy(struct pod *pod)
+close_at_monitor(const struct pod *pod)
 {
 	struct message request;
 
-	log_debug("pod %s is gone", pod->endpoint.pod);
 	vmm_release(pod);
 	message_start(&request, REQUEST_POD_CLOSE);
 	message_put_number(&request, pod->endpoint.id);
 	child_call(&request, NULL);
 	if (pod->endpoint.worker > engine.ruleset->config.workers)
 		publish_drop_worker(pod->endpoint.worker);
+}
+
+static void
+destroy(struct pod *pod)
+{
+	log_debug("pod %s is gone", pod->endpoint.pod);
+	if (!endpoint_is_cgroup(&pod->endpoint)) {
+		close_at_monitor(pod);
+		pool_release(&pod->endpoint);
+	}
+	plans_forget(pod);
 	if (pod->holder != NULL)
 		pod->holder->held = NULL;
 	health_stop(pod);
-	pool_release(&pod->endpoint);
 	hash_remove(&pods.by_id, &pod->endpoint.id, sizeof(pod->endpoint.id));
 	TAILQ_REMOVE(&pods.all, pod, entry);
 	free(pod);
@@ -280,11 +301,12 @@ pod_create(const struct policy_workload *workload, const char *name, struct buff
 		return NULL;
 	}
 	snprintf(draft.pod, sizeof(draft.pod), "%s", name);
-	return pod_add(workload, &draft, why);
+	return pod_add(workload, &draft, &(struct cgroup){ 0 }, why);
 }
 
 struct pod *
-pod_add(const struct policy_workload *workload, const struct endpoint *draft, struct buffer *why)
+pod_add(const struct policy_workload *workload, const struct endpoint *draft,
+    const struct cgroup *cgroup, struct buffer *why)
 {
 	struct endpoint endpoint = *draft;
 
@@ -299,10 +321,11 @@ pod_add(const struct policy_workload *workload, const struct endpoint *draft, st
 	    random_number(), random_number());
 	if (endpoint.pod[0] == '\0')
 		choose_name(&endpoint);
-	if (!pool_choose(workload, &endpoint, why))
+	if (cgroup->path[0] == '\0' && !pool_choose(workload, &endpoint, why))
 		return NULL;
 	pods.last_id = endpoint.id;
 	struct pod *pod = enter(&endpoint, random_number() | 1);
+	pod->cgroup = *cgroup;
 	/* Stored before anyone hears of it, so that no crash can give its id to another. */
 	const char *step = "store the pod in state_dir";
 	int error = store_cover_id(endpoint.id);
@@ -326,6 +349,7 @@ pod_restore(const struct endpoint *endpoint, uint64_t lease, bool started)
 	struct pod *pod = enter(endpoint, lease);
 
 	pod->started = started;
+	plans_restore(pod);
 	return pod;
 }
 
@@ -404,6 +428,8 @@ workers_reached(const struct pod *pod, uint8_t level)
 	const uint32_t own = pod->endpoint.worker;
 	const uint32_t last = own != WORKERS_SHARED ? own : engine.ruleset->config.workers;
 
+	if (endpoint_is_cgroup(&pod->endpoint))
+		return true;
 	for (uint32_t index = own != WORKERS_SHARED ? own : 1; index <= last; index++) {
 		if (pod->drained[index] < level)
 			return false;
@@ -499,10 +525,13 @@ check_against_policy(struct pod *pod, struct report *report)
 		report_warning(report, nowhere, "pod %s cannot listen on all its ports: %s",
 		    endpoint->pod, strerror(-error));
 	if (workload == NULL)
-		report_warning(report, nowhere,
-		    "pod %s runs %s.%s, which is not in the policy: all its calls are denied",
-		    endpoint->pod, endpoint->workload, endpoint->tenant);
-	else if (workload->dedicated != (endpoint->worker != WORKERS_SHARED) ||
+		report_warning(report, nowhere, "pod %s runs %s.%s, which is not in the policy: %s",
+		    endpoint->pod, endpoint->workload, endpoint->tenant,
+		    endpoint_is_cgroup(endpoint) ? "it keeps the runtime policy that it had"
+		                                 : "all its calls are denied");
+	if (workload == NULL || endpoint_is_cgroup(endpoint))
+		return;
+	if (workload->dedicated != (endpoint->worker != WORKERS_SHARED) ||
 	    (workload->ip != NULL && !address_equal(workload->ip, &endpoint->address)))
 		report_warning(report, nowhere,
 		    "pod %s keeps its isolation and its address until it is run again",
@@ -528,7 +557,8 @@ resume(struct pod *pod, bool unbroken)
 {
 	struct endpoint *endpoint = &pod->endpoint;
 	const uint64_t now = clock_ms();
-	const int error = pool_fits(endpoint) ? open_at_monitor(endpoint) : -EADDRNOTAVAIL;
+	const bool fits = endpoint_is_cgroup(endpoint) || pool_fits(endpoint);
+	const int error = fits ? open_at_monitor(endpoint) : -EADDRNOTAVAIL;
 
 	if (error != 0) {
 		log_warn("cannot take up pod %s again: %s", endpoint->pod, strerror(-error));

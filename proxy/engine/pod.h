@@ -7,9 +7,11 @@
 #include "privsep/monitor.h"
 #include "proxy/child/peers.h"
 #include "proxy/child/table.h"
+#include "proxy/engine/cgroup.h"
 #include "proxy/engine/confine.h"
 #include "proxy/engine/health.h"
 #include "proxy/engine/network.h"
+#include "proxy/engine/plans.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/vmm.h"
 
@@ -20,11 +22,13 @@ struct pod {
 	/* These are stored. */
 	struct endpoint endpoint;
 	uint64_t lease; /* lets its holder attach again */
-	bool started;   /* its sandbox stands; or it is in another's VM, and has a place */
+	bool started;   /* its sandbox stands; or it is someone else's, and has a place */
 	bool held;      /* back from READY, by whoever declared it */
 	struct vmm vmm;
 	struct confine confine;
+	struct cgroup cgroup;
 
+	struct pod_plan plan;
 	struct client *holder;
 	uint64_t orphaned;     /* if not 0, it leaves at this time unless a holder attaches */
 	uint64_t drain_end;    /* while DRAINING */
@@ -52,8 +56,8 @@ typedef void pod_variable_fn(void *context, const char *name, const char *value)
 struct pod *pod_create(
     const struct policy_workload *workload, const char *name, struct buffer *why);
 /* The same from a draft, whose name may be empty and whose address may be zeros. */
-struct pod *pod_add(
-    const struct policy_workload *workload, const struct endpoint *draft, struct buffer *why);
+struct pod *pod_add(const struct policy_workload *workload, const struct endpoint *draft,
+    const struct cgroup *cgroup, struct buffer *why);
 bool pod_check_name(const char *name, struct buffer *why);
 /* Enters a stored pod in the table, for pods_resume(). */
 struct pod *pod_restore(const struct endpoint *endpoint, uint64_t lease, bool started);
@@ -67,6 +71,8 @@ bool pod_may_run(const struct policy_workload *workload, struct buffer *why);
 struct endpoint pod_as_published(const struct pod *pod);
 /* As the operator is told: READY only once every child knows, and its flows stand. */
 enum endpoint_state pod_shown_state(const struct pod *pod);
+/* The one that it has here, or that it declared with its cgroup; or zeros. */
+const struct address *pod_shown_address(const struct pod *pod);
 const char *pod_state_name(enum endpoint_state state);
 void pod_visit_placeholders(const struct pod *pod, pod_variable_fn *visit, void *context);
 /* As publish_laggard(), and with the pod's own worker. The pod may be NULL. */

@@ -11,6 +11,7 @@
 #include "proxy/engine/download.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/health.h"
+#include "proxy/engine/kernel.h"
 #include "proxy/engine/ledger.h"
 #include "proxy/engine/metrics.h"
 #include "proxy/engine/observer.h"
@@ -44,6 +45,7 @@ static uint32_t last_worker = WORKERS_MAX, other_elders;
 static uint64_t serial, ruleset_serial;
 static bool changed, wants_fetcher, wants_observer;
 static int sealed_table = -1, sealed_roster = -1;
+static int sealed_whole_table = -1; /* the observer's, sealed when it is first needed */
 
 static struct peer *
 peer_of(enum role role, uint32_t index)
@@ -224,6 +226,8 @@ publish_handle_peer(struct link *link, struct message *notice)
 	peer->sent = peer->applied = 0;
 	if (role == ROLE_WORKER)
 		ledger_join(&peer->link, index, index);
+	if (role == ROLE_OBSERVER)
+		kernel_greet_observer();
 	engine_review_soon();
 	return 0;
 }
@@ -357,7 +361,7 @@ publish_ruleset(void)
 }
 
 static int
-seal_table(void)
+seal_table(bool with_cgroups)
 {
 	const struct pod *pod;
 	struct message table;
@@ -366,7 +370,8 @@ seal_table(void)
 	TAILQ_FOREACH (pod, &pods.all, entry) {
 		const struct endpoint endpoint = pod_as_published(pod);
 
-		endpoint_put(&table, &endpoint);
+		if (with_cgroups || !endpoint_is_cgroup(&endpoint))
+			endpoint_put(&table, &endpoint);
 	}
 	engine_require(message_finish(&table));
 	const int fd = file_seal("nova-table", buffer_slice(&table.bytes));
@@ -405,7 +410,11 @@ catch_up(struct peer *peer)
 	if (peer->sent < ruleset_serial &&
 	    !send_sealed(peer, PEER_RULESET, ruleset_serial, engine.sealed))
 		return false;
-	return send_sealed(peer, PEER_TABLE, serial, sealed_table);
+	if (peer->role != ROLE_OBSERVER)
+		return send_sealed(peer, PEER_TABLE, serial, sealed_table);
+	if (sealed_whole_table < 0)
+		sealed_whole_table = seal_table(true);
+	return send_sealed(peer, PEER_TABLE, serial, sealed_whole_table);
 }
 
 void
@@ -415,7 +424,9 @@ publish_review(void)
 		store_save();
 		ledger_follow_pods();
 		close(sealed_table);
-		sealed_table = seal_table();
+		sealed_table = seal_table(false);
+		close(sealed_whole_table);
+		sealed_whole_table = -1;
 		close(sealed_roster);
 		sealed_roster = confine_seal_roster();
 		serial += SERIAL_STEP;

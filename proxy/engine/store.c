@@ -5,13 +5,15 @@
 #include "privsep/slice.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/former.h"
+#include "proxy/engine/kernel.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/pool.h"
 #include "proxy/engine/store.h"
 
 #define STORE_VERSION_BASIC 1      /* only read: it has only pods that novactl ran */
 #define STORE_VERSION_UNCONFINED 2 /* none of its pods has a profile */
-#define STORE_VERSION 3
+#define STORE_VERSION_CONFINED 3   /* none has a cgroup, and nothing is in the kernel */
+#define STORE_VERSION 4
 #define STORE_FILE_MAX ((size_t)64 << 20)
 
 static struct buffer stored; /* what the file holds */
@@ -28,17 +30,20 @@ checksum(struct slice bytes)
 	return htobe64(sum);
 }
 
-/* The oldest that will do, so that a node can go back to a release that knows no profiles. */
+/* The oldest that will do, so that a node can go back to a release that knows no later one. */
 static uint32_t
 choose_version(void)
 {
+	uint32_t version = STORE_VERSION_UNCONFINED;
 	const struct pod *pod;
 
 	TAILQ_FOREACH (pod, &pods.all, entry) {
-		if (pod->confine.kind == CONFINEMENT_PROFILE)
+		if (endpoint_is_cgroup(&pod->endpoint))
 			return STORE_VERSION;
+		if (pod->confine.kind == CONFINEMENT_PROFILE)
+			version = STORE_VERSION_CONFINED;
 	}
-	return STORE_VERSION_UNCONFINED;
+	return kernel_may_hold_plans() ? STORE_VERSION : version;
 }
 
 int
@@ -52,6 +57,8 @@ store_save(void)
 	message_put_number(&message, pods.last_id > reserved_id ? pods.last_id : reserved_id);
 	pool_put(&message);
 	former_put(&message);
+	if (version > STORE_VERSION_CONFINED)
+		message_put_number(&message, kernel_may_hold_plans());
 	TAILQ_FOREACH (pod, &pods.all, entry) {
 		endpoint_put(&message, &pod->endpoint);
 		message_put_number(&message, pod->lease);
@@ -61,6 +68,8 @@ store_save(void)
 		message_put_number(&message, pod->vmm.listener.inode);
 		if (version > STORE_VERSION_UNCONFINED)
 			confine_put(&message, &pod->confine);
+		if (version > STORE_VERSION_CONFINED)
+			cgroup_put(&message, &pod->cgroup);
 	}
 	engine_require(message_finish(&message));
 	const uint64_t sum = checksum(buffer_slice(&message.bytes));
@@ -113,6 +122,8 @@ parse(struct slice contents, struct message *message)
 	message_get_u32(message, &pods.last_id);
 	if (pool_get(message) != 0 || (!basic && former_get(message) != 0))
 		return -EBADMSG;
+	if (message->type > STORE_VERSION_CONFINED && message_get_up_to(message, true) != 0)
+		kernel_restore();
 	while (message->fields > 0) {
 		struct endpoint endpoint = { 0 };
 		uint64_t lease;
@@ -131,6 +142,10 @@ parse(struct slice contents, struct message *message)
 		message_get_u64(message, &pod->vmm.listener.inode);
 		if (message->type > STORE_VERSION_UNCONFINED)
 			confine_get(message, &pod->confine);
+		if (message->type > STORE_VERSION_CONFINED)
+			cgroup_get(message, &pod->cgroup);
+		if (endpoint_is_cgroup(&endpoint) != (pod->cgroup.path[0] != '\0'))
+			return -EBADMSG;
 	}
 	return message_end(message);
 }

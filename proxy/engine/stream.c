@@ -11,6 +11,7 @@
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/client.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/foreign.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/store.h"
 #include "proxy/engine/stream.h"
@@ -53,6 +54,17 @@ stream_text(struct arena *arena, struct slice text)
 	return copy;
 }
 
+char *
+stream_address(struct arena *arena, const struct pod *pod)
+{
+	const struct address *address = pod_shown_address(pod);
+	char text[ADDRESS_TEXT_SIZE] = "";
+
+	if (!address_equal(address, &(struct address){ 0 }))
+		address_format(address, text);
+	return arena_text(arena, slice_of(text));
+}
+
 static void
 drop_first_answer(void)
 {
@@ -87,7 +99,6 @@ add_result(struct answer *answer, const char *name, uint64_t generation,
     const struct apply_result *result, EndpointResult__Outcome on_change)
 {
 	EndpointResult *item = arena_array(&answer->arena, 1, sizeof(*item));
-	char text[ADDRESS_TEXT_SIZE];
 
 	endpoint_result__init(item);
 	item->pod_uid =
@@ -105,8 +116,7 @@ add_result(struct answer *answer, const char *name, uint64_t generation,
 		log_warn(
 		    "refused the endpoint stream's pod \"%s\": %s", item->pod_uid, item->reason);
 	if (result->pod != NULL) {
-		item->workload_ip = arena_text(
-		    &answer->arena, slice_of(address_format(&result->pod->endpoint.address, text)));
+		item->workload_ip = stream_address(&answer->arena, result->pod);
 		ARENA_APPEND(
 		    &answer->arena, answer->ids, answer->id_count, result->pod->endpoint.id);
 	}
@@ -165,7 +175,7 @@ clear_the_way(struct answer *removals, const struct hash *listed, bool last)
 			continue;
 		if (entry == NULL)
 			take_removal(removals, endpoint.pod, endpoint.generation);
-		else if (last || entry->workload_ip[0] != '\0')
+		else if (last || entry->workload_ip[0] != '\0' || endpoint_is_cgroup(&endpoint))
 			pod_remove(pod);
 		else
 			pod_vacate(pod);
@@ -313,9 +323,15 @@ is_due(struct answer *answer)
 	const char *laggard = pod_laggard(NULL, answer->serial);
 
 	for (size_t i = 0; laggard == NULL && i < answer->id_count; i++)
-		laggard = pod_laggard(pod_find(answer->ids[i]), answer->serial);
+		laggard = foreign_laggard(pod_find(answer->ids[i]), answer->serial);
 	if (laggard != NULL && !engine_reached(answer->deadline))
 		return false;
+	for (size_t i = 0; laggard == NULL && i < answer->id_count; i++) {
+		const struct pod *pod = pod_find(answer->ids[i]);
+
+		if (pod != NULL && plans_bar(pod))
+			plans_state(pod, &laggard);
+	}
 	if (laggard != NULL)
 		answer->message.warning = arena_text(&answer->arena, slice_of(laggard));
 	return true;

@@ -7,6 +7,8 @@
 
 #include "conf/yaml/arena.h"
 
+struct pod;
+
 void stream_start(void);
 /* Sends the answers that are in force by now, and the news of pods. */
 void stream_review(void);
@@ -14,5 +16,7 @@ void stream_review(void);
 bool stream_is_up(void);
 /* A copy that is valid in a protobuf string, whatever bytes it had. */
 char *stream_text(struct arena *arena, struct slice text);
+/* Empty for a pod that has none. */
+char *stream_address(struct arena *arena, const struct pod *pod);
 
 #endif

@@ -73,8 +73,8 @@ told_of(const struct endpoint *endpoint)
 		told->generation = endpoint->generation;
 		engine_require(hash_put(&told_by_id, &endpoint->id, sizeof(endpoint->id), told));
 	}
-	if (told->authority == NULL && !commands_awaits(told->question) &&
-	    engine_reached(told->ask_at)) {
+	if (told->authority == NULL && !endpoint_is_cgroup(endpoint) &&
+	    !commands_awaits(told->question) && engine_reached(told->ask_at)) {
 		told->question = commands_ask_pod_authority(endpoint->id);
 		told->ask_at = clock_ms() + ASK_AGAIN_MS;
 		engine_reached(told->ask_at);
@@ -132,7 +132,6 @@ describe(struct batch *batch, const struct pod *pod)
 	static const State states[] = { STATE__PENDING, STATE__READY, STATE__DRAINING };
 	struct told *told = told_of(&pod->endpoint);
 	EndpointStatus status = ENDPOINT_STATUS__INIT;
-	char text[ADDRESS_TEXT_SIZE];
 	struct buffer why = { 0 };
 
 	health_explain(pod, &why);
@@ -142,8 +141,7 @@ describe(struct batch *batch, const struct pod *pod)
 	status.healthy = pod->health.passing;
 	status.drained = status.state == STATE__DRAINING && pod_is_drained(pod);
 	status.reason = stream_text(&batch->arena, buffer_slice(&why));
-	status.workload_ip =
-	    arena_text(&batch->arena, slice_of(address_format(&pod->endpoint.address, text)));
+	status.workload_ip = stream_address(&batch->arena, pod);
 	buffer_free(&why);
 	if (!is_news(told, &status))
 		return;

@@ -47,6 +47,8 @@ stream_spec_read(const Endpoint *endpoint, struct endpoint_spec *spec)
 		return "workload_id or spiffe_id is longer than 511 bytes";
 	if (!COPY(spec->path, endpoint->vsock_path))
 		return "vsock_path is longer than 255 bytes";
+	if (!COPY(spec->cgroup, endpoint->cgroup))
+		return "cgroup is longer than 1023 bytes";
 	if (spec->has_address &&
 	    address_parse(slice_of(endpoint->workload_ip), &spec->address) != 0)
 		return "workload_ip is not an address";

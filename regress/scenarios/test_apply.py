@@ -129,7 +129,7 @@ def test_what_disagrees_with_the_policy_or_the_node_is_refused_at_its_place(node
         column = text.index(":") + (4 if text.startswith("ports") else 3)
         assert line.startswith(f"{file}:{5 + 4 * number}:{column}: ") and cause in line, line
     assert list(rows(node)) == ["taken"]
-    assert "cannot supervise a cgroup" in refusal(node, workload_id="x", cgroup="/pod")
+    assert "just one of cgroup" in refusal(node, workload_id="x", cgroup="/pod", vsock_cid=9)
     assert "give vsock_cid or vsock_path" in refusal(node, workload_id="x")
 
 

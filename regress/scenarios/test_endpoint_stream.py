@@ -130,7 +130,7 @@ def test_the_field_numbers_are_fixed(messages):
     assert numbers(messages.Port) == ["name", "port", "target_port", "mode", "protocol"]
     assert numbers(messages.Endpoint) == [
         "workload_id", "spiffe_id", "pod_uid", "generation", "workload_ip", "vsock_cid", "ports",
-        "isolation", "state", "vsock_path"]
+        "isolation", "state", "vsock_path", "cgroup"]
     assert messages.Endpoint(vsock_path="v").SerializeToString() == b"\x52\x01v"
 
 

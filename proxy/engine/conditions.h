@@ -1,0 +1,11 @@
+/* How each runtime policy and each source of events is doing, for the status and the metrics. */
+#ifndef PROXY_ENGINE_CONDITIONS_H
+#define PROXY_ENGINE_CONDITIONS_H
+
+#include "privsep/link.h"
+
+/* Each gives nothing on a node with no RuntimePolicy. */
+void conditions_send_status(struct link *client);
+void conditions_render_metrics(struct buffer *text);
+
+#endif
