@@ -5,7 +5,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
-#include "proxy/syscalls/counters.h"
+#include "proxy/child/samples.h"
 #include "proxy/syscalls/pod.h"
 
 #define BYTES_PER_MS 32
@@ -56,7 +56,7 @@ write_line(const struct line *line)
 		log_warn("cannot write the audit log: %s; lost lines are counted in the metrics",
 		    strerrordesc_np(errno));
 	if (lost)
-		counters_add(METRIC_AUDIT_LOST, "", "", "", 1);
+		samples_add(METRIC_AUDIT_LOST, "", "", "", "", 1);
 	if (count > 0)
 		unfinished = bytes.data[count - 1] != '\n';
 	failing = lost;
@@ -132,7 +132,7 @@ audit_denial(struct pod *pod, struct line *line)
 	line->workload = pod->workload;
 	line->pod = pod->name;
 	line->image = pod->image;
-	counters_add(METRIC_SYSCALL_DENIALS, pod->tenant, pod->workload,
+	samples_add(METRIC_SYSCALL_DENIALS, pod->tenant, pod->workload, "",
 	    line_call_name(line->event->call.number, name), line->count);
 	if (share->paid_until < now)
 		share->paid_until = now;

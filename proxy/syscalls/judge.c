@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "privsep/log.h"
-#include "proxy/syscalls/counters.h"
+#include "proxy/child/samples.h"
 #include "proxy/syscalls/judge.h"
 
 static struct message storage = { .fd = -1 };
@@ -66,7 +66,7 @@ judge_question(struct pod *pod, const struct syscall_event *question)
 		line.cause = "notify";
 		line.error = profile_decide(pod->profile, question, &line.reason, &line.file);
 	}
-	counters_add(METRIC_SYSCALL_QUESTIONS, pod->tenant, pod->workload,
+	samples_add(METRIC_SYSCALL_QUESTIONS, pod->tenant, pod->workload, "",
 	    line.error == 0 ? "allow" : "deny", 1);
 	if (line.error != 0)
 		audit_denial(pod, &line);

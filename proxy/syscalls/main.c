@@ -10,7 +10,7 @@
 #include "privsep/file.h"
 #include "privsep/log.h"
 #include "proxy/child/child.h"
-#include "proxy/syscalls/counters.h"
+#include "proxy/child/samples.h"
 #include "proxy/syscalls/jail.h"
 #include "proxy/syscalls/judge.h"
 
@@ -69,7 +69,7 @@ handle_collect(struct link *link, struct message *message)
 	message_get_u64(message, &serial);
 	if (message_end(message) != 0)
 		return -EBADMSG;
-	counters_send(link);
+	samples_send(link);
 	send_serial(PEER_COLLECTED, serial);
 	return 0;
 }
