@@ -27,7 +27,7 @@ LIBEXEC = $(BUILD)/libexec/nova
 COMMANDS = $(SBIN)/novad $(SBIN)/novactl
 HELPERS = $(addprefix $(LIBEXEC)/nova-,reader engine keeper dialer fetcher worker launch relay shim)
 HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch
-HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls
+HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-observer
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
 GUEST_INIT = $(BUILD)/obj/nova-init
@@ -61,6 +61,7 @@ $(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/rul
 $(CONF): $(call objects,conf/sign conf/bundle conf/profile)
 $(BUILD)/obj/conf/bundle/data_rego.o: $(wildcard conf/bundle/rego/*.rego)
 $(CONF): $(call objects,conf/suggest conf/gate conf/runtime)
+$(CONF): $(call objects,conf/findings)
 $(CHILD): $(call objects,proxy/child)
 $(PROTOCOL): $(call objects,proxy/protocol)
 $(RPC): $(call objects,proxy/rpc) $(PROTOS:%=$(BUILD)/obj/generated/%.pb-c.o)
@@ -90,6 +91,8 @@ $(LIBEXEC)/nova-worker: $(call objects,proxy/worker) $(CHILD) $(PROTOCOL) $(CONF
 $(LIBEXEC)/nova-worker: LIBRARIES = $(JAILED) -lssl -lcrypto -lnghttp2 -ljansson
 $(LIBEXEC)/nova-syscalls: $(call objects,proxy/syscalls) $(CHILD) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-syscalls: LIBRARIES = $(JAILED) -lyaml
+$(LIBEXEC)/nova-observer: $(call objects,proxy/observer) $(CHILD) $(CONF) $(PRIVSEP)
+$(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lcrypto -ljansson
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-socket: $(call objects,monitor/socket) $(HELPER) $(PRIVSEP)

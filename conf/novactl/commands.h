@@ -41,6 +41,7 @@ int command_apply(const char *path);
 /* Prints the answer to CONTROL_ENDPOINT_VARIABLES or CONTROL_ENDPOINT_AUTHORITY. */
 int command_pod_detail(enum control type, const char *pod);
 int command_drain_or_remove(int argc, char **argv);
+int command_findings(int argc, char **argv);
 int command_log(int argc, char **argv);
 int command_image(int argc, char **argv);
 int command_policy_compile(int argc, char **argv);

@@ -66,6 +66,15 @@ static const struct command {
 	    "  --denied      only the verdicts deny and would_deny\n"
 	    "  --json        a JSON array; with -f, one object on each line\n"
 	    "  FILE          read this file, with no daemon\n" },
+	{ "findings", command_findings, "show what runtime policies denied or reported",
+	    "findings [-f] [--json] [OPTION]... [POD]\n"
+	    "  -f, --follow     wait for more; a finding that recurs comes again, with its total\n"
+	    "  --json           a JSON array; with -f, one object on each line\n"
+	    "  --denied         only acts that were refused\n"
+	    "  --behavior NAME  only open, exec, network, protocol or dns\n"
+	    "  --policy NAME, --tenant NAME, --workload NAME  only theirs\n"
+	    "  --from PATH      read this report or folder of them, with no daemon\n"
+	    "See nova-findings(5).\n" },
 	{ "policy", command_policy, "check a policy, or explain a decision",
 	    "policy check FILE...\n"
 	    "       novactl [-s SOCKET] policy explain [OPTION]... [WORKLOAD [METHOD] URL]\n"

@@ -69,7 +69,7 @@ view_handle_ruleset(struct link *link, struct message *message)
 	view.serial = serial;
 	if (view.complete)
 		view.changed(before);
-	ruleset_free(before);
+	(view.release != NULL ? view.release : ruleset_free)(before);
 	child_shed_memory();
 	return 0;
 }

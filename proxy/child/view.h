@@ -19,6 +19,8 @@ struct view {
 	 * replaced, or NULL. It and the old table are freed on return: keep no pointer into them.
 	 */
 	void (*changed)(const struct ruleset *before);
+	/* If set, it is given "before" afterwards, to free in its own time. */
+	void (*release)(struct ruleset *before);
 };
 
 extern struct view view;

@@ -354,6 +354,7 @@ publish_ruleset(void)
 	message_start(&request, REQUEST_FETCHER);
 	message_put_number(&request, wants_fetcher);
 	engine_require(child_call(&request, NULL));
+	wants_observer = engine.ruleset->runtime != NULL;
 	observer_want(wants_observer);
 	confine_follow_ruleset();
 	ruleset_serial = publish_table() - 1;

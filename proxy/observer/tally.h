@@ -10,8 +10,8 @@ void tally_drops(enum event_source source, enum drop drop, uint64_t count);
 /* "why" is for SOURCE_FAILED, and otherwise NULL. A new cause of failure is logged. */
 void tally_state(enum event_source source, enum source_state state, const char *why);
 
-/* Where the counts go from now on. Each source's state is sent again. */
-void tally_use(struct link *link);
+/* For each new engine, which is told every state. After an upgrade the next observer listens. */
+void tally_use(struct link *engine, struct link *successor);
 /* Sends what has changed. That also happens within a second. */
 void tally_send(void);
 /* PEER_SOURCE from an elder observer, to which the engine no longer listens. */
