@@ -3,11 +3,11 @@
 
 #include "privsep/slice.h"
 #include "proxy/child/peers.h"
+#include "proxy/child/signer.h"
 #include "proxy/child/view.h"
 #include "proxy/worker/identity.h"
 #include "proxy/worker/leaf.h"
 #include "proxy/worker/pod.h"
-#include "proxy/worker/signer.h"
 #include "proxy/worker/task.h"
 
 /* A certificate, and what presenting it takes. */

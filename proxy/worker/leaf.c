@@ -5,8 +5,8 @@
 
 #include "privsep/hash.h"
 #include "privsep/slice.h"
+#include "proxy/child/signer.h"
 #include "proxy/worker/leaf.h"
-#include "proxy/worker/signer.h"
 
 #define KEY_SIZE (HOST_SIZE + 16)
 #define CLOCK_SLIP 30 /* seconds that the date may go back: less than a leaf is backdated by */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "proxy/child/child.h"
+#include "proxy/child/signer.h"
 #include "proxy/worker/agent.h"
 #include "proxy/worker/audit.h"
 #include "proxy/worker/bearer.h"
@@ -14,7 +15,6 @@
 #include "proxy/worker/replica.h"
 #include "proxy/worker/room.h"
 #include "proxy/worker/secret.h"
-#include "proxy/worker/signer.h"
 #include "proxy/worker/tls.h"
 #include "proxy/worker/witness.h"
 #include "proxy/worker/worker.h"

@@ -9,8 +9,7 @@
 
 #include "privsep/channel.h"
 #include "privsep/log.h"
-#include "proxy/child/peers.h"
-#include "proxy/worker/signer.h"
+#include "proxy/child/signer.h"
 
 struct key_name {
 	uint32_t id;
@@ -37,17 +36,16 @@ catch_up(void)
 	return !answer_overdue;
 }
 
-static void
-start_question(struct message *question, enum peer_message type, uint32_t id)
+void
+signer_start(struct message *question, enum peer_message type, uint32_t id)
 {
 	message_start(question, type);
 	message_put_number(question, ++tag);
 	message_put_number(question, id);
 }
 
-/* Replaces the question with its answer, read as far as the tag. The caller frees it anyway. */
-static int
-ask_keeper(struct message *reply, enum peer_message expected)
+int
+signer_ask(struct message *reply, enum peer_message expected)
 {
 	uint64_t answered;
 
@@ -73,10 +71,10 @@ sign(const struct key_name *name, const uint8_t *input, size_t length, uint8_t *
 	struct message message;
 	struct slice signature = { 0 };
 
-	start_question(&message, PEER_SIGN, name->id);
+	signer_start(&message, PEER_SIGN, name->id);
 	message_put_number(&message, name->serial);
 	message_put_bytes(&message, input, length);
-	const bool signed_well = ask_keeper(&message, PEER_SIGNATURE) == 0 &&
+	const bool signed_well = signer_ask(&message, PEER_SIGNATURE) == 0 &&
 	    message_get_bytes(&message, &signature) == 0 && message_end(&message) == 0 &&
 	    signature.length > 0 && signature.length <= room;
 	if (signed_well)
@@ -196,10 +194,10 @@ signer_mint(uint32_t id, const char *host, uint16_t port, EVP_PKEY **key)
 	X509 *certificate = NULL;
 	uint64_t serial = 0;
 
-	start_question(&message, PEER_MINT, id);
+	signer_start(&message, PEER_MINT, id);
 	message_put_string(&message, host);
 	message_put_number(&message, port);
-	if (ask_keeper(&message, PEER_MINTED) == 0 && message_get_u64(&message, &serial) == 0 &&
+	if (signer_ask(&message, PEER_MINTED) == 0 && message_get_u64(&message, &serial) == 0 &&
 	    message_get_bytes(&message, &encoded) == 0 && message_end(&message) == 0 &&
 	    encoded.length > 0) {
 		const uint8_t *cursor = (const uint8_t *)encoded.data;
