@@ -260,6 +260,23 @@ class Node:
     def endpoints(self):
         return json.loads(self.novactl("endpoints", "--json").stdout)
 
+    def runtime_status(self):
+        """What the status says of runtime policies and of sources: two dictionaries by name."""
+        runtime = json.loads(self.novactl("status", "--json", check=False).stdout)["runtime"]
+        return [{each["name"]: each for each in runtime[key]} for key in ("policies", "sources")]
+
+    def condition(self, policy, kind="Applied"):
+        """As "True Enforcing", with any message after a colon."""
+        found, = [each for each in self.runtime_status()[0][policy]["conditions"]
+                  if each["type"] == kind]
+        return f"{found['status']} {found['reason']}: {found['message']}".removesuffix(": ")
+
+    def wait_condition(self, policy, kind, start):
+        try:
+            wait_for(lambda: self.condition(policy, kind).startswith(start))
+        except TimeoutError:
+            raise TimeoutError(f"{kind} of {policy} is {self.condition(policy, kind)}") from None
+
     def audit(self, **fields):
         """The audit lines written so far that have these values. A line may lag its exchange."""
         lines = map(json.loads, self.audit_log.read_bytes().split(b"\n")[:-1])

@@ -11,7 +11,8 @@ static const struct {
 	{ "vsock_cid: 3", "e.yaml:1:1: \"workload_id\" is missing" },
 	{ "workload_id: x\nvsock_pth: a", "2:1: unknown key \"vsock_pth\" (did you mean" },
 	{ "workload_id: x\nworkloadId: y", "2:1: duplicate key \"workload_id\"" },
-	{ "workload_id: x\ncgroup: /a", "2:9: this release cannot supervise a cgroup" },
+	{ "- { workload_id: x, cgroup: /a }\n- { workload_id: y, cgroup: /a }",
+	    "2:29: cgroup /a is also on line 1" },
 	{ "workload_id: x\ngeneration: -1", "2:13: generation must be a whole number" },
 	{ "workload_id: x\ngeneration: 9223372036854775807", "generation must be" },
 	{ "workload_id: x\nvsock_cid: 4294967299", "vsock_cid must be a whole number" },
@@ -40,9 +41,22 @@ static const char *const spellings[] = {
 	"{\"workload_id\": \"b\", \"state\": \"PENDING\", \"held\": false, \"reason\": \"\"}\r\n",
 };
 
-static const struct {
+struct spelling {
 	const char *given, *result;
-} paths[] = {
+};
+
+static const struct spelling cgroups[] = {
+	{ "/a.slice/b.service", "/a.slice/b.service" },
+	{ "a.slice//./b.service/", "/a.slice/b.service" },
+	{ "0::/a.slice", "/a.slice" },
+	{ "/a\\x2db.scope", "/a\\x2db.scope" },
+	{ "/", "is the root" },
+	{ "0::/.", "is the root" },
+	{ "/a/../b", "cannot hold" },
+	{ "/a\tb", "printable" },
+};
+
+static const struct spelling paths[] = {
 	{ "a/v.sock", "/vms/a/v.sock" },
 	{ "//vms/./a//v.sock", "/vms/a/v.sock" },
 	{ "..v", "/vms/..v" },
@@ -88,15 +102,37 @@ START_TEST(every_spelling_reads_the_same)
 	spec_file_free(&file);
 }
 
+static void
+check_spelling(const struct spelling *spelling, const char *fault, const char *path)
+{
+	if (spelling->result[0] == '/')
+		ck_assert_msg(fault == NULL && strcmp(path, spelling->result) == 0, "%s", path);
+	else
+		ck_assert(fault != NULL && strstr(fault, spelling->result) != NULL);
+}
+
 START_TEST(a_path_has_one_spelling_beneath_the_folder)
 {
 	char path[SOCKET_PATH_SIZE];
-	const char *fault = spec_resolve_path("/vms", paths[_i].given, path);
 
-	if (paths[_i].result[0] == '/')
-		ck_assert_msg(fault == NULL && strcmp(path, paths[_i].result) == 0, "%s", path);
-	else
-		ck_assert(fault != NULL && strstr(fault, paths[_i].result) != NULL);
+	check_spelling(&paths[_i], spec_resolve_path("/vms", paths[_i].given, path), path);
+}
+
+START_TEST(a_cgroup_has_one_spelling)
+{
+	char path[SPEC_CGROUP_SIZE];
+
+	check_spelling(&cgroups[_i], spec_resolve_cgroup(cgroups[_i].given, path), path);
+}
+
+START_TEST(a_cgroup_is_never_cut_short)
+{
+	char given[SPEC_CGROUP_SIZE] = "", path[SPEC_CGROUP_SIZE];
+
+	memset(given, 'a', SPEC_CGROUP_SIZE - 2);
+	ck_assert_ptr_null(spec_resolve_cgroup(given, path));
+	given[SPEC_CGROUP_SIZE - 2] = 'a';
+	ck_assert_ptr_nonnull(spec_resolve_cgroup(given, path));
 }
 
 START_TEST(a_path_is_never_cut_short)
@@ -121,4 +157,6 @@ unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, every_spelling_reads_the_same, 0, COUNT(spellings));
 	tcase_add_loop_test(tests, a_path_has_one_spelling_beneath_the_folder, 0, COUNT(paths));
 	tcase_add_test(tests, a_path_is_never_cut_short);
+	tcase_add_loop_test(tests, a_cgroup_has_one_spelling, 0, COUNT(cgroups));
+	tcase_add_test(tests, a_cgroup_is_never_cut_short);
 }
