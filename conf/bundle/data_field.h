@@ -88,6 +88,11 @@ struct prefix data_get_prefix(struct data_reader *reader, const json_t *value, c
 const struct policy_credential *data_get_credential(
     struct data_reader *reader, const json_t *value, const char *key, const char *tenant);
 
+/* data_object.c */
+
+void data_read_labels(struct data_reader *reader, const json_t *object, struct workload *workload);
+void data_read_objects(struct data_reader *reader, const json_t *list);
+
 /* data_read_rule.c */
 
 /* The rules that a workload or a group holds. Their credentials are this tenant's. */

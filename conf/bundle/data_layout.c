@@ -114,6 +114,7 @@ const struct data_field data_policy_fields[] = {
 	{ .key = "credentials", .required = true },
 	{ .key = "authorities", .required = true },
 	{ .key = "key_sets", .required = true },
+	{ .key = "objects" },
 	{ 0 },
 };
 
@@ -127,6 +128,7 @@ const struct data_field data_workload_fields[] = {
 	{ "connections", DATA_U32, WORKLOAD(caps.connections) },
 	{ "handshakes", DATA_U32, WORKLOAD(caps.handshakes) },
 	{ .key = "bandwidth" },
+	{ .key = "labels" },
 	{ .key = "nodes" },
 	{ .key = "ip" },
 	{ .key = "addresses" },

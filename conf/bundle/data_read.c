@@ -230,6 +230,7 @@ read_workload(struct data_reader *reader, const char *host, json_t *object, uint
 		workload->caps.bandwidth =
 		    data_get_below(reader, bandwidth, "bandwidth", INT64_MAX);
 	workload->nodes = get_texts(reader, object, "nodes", &data_node, &workload->node_count);
+	data_read_labels(reader, object, &reader->policy->workloads[number]);
 	read_addresses(reader, object, workload);
 	read_ports(reader, data_get_list(reader, object, "ports"), workload);
 	join_groups(reader, data_get_list(reader, object, "groups"), number);
@@ -311,7 +312,9 @@ read_policy(struct data_reader *reader, json_t *data)
 	const json_t *authorities = data_get_list(reader, top, "authorities");
 	const json_t *key_sets = data_get_list(reader, top, "key_sets");
 	const json_t *groups = data_get_list(reader, top, "groups");
+	const json_t *objects = data_get_list(reader, top, "objects");
 
+	data_read_objects(reader, objects);
 	read_credentials(reader, credentials);
 	read_authorities(reader, authorities);
 	read_key_sets(reader, key_sets);

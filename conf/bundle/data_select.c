@@ -233,6 +233,7 @@ data_select(const struct policy *policy, const struct data_selection *selection,
 	for (size_t i = 0; i < policy->rule_count; i++)
 		take_rule(&selector, &policy->rules[i], &tenants);
 	mark_others(&selector, &tenants);
+	data_select_objects(share);
 	for (size_t i = 0; i < policy->rule_count; i++)
 		take_consent(&selector, &policy->rules[i]);
 	if (share->group_count > 0)

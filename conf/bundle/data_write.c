@@ -118,6 +118,18 @@ put_credential(struct writer *writer, const struct policy_credential *credential
 	set(writer, writer->credentials, key, object);
 }
 
+static void
+put_labels(struct writer *writer, json_t *object, const struct policy_workload *workload)
+{
+	const char *key, *value;
+
+	for (size_t i = 0; (key = policy_label_at(workload, i, &value)) != NULL; i++) {
+		if (i == 0)
+			set(writer, object, "labels", json_object());
+		set(writer, json_object_get(object, "labels"), key, json_string(value));
+	}
+}
+
 /* A peer keeps what its callers and callees must know, and nothing of how it is run. */
 static json_t *
 make_workload(struct writer *writer, const struct policy_workload *whole, uint8_t needs)
@@ -128,6 +140,8 @@ make_workload(struct writer *writer, const struct policy_workload *whole, uint8_
 	const struct policy_workload *workload = needs & NEED_SELECTED ? whole : &peer;
 	json_t *object = data_put_fields(data_workload_fields, workload);
 
+	if (needs & NEED_LABELLED)
+		put_labels(writer, object, whole);
 	if (whole->ip != NULL)
 		set(writer, object, "ip", make_address(whole->ip));
 	for (size_t i = 0; i < whole->address_count; i++)
@@ -339,10 +353,13 @@ make_data(struct writer *writer, const char *trust_domain)
 	}
 	for (size_t i = 0; i < policy->key_set_count; i++)
 		json_decref(writer->key_set_entries[i]);
-	return json_pack("{s{s{sisssososososo}}}", DATA_ROOT, "policy", "version", DATA_VERSION,
-	    "trust_domain", trust_domain, "workloads", workloads, "groups", writer->groups,
-	    "credentials", writer->credentials, "authorities", writer->authorities, "key_sets",
-	    writer->key_sets);
+	json_t *top = json_pack("{sisssososososo}", "version", DATA_VERSION, "trust_domain",
+	    trust_domain, "workloads", workloads, "groups", writer->groups, "credentials",
+	    writer->credentials, "authorities", writer->authorities, "key_sets", writer->key_sets);
+
+	for (size_t i = 0; i < writer->share.object_count; i++)
+		add(writer, top, "objects", policy_object_json(writer->share.objects[i]));
+	return json_pack("{s{so}}", DATA_ROOT, "policy", top);
 }
 
 int

@@ -289,6 +289,10 @@ void call_try(struct gate *gate, const struct call *call);
 struct witnesses request_search(
     struct gate *gate, const struct call *call, const struct view views[AGES]);
 
+/* runtime.c */
+
+void gate_compare_runtime(struct gate *gate);
+
 /* report.c */
 
 /* The rule is the witness's, or NULL. */

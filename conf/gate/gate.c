@@ -18,6 +18,7 @@ static const struct {
 	{ "address_guard", "the address guard is lifted" },
 	{ "trust", "callers are trusted on new grounds" },
 	{ "undecided", "the search could not settle it" },
+	{ "runtime", "a runtime policy denies less" },
 };
 
 _Static_assert(HOLD_END == 1 << COUNT(holds), "each hold has its words");
@@ -85,6 +86,7 @@ gate_compare(
 	*report = (struct gate_report){ 0 };
 	signer_prepare(&gate);
 	meaning_prepare(&gate);
+	gate_compare_runtime(&gate);
 	compare_side(&gate, SIDE_FROM);
 	compare_side(&gate, SIDE_TO);
 	credential_compare_issuers(&gate);

@@ -27,7 +27,8 @@ enum gate_hold {
 	HOLD_GUARD = 1 << 9,
 	HOLD_TRUST = 1 << 10,
 	HOLD_UNDECIDED = 1 << 11,
-	HOLD_END = 1 << 12,
+	HOLD_RUNTIME = 1 << 12,
+	HOLD_END = 1 << 13,
 };
 
 /* What "novactl policy explain" answers for the example. */

@@ -12,20 +12,28 @@ static int
 check(char *const *paths, size_t count)
 {
 	struct policy *policy;
-	size_t workloads = 0;
+	size_t workloads = 0, runtime;
 
 	if (policy_load_paths(paths, count, &policy) != 0)
 		return 1;
 	const size_t rules = policy_rule_count(policy);
+	const int error = policy_check_runtime(policy, &runtime);
 
 	while (policy_workload(policy, workloads) != NULL)
 		workloads++;
-	if (command_json)
-		printf("{\"workloads\":%zu,\"rules\":%zu}\n", workloads, rules);
-	else
-		printf("ok: %zu workload%s, %zu rule%s\n", workloads, workloads == 1 ? "" : "s",
-		    rules, rules == 1 ? "" : "s");
 	policy_free(policy);
+	if (error != 0)
+		return 1;
+	if (command_json)
+		printf("{\"workloads\":%zu,\"rules\":%zu", workloads, rules);
+	else
+		printf("ok: %zu workload%s, %zu rule%s", workloads, workloads == 1 ? "" : "s",
+		    rules, rules == 1 ? "" : "s");
+	if (runtime > 0 && command_json)
+		printf(",\"runtime_policies\":%zu", runtime);
+	else if (runtime > 0)
+		printf(", %zu runtime polic%s", runtime, runtime == 1 ? "y" : "ies");
+	puts(command_json ? "}" : "");
 	return 0;
 }
 

@@ -35,6 +35,8 @@ int policy_load_paths(char *const *paths, size_t count, struct policy **policy);
 /* The same, and a bundle's trust domain replaces the one given. With NULL, a bundle is an error. */
 int policy_load_for_domain(
     char *const *paths, size_t count, struct policy **policy, char trust_domain[HOST_SIZE]);
+/* Counts the runtime policies, and says on stderr what a node would report of them. */
+int policy_check_runtime(const struct policy *policy, size_t *count);
 
 #define QUESTION_URL_FORMS "an http or https URL, HOST:PORT, udp://HOST:PORT or icmp://HOST"
 

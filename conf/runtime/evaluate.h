@@ -8,8 +8,10 @@
 #include "conf/runtime/set.h"
 #include "conf/yaml/report.h"
 
-#define RUNTIME_FAULTS_MAX 100 /* listed for one policy; the rest are only counted */
-#define RUNTIME_URLS_MAX 32    /* calls of http.get in one evaluation of one policy */
+#define RUNTIME_FAULTS_MAX 100               /* listed for one policy; the rest are only counted */
+#define RUNTIME_URLS_MAX 32                  /* different URLs in one evaluation of one policy */
+#define RUNTIME_COST_MAX UINT64_C(40000000)  /* of all its expressions, in one evaluation */
+#define RUNTIME_TEXTS_MAX ((size_t)16 << 20) /* bytes that one expression gives */
 
 struct runtime_program;
 

@@ -5,6 +5,10 @@
 #include "conf/runtime/set.h"
 #include "conf/yaml/report.h"
 
+/* Of all of one policy's expressions, for one event. */
+#define RUNTIME_FILTER_COST_MAX 200000
+#define RUNTIME_FILTER_MEMORY_MAX ((size_t)4 << 20)
+
 struct runtime_filters;
 
 /* What "event" is made from. Its bytes may be a guest's, and need not be UTF-8. */

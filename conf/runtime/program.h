@@ -34,7 +34,7 @@ struct unit {
 struct runtime_program {
 	struct arena arena;
 	const struct policy *policy;
-	struct cel_environment *environment; /* NULL until some policy has an expression */
+	struct cel_environment *environment, *filtering; /* each NULL until it is needed */
 	struct unit *units;
 	size_t count;
 };
@@ -81,7 +81,7 @@ extern const struct cel_library runtime_library;
 
 /* filter.c */
 
-/* Adds "event". */
-void filter_declare(struct cel_environment *environment);
+/* It has "event", and nothing that reads beyond it. */
+struct cel_environment *filter_environment(void);
 
 #endif

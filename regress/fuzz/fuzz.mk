@@ -67,6 +67,6 @@ $(BUILD)/unit/test_svid: $(patsubst %,$(BUILD)/obj/proxy/keeper/%.o,certificate 
 
 $(FUZZ_BUILD)/fuzz_bundle $(FUZZ_BUILD)/fuzz_bundle_data: \
     $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/bundle/*.c \
-    conf/policy/*.c conf/yaml/*.c))
+    conf/policy/*.c conf/yaml/*.c) conf/runtime/cursor.c conf/runtime/selector.c)
 $(FUZZ_BUILD)/fuzz_shim_frames: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,proxy/syscalls/line.c \
     $(wildcard conf/profile/*.c conf/yaml/*.c privsep/syscalls_*.c))

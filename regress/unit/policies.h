@@ -42,7 +42,9 @@ static inline struct policy *
 try_policy(const char *text, struct report *report)
 {
 	const struct policy_file file = { "etc/p.yaml", slice_of(text) };
-	const struct policy_source source = { &file, 1, read_fixture, NULL };
+	const struct policy_source source = {
+		.files = &file, .count = 1, .read_file = read_fixture
+	};
 	struct policy *policy;
 	const int error = policy_read(&source, &policy, report);
 
