@@ -31,6 +31,7 @@ HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-obser
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
 GUEST_INIT = $(BUILD)/obj/nova-init
+GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
 
 # The objects of every source in these folders.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
@@ -54,7 +55,7 @@ LIBBPF = -lbpf
 JAILED = -levent_core -lseccomp -lcap
 
 .PHONY: all clean
-all: $(COMMANDS) $(HELPERS) $(GUEST_INIT)
+all: $(COMMANDS) $(HELPERS) $(GUEST_INIT) $(GUEST_ENFORCER)
 
 $(PRIVSEP): $(call objects,privsep)
 $(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/ruleset)
@@ -110,9 +111,11 @@ $(LIBEXEC)/nova-vsock: LIBRARIES = $(JAILED)
 $(LIBEXEC)/nova-vmm: $(call objects,relay/vmm relay/bridge) $(PRIVSEP)
 $(LIBEXEC)/nova-vmm: LIBRARIES = -lseccomp -lcap
 $(GUEST_INIT): $(call objects,relay/guest relay/bridge) $(PRIVSEP)
+$(GUEST_ENFORCER): $(call objects,relay/enforcer) $(HOOKS) $(PRIVSEP)
+$(GUEST_ENFORCER): LIBRARIES = $(LIBBPF)
 
 # The link map tells the line budgets what each program really holds.
-$(COMMANDS) $(HELPERS) $(GUEST_INIT):
+$(COMMANDS) $(HELPERS) $(GUEST_INIT) $(GUEST_ENFORCER):
 	@mkdir -p $(@D)
 	$(LINK) -Wl,-Map=$(BUILD)/obj/$(@F).map -o $@ $^ $(LIBRARIES) -lmsgpackc
 

@@ -6,7 +6,7 @@ KERNEL_PACKAGE ?=
 export KERNEL_CACHE
 
 GUEST_IMAGE = $(LIBEXEC)/guest/vmlinux $(LIBEXEC)/guest/initrd
-GUEST_PROGRAMS = $(GUEST_INIT) $(addprefix $(LIBEXEC)/nova-,launch relay shim)
+GUEST_PROGRAMS = $(GUEST_INIT) $(GUEST_ENFORCER) $(addprefix $(LIBEXEC)/nova-,launch relay shim)
 
 .PHONY: guest kernel
 guest: $(GUEST_IMAGE)

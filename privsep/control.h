@@ -10,6 +10,15 @@
 #define CONTROL_SOCKET "novad.sock"
 #define CONTROL_SOCKET_DEFAULT "/run/nova/" CONTROL_SOCKET
 #define CONTROL_LEARNERS_NAMED 16
+#define CONTROL_WHY_SIZE 320
+
+/* Who can put a held pod's runtime plan in force. */
+enum control_route {
+	CONTROL_ROUTE_UNKNOWN, /* its sandbox does not stand yet */
+	CONTROL_ROUTE_NODE,
+	CONTROL_ROUTE_GUEST,
+	CONTROL_ROUTE_NONE,
+};
 
 enum control {
 	CONTROL_DONE = 200,    /* errno or 0, and the cause in words for the operator */
@@ -42,6 +51,19 @@ enum control {
 	CONTROL_POD_CID = 227,   /* a CID that the holder has claimed on vhost-vsock */
 	CONTROL_POD_TOKEN = 228, /* <- what the dialer will show to the guest's relay */
 	CONTROL_POD_VM = 229,    /* <- with CONTROL_POD, for a VM: as config_put_vm() writes */
+
+	/*
+	 * Of a held pod's runtime plan. These may come at any time, and get no CONTROL_DONE. An
+	 * older holder bears with the first two, as they have no fields, and gets no others.
+	 */
+	CONTROL_POD_PLANS = 260,    /* <- on creation and on attaching: the route is wanted */
+	CONTROL_POD_UNHOOKED = 261, /* <- on creation: runtime.hooks is none, so make no cgroup */
+	CONTROL_POD_ROUTE = 262,    /* control_route, why there is none; again once it is known */
+	/* <- then, and at each change: whether a plan is on its way; whether no command may start,
+	 * why */
+	CONTROL_POD_STANDING = 263,
+	CONTROL_POD_RUNTIME = 264, /* <- for a guest: serial, whether a sealed plan comes with it */
+	CONTROL_POD_ENFORCED = 265, /* that serial, and why it is not in force or "" */
 
 	/* These are open to the control group too. */
 	CONTROL_STATUS = 230,

@@ -15,7 +15,10 @@
 #define LAUNCH_LISTENERS_MAX 1200
 #define LAUNCH_EXECS_MAX 128
 
-/* In a microVM, nova-launch has this argument. The app's uid is then LAUNCH_USER outside too. */
+/*
+ * In a microVM, nova-launch has this argument. The app's uid is then LAUNCH_USER outside too. Its
+ * last argument may be the pod's cgroup, which it does without if it must; see pod_cgroup.h.
+ */
 #define LAUNCH_IN_GUEST "--in-guest"
 /* What QEMU shares with the guest: the same folders in its jail and in the guest. */
 #define LAUNCH_SHARED_SYSTEM "/system"
@@ -89,6 +92,16 @@ enum launch {
 	/* On LAUNCH_SHIM_FD, if the pod has one: whether by AF_VSOCK, or else its socket's folder.
 	 */
 	LAUNCH_SUPERVISOR,
+	LAUNCH_CGROUP, /* on LAUNCH_SHIM_FD, if the pod has one: the app's, for every command */
+
+	/* After READY, to a guest's init: a descriptor, the channel of one change of runtime plan.
+	 */
+	LAUNCH_RUNTIME,
+	/*
+	 * On that: whether there is a plan, and it as runtime_plan_seal() makes it. The answer is
+	 * READY, with why it is not in force or "".
+	 */
+	LAUNCH_RUNTIME_PLAN,
 };
 
 enum listener_kind {

@@ -146,7 +146,7 @@ build_root(const struct spec *spec, uid_t uid, struct channel *shim)
 }
 
 void
-init_run(uid_t uid)
+init_run(uid_t uid, const char *cgroup)
 {
 	static char name[] = "nova-shim";
 	static struct spec spec;
@@ -167,6 +167,8 @@ init_run(uid_t uid)
 	spec_receive(&holder, &shim, &spec);
 	make_namespaces(&spec, uid);
 	network_build(&spec);
+	if (cgroup != NULL)
+		cgroup_introduce(cgroup, &shim);
 	if (has_listener(&spec, LISTENER_INBOUND) || has_listener(&spec, LISTENER_VSOCK)) {
 		start_relay(&spec, USER_RELAY, &shim);
 		introduce_supervisor(&spec, &shim);

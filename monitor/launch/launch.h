@@ -80,8 +80,14 @@ void tree_prepare(struct step *step, uid_t uid);
 /* Replaces the root with one built by the steps. */
 void root_build(const struct spec *spec, uid_t uid);
 
+/* cgroup.c */
+/* As fork(2). The child is in that cgroup if it can be, and the folder may be NULL. */
+pid_t cgroup_fork(const char *folder, uid_t uid, bool *entered);
+/* Gives the shim the app's cgroup, through a mount that leads nowhere else. */
+void cgroup_introduce(const char *folder, struct channel *shim);
+
 /* init.c */
 /* Reads the spec from LAUNCH_FD, builds the sandbox, and becomes nova-shim. */
-_Noreturn void init_run(uid_t uid);
+_Noreturn void init_run(uid_t uid, const char *cgroup);
 
 #endif

@@ -11,11 +11,13 @@
 int
 main(int argc, char **argv)
 {
-	const bool in_guest = argc == 2 && strcmp(argv[1], LAUNCH_IN_GUEST) == 0;
+	const bool in_guest = argc > 1 && strcmp(argv[1], LAUNCH_IN_GUEST) == 0;
+	const char *cgroup = argc > 1 && argv[argc - 1][0] == '/' ? argv[argc - 1] : NULL;
 	sigset_t signals;
+	bool entered;
 
 	log_init("nova-launch", false);
-	if ((argc != 1 && !in_guest) || fcntl(LAUNCH_FD, F_GETFD) < 0) {
+	if (argc != 1 + in_guest + (cgroup != NULL) || fcntl(LAUNCH_FD, F_GETFD) < 0) {
 		log_info("this program is started by \"novactl run\"; see novactl-run(8)");
 		return 2;
 	}
@@ -26,10 +28,10 @@ main(int argc, char **argv)
 
 	REQUIRE(unshare(CLONE_NEWPID | CLONE_NEWIPC) == 0, "create the pod's namespaces");
 	const uid_t uid = in_guest ? LAUNCH_USER : user_allocate();
-	const pid_t init = fork();
+	const pid_t init = cgroup_fork(cgroup, uid, &entered);
 	REQUIRE(init >= 0, "start the pod");
 	if (init == 0)
-		init_run(uid);
+		init_run(uid, entered ? cgroup : NULL);
 	closefrom(LAUNCH_FD);
 	REQUIRE(chdir("/") == 0, "leave the working folder");
 	/* PID 1's own uid, or the signal that it asks for at our death would not be allowed. */

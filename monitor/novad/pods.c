@@ -104,7 +104,7 @@ static void
 remove_folder(uint32_t id)
 {
 	static const char *const entries[] = { POD_SOCKET, POD_SOCKET_EGRESS, POD_SOCKET_SYSCALLS,
-		POD_SOCKET_EVENTS, "" };
+		POD_SOCKET_EVENTS, POD_LINK_CGROUP, POD_LINK_ROOT, "" };
 	char path[64];
 
 	for (size_t i = 0; i < COUNT(entries); i++) {

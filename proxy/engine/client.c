@@ -11,6 +11,7 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/foreign.h"
 #include "proxy/engine/lease.h"
+#include "proxy/engine/lease_plan.h"
 #include "proxy/engine/observer.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/upgrade.h"
@@ -48,6 +49,8 @@ static const struct command {
 	{ CONTROL_POD_STARTED, ACCESS_ROOT, lease_started },
 	{ CONTROL_POD_DRAIN, ACCESS_ROOT, lease_drain },
 	{ CONTROL_POD_EXIT, ACCESS_ROOT, lease_exit },
+	{ CONTROL_POD_ROUTE, ACCESS_ROOT, lease_plan_take_route },
+	{ CONTROL_POD_ENFORCED, ACCESS_ROOT, lease_plan_take_answer },
 };
 
 static TAILQ_HEAD(, client) clients = TAILQ_HEAD_INITIALIZER(clients);
@@ -109,11 +112,13 @@ dispatch(struct link *link, struct message *request)
 {
 	struct client *client = CONTAINER_OF(link, struct client, link);
 	const struct command *command = commands;
+	const bool is_notice = client->access == ACCESS_ROOT &&
+	    (request->type == CONTROL_POD_ROUTE || request->type == CONTROL_POD_ENFORCED);
 
 	/* A command may end while its pod drains, and then the drain is over. */
 	if (client->resume != NULL && request->type == CONTROL_POD_EXIT)
 		client_done(client);
-	if (client->resume != NULL || link->channel.queued > 0)
+	if (!is_notice && (client->resume != NULL || link->channel.queued > 0))
 		return -EPROTO;
 	while (command->type != request->type)
 		command++;
@@ -200,6 +205,7 @@ clients_review(void)
 {
 	for (struct client *client = TAILQ_FIRST(&clients), *next; client != NULL; client = next) {
 		next = TAILQ_NEXT(client, entry);
+		lease_plan_review(client);
 		if (client->resume != NULL)
 			client->resume(client);
 		if (client->access != ACCESS_ROOT &&

@@ -20,7 +20,9 @@ struct client {
 	uint64_t born;
 	struct pod *held; /* it has this pod's lease */
 	bool has_ruleset;
-	bool wants_vm; /* for the pod that it is creating */
+	bool follows_plans;           /* it is a holder that tells its route */
+	bool plan_pending, plan_bars; /* as it was last told */
+	bool wants_vm;                /* for the pod that it is creating */
 
 	/* While a request waits, each review calls this, until it calls client_done(). */
 	void (*resume)(struct client *client);

@@ -11,6 +11,8 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/kernel.h"
 #include "proxy/engine/lease.h"
+#include "proxy/engine/lease_plan.h"
+#include "proxy/engine/plans.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/publish.h"
 #include "proxy/reader/settings.h"
@@ -81,6 +83,11 @@ describe(struct client *client, const struct pod *pod, const struct policy_workl
 	message_put_string(&reply, client->wants_vm ? "vm" : "namespace");
 	message_put_number(&reply, pod->lease);
 	link_send(&client->link, &reply);
+	lease_plan_greet(client);
+	if (config->runtime.hooks == CONFIG_HOOKS_NONE) {
+		message_start(&reply, CONTROL_POD_UNHOOKED);
+		link_send(&client->link, &reply);
+	}
 	if (client->wants_vm) {
 		message_start(&reply, CONTROL_POD_VM);
 		config_put_vm(&reply, &config->vm);
@@ -220,6 +227,7 @@ lease_attach(struct client *client, struct message *request)
 	if (pod == NULL || pod->lease != lease || pod->endpoint.leaving)
 		return client_fail(client, -ENOENT, "the node no longer knows this pod");
 	hold(client, pod);
+	lease_plan_greet(client);
 	return client_done(client);
 }
 
@@ -240,6 +248,10 @@ lease_trust(struct client *client, struct message *request)
 		return -EBADMSG;
 	if (client->held == NULL)
 		return client_fail(client, -ENOENT, "the pod has been removed");
+	/* A holder that knows of plans has said so by now. Any other would not wait for one. */
+	if (!client->follows_plans && plans_bar(client->held))
+		return client_fail(client, -EPROTONOSUPPORT,
+		    "a runtime policy selects the pod, and this novactl is too old to enforce it");
 	const int fd = file_seal("roots", engine.ruleset->upstream_roots);
 	ruleset_release_roots(engine.ruleset);
 	if (fd < 0)

@@ -54,8 +54,11 @@ struct bridge {
 	bool is_guest;
 	/* Optional. Sees each message of the first channel, and returns true to keep it back. */
 	bool (*intercept)(struct message *message);
+	/* In the guest, optional. The same for each that arrives there from the host. */
+	bool (*divert)(struct message *message);
 	/* In the guest, the answer to bridge_ask_clock(). */
 	void (*on_clock)(uint64_t nanoseconds);
+	bool lingers; /* in the guest, at any time: the pod's own status is not to go yet */
 
 	int trunk;
 	int error; /* once not 0, the bridge has ended: -EPIPE if the trunk did */
@@ -65,7 +68,7 @@ struct bridge {
 	uint64_t last_id;
 	uint64_t moved_at;    /* when a stream last made progress */
 	struct stream *first; /* the pod's own channel, or NULL once it has ended */
-	bool started, exited; /* what the guest has said of the pod's own command */
+	bool started, exited; /* what the guest says of the pod's own command */
 	int peephole[2];      /* a pipe through which the host looks at input and leaves it there */
 };
 

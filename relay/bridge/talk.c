@@ -73,8 +73,9 @@ talk_forward(struct stream *channel, struct message *message)
 
 	if (!message->lost_fd && passage_export(channel, message, &frame) == 0)
 		bridge_put(channel->bridge, frame, bytes.data);
-	else if (message->type != LAUNCH_CONNECT && message->type != LAUNCH_EXEC)
-		end_channel(channel); /* those two are refused by the loss of their descriptor */
+	else if (message->type != LAUNCH_CONNECT && message->type != LAUNCH_EXEC &&
+	    message->type != LAUNCH_RUNTIME)
+		end_channel(channel); /* those three are refused by the loss of their descriptor */
 }
 
 static bool
@@ -91,6 +92,7 @@ hold_status(struct stream *channel, struct slice status)
 
 	buffer_append_slice(&channel->held, status);
 	channel->exiting = true;
+	bridge->exited |= channel == bridge->first;
 	bridge->moved_at = clock_ms();
 	for (struct stream *each = LIST_FIRST(&bridge->streams); each != NULL;
 	     each = LIST_NEXT(each, entry)) {
@@ -107,6 +109,8 @@ talk_release(struct stream *channel)
 	const bool stalled = clock_ms() - bridge->moved_at >= STALL_MS;
 	const struct slice status = buffer_slice(&channel->held);
 
+	if (channel == bridge->first && bridge->lingers)
+		return;
 	for (const struct stream *each = LIST_FIRST(&bridge->streams); each != NULL;
 	     each = LIST_NEXT(each, entry)) {
 		if (belongs_to(each, channel)) {
@@ -192,6 +196,14 @@ note_signal(struct stream *channel, struct message *message)
 		    number == SIGQUIT || number == SIGKILL;
 }
 
+static bool
+is_diverted(const struct stream *channel, struct message *message)
+{
+	const struct bridge *bridge = channel->bridge;
+
+	return channel == bridge->first && bridge->divert != NULL && bridge->divert(message);
+}
+
 static int
 take_message(struct stream *channel, const struct frame *frame, struct slice data)
 {
@@ -215,7 +227,7 @@ take_message(struct stream *channel, const struct frame *frame, struct slice dat
 	}
 	message.fields = fields;
 	/* If the peer has left, reading will show it. */
-	if (error == 0)
+	if (error == 0 && !is_diverted(channel, &message))
 		channel_send(&channel->local, &message);
 	message_free(&message);
 	return error;

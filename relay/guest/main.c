@@ -34,7 +34,7 @@ set_clock(uint64_t nanoseconds)
 static _Noreturn void
 run_launcher(int fd)
 {
-	static char name[] = "nova-launch", mode[] = LAUNCH_IN_GUEST;
+	static char name[] = "nova-launch", mode[] = LAUNCH_IN_GUEST, cgroup[] = GUEST_CGROUP;
 	const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	struct channel channel;
 	struct message message;
@@ -49,15 +49,17 @@ run_launcher(int fd)
 	    "prepare nova-launch");
 	signal(SIGPIPE, SIG_DFL);
 	signal(SIGCHLD, SIG_DFL);
-	execve(LAUNCHER, (char *[]){ name, mode, NULL }, (char *[]){ NULL });
+	execve(LAUNCHER, (char *[]){ name, mode, cgroup, NULL }, (char *[]){ NULL });
 	log_fatal("cannot run " LAUNCHER ": %s", strerror(errno));
 }
 
 int
 main(int argc, char **argv)
 {
-	static struct bridge bridge = { .is_guest = true, .on_clock = set_clock };
-	static struct pollfd entries[BRIDGE_POLL_MAX];
+	static struct bridge bridge = {
+		.is_guest = true, .divert = runtime_take, .on_clock = set_clock
+	};
+	static struct pollfd entries[1 + BRIDGE_POLL_MAX];
 	int pair[2];
 
 	log_init("nova-init", false);
@@ -66,6 +68,7 @@ main(int argc, char **argv)
 		return 2;
 	}
 	const int port = boot_machine();
+	runtime_make_cgroup();
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_IGN);
 	REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) == 0, "make a channel");
@@ -84,9 +87,12 @@ main(int argc, char **argv)
 			asked_at = clock_ms();
 			bridge_ask_clock(&bridge);
 		}
-		const size_t count = bridge_prepare(&bridge, entries, &wait_ms);
+		entries[0] = runtime_prepare();
+		const size_t count = 1 + bridge_prepare(&bridge, entries + 1, &wait_ms);
 		REQUIRE(poll(entries, count, wait_ms) >= 0 || errno == EINTR, "wait");
-		bridge_advance(&bridge, entries);
+		bridge.lingers = runtime_advance(entries[0].revents, bridge.exited);
+		bridge_advance(&bridge, entries + 1);
+		bridge.lingers = runtime_advance(0, bridge.exited);
 	}
 	log_fatal("the bridge to the host has ended: %s", strerror(-bridge.error));
 }

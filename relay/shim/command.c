@@ -7,6 +7,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "privsep/pod_cgroup.h"
 #include "relay/shim/confine.h"
 
 #define REPORT_FD 3
@@ -172,7 +173,8 @@ command_start(struct command *command, const struct rlimit *files)
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, report) != 0)
 		return -errno;
-	const pid_t process = fork();
+	const pid_t process =
+	    confinement.cgroup >= 0 ? pod_cgroup_fork(confinement.cgroup) : fork();
 	const int error = process < 0 ? -errno : 0;
 	if (process == 0)
 		execute(command, files, report[1]);

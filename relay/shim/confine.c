@@ -11,7 +11,7 @@
 #define IS(argument, value) { argument, SYSCALL_EQ, UINT64_MAX, value }
 /* clang-format on */
 
-struct confinement confinement = { .folder = -1, .record = -1 };
+struct confinement confinement = { .folder = -1, .cgroup = -1, .record = -1 };
 
 static struct table {
 	struct syscall_rule rules[SYSCALL_TABLE_MAX];
@@ -89,6 +89,9 @@ load_own(void)
 	filter_add(&filter, &(struct syscall_rule){ .number = SYS_seccomp }, SECCOMP_RET_ALLOW);
 	if (confinement.folder < 0)
 		filter_add(&filter, &vsock, SECCOMP_RET_ALLOW);
+	if (confinement.cgroup >= 0)
+		filter_add(
+		    &filter, &(struct syscall_rule){ .number = SYS_clone3 }, SECCOMP_RET_ALLOW);
 	if (confinement.record >= 0)
 		filter_add(
 		    &filter, &(struct syscall_rule){ .number = SYS_ptrace }, SECCOMP_RET_ALLOW);

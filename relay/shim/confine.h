@@ -21,6 +21,7 @@ extern struct confinement {
 	bool has_plan, writes_volume;
 	bool supervised; /* not so around a VMM, where denials go unreported */
 	int folder;      /* holds the supervisor's socket; -1 in a guest, which has AF_VSOCK */
+	int cgroup;      /* in which every command starts, or -1 */
 	int record;      /* the pipe of a recording, or -1 */
 } confinement;
 

@@ -134,6 +134,8 @@ await_sandbox(char capture_fault[CAPTURE_FAULT_SIZE])
 			error = take_relay(&message);
 		else if (message.type == LAUNCH_SUPERVISOR)
 			error = take_supervisor(&message);
+		else if (message.type == LAUNCH_CGROUP)
+			error = message_get_fd(&message, &confinement.cgroup);
 		else if (message.type == LAUNCH_PLAN || message.type == LAUNCH_RECORD)
 			error = take_confinement(&message);
 		else if (message.type == LAUNCH_SPEC && unseal(&message) == 0)

@@ -26,7 +26,7 @@
 /* A panic ends QEMU. The self-tests and the other security modules would only slow the boot. */
 #define KERNEL_ARGUMENTS \
 	"console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off cryptomgr.notests " \
-	"lsm=landlock,yama"
+	"lsm=landlock,yama,bpf"
 
 /* Emulated string instructions and five-level paging are slower than doing without. */
 #define EMULATED_CPU "max,la57=off,erms=off,fsrm=off"

@@ -12,8 +12,10 @@
 
 #include "conf/novactl/novactl.h"
 #include "conf/novactl/pod/record.h"
+#include "privsep/pod_cgroup.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define CGROUP_MS 1000
 #define KEPT_MAX 32
 #define KEPT_SECONDS 86400
 
@@ -107,6 +109,16 @@ record_address(const struct record *record, struct sockaddr_un *address)
 	    record->folder);
 }
 
+static void
+remove_cgroup(const struct record *record)
+{
+	char folder[PATH_MAX] = "";
+
+	if (readlinkat(record->folder, RECORD_CGROUP, folder, sizeof(folder) - 1) > 0 &&
+	    pod_cgroup_remove(folder, CGROUP_MS) == 0)
+		unlinkat(record->folder, RECORD_CGROUP, 0);
+}
+
 /* Returns whether the pod has ended and its record stays for now. */
 static bool
 prune_one(int all, struct ended *ended)
@@ -119,6 +131,8 @@ prune_one(int all, struct ended *ended)
 		record_close(&record);
 		return false;
 	}
+	if (error == 0)
+		remove_cgroup(&record);
 	/* A holder that was killed left its socket. Its pod counts as having ended now. */
 	if (error == 0 && unlinkat(record.folder, RECORD_SOCKET, 0) == 0)
 		futimens(record.status, NULL);

@@ -6,6 +6,7 @@
  *   status    locked while the pod lasts, and then holding its exit status
  *   output.N  its log, in segments. One that has reached RECORD_SEGMENT_SIZE has a successor
  *   kept      there if the record is to outlast the pod
+ *   cgroup    a link to the pod's cgroup, for whoever finds its holder gone
  *   stopped   there once it has been told to stop. A pod that is starting looks only for this
  */
 #ifndef CONF_NOVACTL_POD_RECORD_H
@@ -18,6 +19,7 @@
 #define RECORD_SOCKET "socket"
 #define RECORD_STATUS "status"
 #define RECORD_KEPT "kept"
+#define RECORD_CGROUP "cgroup"
 #define RECORD_STOPPED "stopped"
 #define RECORD_SEGMENT "output."
 #define RECORD_SEGMENT_SIZE ((size_t)1 << 20)

@@ -6,7 +6,7 @@
 #include "conf/novactl/run/run.h"
 #include "privsep/log.h"
 
-#define CAUSE_SIZE 256
+#define CAUSE_SIZE 640
 #define MESSAGES_PER_TURN 16
 
 /* These concern this process itself. Every other is the command's. */

@@ -12,7 +12,7 @@
 #include "conf/novactl/novactl.h"
 #include "conf/novactl/pod/chunk.h"
 #include "conf/novactl/pod/record.h"
-#include "conf/novactl/run/run.h"
+#include "conf/novactl/run/plan.h"
 #include "privsep/file.h"
 
 #define CLIENTS_MAX 64
@@ -109,6 +109,13 @@ holder_keep(void)
 	kept = mknodat(record.folder, RECORD_KEPT, S_IFREG | 0600, 0) == 0;
 }
 
+void
+holder_note_cgroup(const char *folder)
+{
+	if (symlinkat(folder, record.folder, RECORD_CGROUP) != 0)
+		run_fail("cannot keep a record of pod %s: %s", record.name, strerror(errno));
+}
+
 bool
 holder_is_stopped(void)
 {
@@ -194,10 +201,13 @@ pass_on(struct message *request, struct channel *sandbox)
 		message_get_u16(request, &port);
 	if (message_get_fd(request, &fd) != 0)
 		return request->lost_fd ? 0 : -EBADMSG;
+	if (sandbox->queued < QUEUED_MAX && request->type == LAUNCH_EXEC) {
+		plan_admit(fd);
+		return message_end(request);
+	}
 	if (sandbox->queued < QUEUED_MAX) {
-		message_start(&message, request->type);
-		if (request->type == LAUNCH_CONNECT)
-			message_put_number(&message, port);
+		message_start(&message, LAUNCH_CONNECT);
+		message_put_number(&message, port);
 		message_put_fd(&message, fd);
 		channel_send(sandbox, &message);
 	}

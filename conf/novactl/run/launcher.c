@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "conf/novactl/image/image.h"
+#include "conf/novactl/run/plan.h"
 #include "conf/novactl/run/recording.h"
 #include "conf/novactl/run/trust.h"
 #include "conf/novactl/run/vm.h"
@@ -165,9 +166,11 @@ launcher_helper(const char *name)
 
 /* With no environment, no terminal and every signal at its default. */
 pid_t
-launcher_spawn(int channel_fd, int log)
+launcher_spawn(int channel_fd, int log, const char *cgroup)
 {
-	char *arguments[] = { launcher_helper("nova-launch"), NULL }, *nothing = NULL;
+	char *arguments[] = { launcher_helper("nova-launch"),
+		cgroup != NULL ? run_format("%s", cgroup) : NULL, NULL };
+	char *nothing = NULL;
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t signals;
@@ -189,6 +192,7 @@ launcher_spawn(int channel_fd, int log)
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	free(arguments[0]);
+	free(arguments[1]);
 	return process;
 }
 
@@ -272,8 +276,9 @@ launcher_start(struct channel *channel, const struct run_options *options, struc
 	channel_init(channel, pair[0]);
 	if (pod->is_vm)
 		vm_describe(channel, options, pod);
-	const pid_t process =
-	    pod->is_vm ? vm_start(pair[1], log, options, pod) : launcher_spawn(pair[1], log);
+	const pid_t process = pod->is_vm
+	    ? vm_start(pair[1], log, options, pod)
+	    : launcher_spawn(pair[1], log, pod->unhooked ? NULL : cgroup_make());
 	close(pair[1]);
 	close(log);
 	attend_send_streams(channel, streams);
@@ -289,7 +294,8 @@ launcher_start(struct channel *channel, const struct run_options *options, struc
 	const int error = await_ready(channel, &message, pod);
 	if (error != 0 ||
 	    message_get_string(&message, pod->capture_fault, sizeof(pod->capture_fault)) != 0 ||
-	    (stdio_has_terminal() && message_get_fd(&message, &master) != 0))
+	    (stdio_has_terminal() && message_get_fd(&message, &master) != 0) ||
+	    !plan_await(channel, pod))
 		channel_close(channel);
 	message_free(&message);
 	stdio_start(master, channel);

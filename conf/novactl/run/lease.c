@@ -7,6 +7,7 @@
 
 #include "conf/novactl/image/image.h"
 #include "conf/novactl/novactl.h"
+#include "conf/novactl/run/plan.h"
 #include "conf/novactl/run/trust.h"
 #include "conf/profile/profile.h"
 #include "privsep/clock.h"
@@ -33,6 +34,7 @@ static uint64_t lease_token;
 static uint32_t outstanding; /* the type of the request that awaits its CONTROL_DONE, or 0 */
 static uint64_t last_attempt;
 static bool unreachable, ended;
+static bool asks_route;      /* the engine that created the pod knows of runtime plans */
 static bool drain_cut_short; /* its CONTROL_DONE comes before that of CONTROL_POD_EXIT */
 
 static struct request *
@@ -98,6 +100,12 @@ read_description(struct message *reply, void *context)
 		break;
 	case CONTROL_POD_PLAN:
 		reply->failed |= message_get_fd(reply, &pod->plan) != 0;
+		break;
+	case CONTROL_POD_PLANS:
+		asks_route = true;
+		break;
+	case CONTROL_POD_UNHOOKED:
+		pod->unhooked = true;
 		break;
 	case CONTROL_POD_VM:
 		pod->is_vm = true;
@@ -179,13 +187,15 @@ lease_create(const struct run_options *options, struct run_pod *pod)
 	if (pod_id == 0 || pod->folder == NULL)
 		run_fail("novad did not describe the pod: is it of another version?");
 	held = pod;
+	if (asks_route)
+		plan_greet();
 	trust_fetch(&engine);
 }
 
 static int
 read_token(struct message *reply, void *context)
 {
-	if (reply->type == CONTROL_POD_TOKEN)
+	if (!plan_take(reply) && reply->type == CONTROL_POD_TOKEN)
 		message_get_string(reply, context, NAME_SIZE);
 	return 0;
 }
@@ -230,7 +240,7 @@ read_reply(struct message *reply)
 	uint32_t error;
 
 	ended |= reply->type == CONTROL_POD_REMOVED;
-	if (reply->type != CONTROL_DONE || message_get_u32(reply, &error) != 0)
+	if (plan_take(reply) || reply->type != CONTROL_DONE || message_get_u32(reply, &error) != 0)
 		return;
 	if (drain_cut_short) {
 		drain_cut_short = false;
@@ -252,6 +262,22 @@ lease_request(uint32_t type)
 	if (request != NULL)
 		request->wanted = true;
 	lease_advance();
+}
+
+/* If the engine has left, reading will show it. */
+void
+lease_notify(struct message *notice)
+{
+	if (engine.fd >= 0)
+		channel_send(&engine, notice);
+	else
+		message_free(notice);
+}
+
+bool
+lease_is_connected(void)
+{
+	return engine.fd >= 0 && !ended;
 }
 
 int
@@ -278,6 +304,7 @@ lease_advance(void)
 	if (error != 0 && error != -EAGAIN)
 		channel_close(&engine);
 	if (engine.fd < 0 && now - last_attempt >= RETRY_MS) {
+		plan_forget_engine();
 		last_attempt = now;
 		unreachable = novactl_connect(&engine) != 0;
 		if (unreachable)

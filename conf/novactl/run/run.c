@@ -7,6 +7,7 @@
 
 #include "conf/novactl/image/image.h"
 #include "conf/novactl/novactl.h"
+#include "conf/novactl/run/plan.h"
 #include "conf/novactl/run/recording.h"
 #include "privsep/clock.h"
 #include "privsep/log.h"
@@ -22,6 +23,7 @@ enum {
 	POLL_LEASE,
 	POLL_HOLDER,
 	POLL_RECORDING,
+	POLL_PLAN,
 	POLL_COUNT
 };
 
@@ -129,6 +131,7 @@ turn(int signal_fd)
 		[POLL_LEASE] = { .fd = -1 },
 		[POLL_HOLDER] = { running ? holder_prepare(&launcher.channel) : -1, POLLIN, 0 },
 		[POLL_RECORDING] = recording_prepare(),
+		[POLL_PLAN] = running ? plan_prepare() : (struct pollfd){ .fd = -1 },
 	};
 	const int lease_ms = running ? lease_prepare(&entries[POLL_LEASE]) : -1;
 	const int wait_ms = sooner(sooner(stdio_prepare(entries), lease_ms), until_deadline());
@@ -147,6 +150,7 @@ turn(int signal_fd)
 		attend_follow(&launcher);
 	if (launcher.channel.fd >= 0) {
 		follow_lease();
+		plan_advance();
 		enforce_deadline();
 	}
 }
@@ -201,6 +205,7 @@ finish(const struct run_options *options, const struct run_pod *pod, int signal_
 		status = EXIT_LAUNCH_FAILED;
 	waitpid(launcher_process, NULL, 0);
 	lease_finish();
+	cgroup_remove();
 	deadline = options->detach ? NEVER : clock_ms() + RECORD_PATIENCE_MS;
 	while (stdio_finishing() && !launcher.abandoned) {
 		turn(signal_fd);

@@ -2,7 +2,7 @@
  * "novactl run": registers a pod, describes its sandbox to nova-launch, and attends it to its end.
  *
  * All that the pod consists of hangs on two connections of this process, the lease and the
- * launcher's channel. So exiting, however it comes about, is all the cleaning up there is.
+ * launcher's channel. So exiting, however it comes about, leaves at most an empty cgroup.
  */
 #ifndef CONF_NOVACTL_RUN_RUN_H
 #define CONF_NOVACTL_RUN_RUN_H
@@ -63,7 +63,7 @@ struct run_pod {
 	char name[NAME_SIZE], workload[NAME_SIZE], tenant[TENANT_SIZE], sandbox[NAME_SIZE];
 	int plan; /* for LAUNCH_PLAN, or -1 for the baseline */
 	struct address address;
-	bool is_vm;
+	bool is_vm, unhooked; /* the second: the node judges no open or exec */
 	struct config_vm vm;
 	char *folder;
 	struct texts variables, hidden;
@@ -102,6 +102,9 @@ const char *lease_image_name(const struct run_options *options);
 const char *lease_give_cid(uint32_t cid);
 /* Asks for CONTROL_POD_STARTED, _DRAIN or _EXIT, as soon and as often as it takes. */
 void lease_request(uint32_t type);
+/* Sends what needs no answer, if there is an engine to hear it. Frees the message. */
+void lease_notify(struct message *notice);
+bool lease_is_connected(void);
 /* Fills in what to wait for. Returns the longest wait, or -1. */
 int lease_prepare(struct pollfd *entry);
 enum lease_state lease_advance(void);
@@ -136,7 +139,8 @@ void hide_within(struct layout *layout, const struct volume *tree);
 /* launcher.c */
 /* The path of an installed helper, to be freed. */
 char *launcher_helper(const char *name);
-pid_t launcher_spawn(int channel_fd, int log);
+/* The cgroup may be NULL. */
+pid_t launcher_spawn(int channel_fd, int log, const char *cgroup);
 /* Returns the listening POD_SOCKET. */
 int launcher_listen(const char *folder);
 /* Frees the message, and returns it as a sealed descriptor. */
@@ -173,6 +177,8 @@ void attend_take(struct attended *attended, struct message *message);
 void holder_open(const char *name);
 /* Makes the record outlast the pod. */
 void holder_keep(void);
+/* Lets the next pod remove that cgroup, should this process be killed. */
+void holder_note_cgroup(const char *folder);
 bool holder_is_stopped(void);
 void holder_log(bool is_error, struct slice text);
 /* Copies the log of a pod that did not start to our standard error. */

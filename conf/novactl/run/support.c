@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "conf/novactl/run/run.h"
+#include "conf/novactl/run/plan.h"
 #include "privsep/log.h"
 
 void
@@ -18,6 +18,7 @@ run_fail(const char *format, ...)
 	va_end(arguments);
 	terminal_restore();
 	log_info("%s", text);
+	cgroup_remove();
 	holder_close(EXIT_LAUNCH_FAILED);
 	_exit(EXIT_LAUNCH_FAILED);
 }

@@ -8,6 +8,7 @@
 
 #include "conf/novactl/image/image.h"
 #include "conf/novactl/novactl.h"
+#include "conf/novactl/run/plan.h"
 #include "conf/novactl/run/trust.h"
 #include "privsep/file.h"
 #include "privsep/hash.h"
@@ -30,6 +31,8 @@ take_answer(struct message *reply, void *context)
 	struct slice text;
 	int fd;
 
+	if (plan_take(reply))
+		return 0;
 	if (reply->type == CONTROL_CERTIFICATE && message_get_bytes(reply, &text) == 0) {
 		buffer_append_slice(&pod_authority, text);
 	} else if (reply->type == CONTROL_POD_ROOTS && message_get_fd(reply, &fd) == 0) {

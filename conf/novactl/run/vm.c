@@ -113,7 +113,7 @@ vm_start(int bridged, int log, const struct run_options *options, const struct r
 		run_fail("cannot make a channel: %s", strerror(errno));
 	/* nova-vmm opens it again, as it does the app's pipes. */
 	fchmod(log, S_IRUSR | S_IWUSR | S_IWOTH);
-	const pid_t process = launcher_spawn(pair[1], log);
+	const pid_t process = launcher_spawn(pair[1], log, NULL);
 	close(pair[1]);
 	channel_init(&jail, pair[0]);
 	for (size_t i = 0; i < COUNT(streams); i++) {
