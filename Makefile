@@ -30,6 +30,7 @@ HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch
 HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-observer
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
+HELPERS += $(LIBEXEC)/nova-bpf
 GUEST_INIT = $(BUILD)/obj/nova-init
 GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
 
@@ -96,6 +97,8 @@ $(LIBEXEC)/nova-observer: $(call objects,proxy/observer) $(CHILD) $(CONF) $(PRIV
 $(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lcrypto -ljansson
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
+$(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)
+$(LIBEXEC)/nova-bpf: LIBRARIES = $(LIBBPF)
 $(LIBEXEC)/nova-socket: $(call objects,monitor/socket) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-socket: LIBRARIES = -lseccomp -lcap
 $(LIBEXEC)/nova-launch: $(call objects,monitor/launch) $(PRIVSEP)

@@ -80,7 +80,8 @@ search(void *plan, struct scratch *scratch, __u32 node, __u32 from, __u32 end)
 	scratch->at = from;
 	for (__u32 i = 0; i < STEPS_MAX; i++) {
 		const __u32 at = *(volatile __u32 *)&scratch->at;
-		struct hooks_place *place = (void *)(scratch->text + MASKED(at, 2 * PATH_SIZE - 1) - sizeof(*place));
+		struct hooks_place *place =
+		    (void *)(scratch->text + MASKED(at, 2 * PATH_SIZE - 1) - sizeof(*place));
 		const struct hooks_place covered = *place;
 		const __u32 length = end - at < HOOKS_STEP ? end - at : HOOKS_STEP;
 
@@ -100,7 +101,8 @@ search(void *plan, struct scratch *scratch, __u32 node, __u32 from, __u32 end)
 }
 
 static __always_inline void
-search_path(void *plan, struct scratch *scratch, enum hooks_node node, __u32 length, struct finds *finds)
+search_path(
+    void *plan, struct scratch *scratch, enum hooks_node node, __u32 length, struct finds *finds)
 {
 	char *end = scratch->text + MASKED(length, PATH_MASK);
 
@@ -134,7 +136,8 @@ search_exec(void *plan, struct scratch *scratch, const struct file *file, struct
 	search_path(plan, scratch, NODE_EXEC, length, finds);
 	scratch->at = length;
 	bpf_loop(PATH_SIZE, find_slash, &turn, 0);
-	const struct hooks_entry *command = search(plan, scratch, NODE_COMMAND, scratch->at, length + 2);
+	const struct hooks_entry *command =
+	    search(plan, scratch, NODE_COMMAND, scratch->at, length + 2);
 
 	if (command != NULL)
 		finds->marks |= command->marks;
@@ -166,7 +169,8 @@ search_open(void *plan, struct scratch *scratch, struct file *file, struct finds
 }
 
 static __always_inline void
-tell_act(enum stage stage, struct hooks_head *head, struct scratch *scratch, const struct hooks_entry *entry)
+tell_act(enum stage stage, struct hooks_head *head, struct scratch *scratch,
+    const struct hooks_entry *entry)
 {
 	struct observation *record = &scratch->record;
 
@@ -175,14 +179,16 @@ tell_act(enum stage stage, struct hooks_head *head, struct scratch *scratch, con
 	record->pid = bpf_get_current_pid_tgid() >> 32;
 	bpf_get_current_comm(record->command, sizeof(record->command));
 	if (stage != STAGE_OPEN &&
-	    !(stage == STAGE_EXEC ? read_asked_arguments(scratch) : read_given_arguments(scratch))) {
+	    !(stage == STAGE_EXEC ? read_asked_arguments(scratch)
+	                          : read_given_arguments(scratch))) {
 		record->flags |= OBSERVATION_CUT;
 		tell_loss(PROBE_TRACER, LOSS_UNREADABLE);
 	}
 	const __u64 used = MASKED(record->target_length + record->detail_length, 2 * PATH_SIZE - 1);
 
 	if (entry != NULL &&
-	    bpf_probe_read_kernel(scratch->text + used, MASKED(entry->aliases_length, STEP_MASK), entry->aliases) == 0)
+	    bpf_probe_read_kernel(scratch->text + used, MASKED(entry->aliases_length, STEP_MASK),
+	        entry->aliases) == 0)
 		record->aliases_length = entry->aliases_length;
 	tell(stage == STAGE_TRACE ? PROBE_TRACER : PROBE_HOOKS, &head->paid, record,
 	    sizeof(*record) + used + MASKED(record->aliases_length, STEP_MASK));
@@ -212,7 +218,8 @@ judge(enum stage stage, void *plan, struct hooks_head *head, const struct act *a
 	if (marks_tell(marks) && head->proof == PROOF_NONE && (denied || !act->traced)) {
 		scratch->record = (struct observation){ .target_length = length,
 			.behavior = behavior,
-			.flags = (denied ? OBSERVATION_DENIED : 0) | (length == 0 ? OBSERVATION_CUT : 0) };
+			.flags = (denied ? OBSERVATION_DENIED : 0) |
+			    (length == 0 ? OBSERVATION_CUT : 0) };
 		tell_act(stage, head, scratch, finds.entry);
 	}
 	barrier();
@@ -243,7 +250,8 @@ at_level(enum stage stage, __u32 level, struct act *act)
 	struct hooks_head *head = bpf_map_lookup_elem(plan, &key);
 
 	if (head == NULL || (head->proof != PROOF_NONE && head->proof != act->proof) ||
-	    (head->any[stage == STAGE_OPEN ? BEHAVIOR_OPEN : BEHAVIOR_EXEC] & MARKS_OBJECTING) == 0 ||
+	    (head->any[stage == STAGE_OPEN ? BEHAVIOR_OPEN : BEHAVIOR_EXEC] & MARKS_OBJECTING) ==
+	        0 ||
 	    (stage == STAGE_OPEN && is_exempt(act->file)))
 		return 0;
 	if (judge(stage, plan, head, act))
@@ -282,14 +290,16 @@ on_open(struct file *file, enum hooks_proof proof)
 static __always_inline int
 on_exec(struct linux_binprm *program, enum hooks_proof proof)
 {
-	const __u16 native = bpf_core_field_exists(((struct pt_regs *)0)->orig_ax) ? EM_X86_64 : EM_AARCH64;
+	const __u16 native =
+	    bpf_core_field_exists(((struct pt_regs *)0)->orig_ax) ? EM_X86_64 : EM_AARCH64;
 	struct {
 		char magic[4], rest[14];
 		__u16 machine;
 	} start;
 
 	bpf_core_read(&start, sizeof(start), &program->buf);
-	const bool elf = start.magic[0] == 0x7f && start.magic[1] == 'E' && start.magic[2] == 'L' && start.magic[3] == 'F';
+	const bool elf = start.magic[0] == 0x7f && start.magic[1] == 'E' && start.magic[2] == 'L' &&
+	    start.magic[3] == 'F';
 	struct act act = { program->file, proof, elf && start.machine == native, 0 };
 
 	bpf_loop(HOOKS_LEVELS_MAX, exec_at_level, &act, 0);

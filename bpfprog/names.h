@@ -30,7 +30,7 @@
 	({ \
 		__u64 masked = (value); \
 		barrier_var(masked); \
-		masked & (mask); \
+		masked &(mask); \
 	})
 
 struct scratch {
@@ -158,8 +158,9 @@ climb(__u32 index, const struct turn *turn)
 	/* A file with no folder, such as a memfd, is named as the kernel names it. */
 	if (parent == dentry && index == 0) {
 		scratch->at = OBSERVATION_TARGET_MAX - DELETED_LENGTH;
-		__builtin_memcpy(scratch->text + PATH_SIZE + OBSERVATION_TARGET_MAX - DELETED_LENGTH,
-		    DELETED, DELETED_LENGTH);
+		__builtin_memcpy(
+		    scratch->text + PATH_SIZE + OBSERVATION_TARGET_MAX - DELETED_LENGTH, DELETED,
+		    DELETED_LENGTH);
 	} else if (parent == dentry) {
 		return 1;
 	}
@@ -169,7 +170,8 @@ climb(__u32 index, const struct turn *turn)
 	char *place = scratch->text + PATH_SIZE + MASKED(scratch->at, PATH_MASK);
 
 	place[0] = '/';
-	if (bpf_probe_read_kernel(place + 1, MASKED(length, STEP_MASK), BPF_CORE_READ(dentry, d_name.name)) != 0)
+	if (bpf_probe_read_kernel(
+	        place + 1, MASKED(length, STEP_MASK), BPF_CORE_READ(dentry, d_name.name)) != 0)
 		return 1;
 	scratch->dentry = parent;
 	scratch->done = parent == dentry;
@@ -192,12 +194,14 @@ name_executed(struct scratch *scratch, const struct file *file)
 	const __u64 at = MASKED(scratch->at, PATH_MASK);
 	const __u64 length = MASKED(OBSERVATION_TARGET_MAX - at, PATH_MASK);
 
-	if (!scratch->done || bpf_probe_read_kernel(scratch->text, length, scratch->text + PATH_SIZE + at) != 0)
+	if (!scratch->done ||
+	    bpf_probe_read_kernel(scratch->text, length, scratch->text + PATH_SIZE + at) != 0)
 		return 0;
 	return length;
 }
 
-/* Appends one argument to the detail. Leaves "done" at 1 if they could be read, as far as they fit. */
+/* Appends one argument to the detail. Leaves "done" at 1 if they could be read, as far as they fit.
+ */
 static long
 copy_argument(__u32 index, const struct turn *turn)
 {
@@ -216,7 +220,8 @@ copy_argument(__u32 index, const struct turn *turn)
 	/* One byte more than there is room for shows whether it was cut. */
 	const __u64 room = MASKED(OBSERVATION_DETAIL_MAX - 1 - used, PATH_MASK) + 1;
 	const long size = bpf_probe_read_user_str(
-	    scratch->text + MASKED(record->target_length + used, 2 * PATH_SIZE - 1), room + 1, argument);
+	    scratch->text + MASKED(record->target_length + used, 2 * PATH_SIZE - 1), room + 1,
+	    argument);
 
 	if (size <= 0)
 		return 1;
@@ -238,7 +243,8 @@ read_asked_arguments(struct scratch *scratch)
 
 	if (call != X86_EXECVE && call != X86_EXECVEAT)
 		return false;
-	scratch->arguments = (void *)(call == X86_EXECVE ? BPF_CORE_READ(registers, si) : BPF_CORE_READ(registers, dx));
+	scratch->arguments = (void *)(call == X86_EXECVE ? BPF_CORE_READ(registers, si)
+	                                                 : BPF_CORE_READ(registers, dx));
 	scratch->done = 0;
 	bpf_loop(OBSERVATION_DETAIL_MAX + 1, copy_argument, &turn, 0);
 	return scratch->done;

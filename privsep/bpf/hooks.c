@@ -27,14 +27,17 @@ static const struct way {
 	const char *name, *programs[HOOKS_LINKS];
 } ways[] = {
 	{ HOOKS_LSM, PROOF_LSM, "BPF LSM", { "lsm_open", "lsm_exec", "trace_exec" } },
-	{ HOOKS_FMOD_RET, PROOF_FMOD_RET, "fmod_ret", { "fmod_ret_open", "fmod_ret_exec", "trace_exec" } },
+	{ HOOKS_FMOD_RET, PROOF_FMOD_RET, "fmod_ret",
+	    { "fmod_ret_open", "fmod_ret_exec", "trace_exec" } },
 };
 
 static int
-install(const struct hooks *hooks, const struct hooks_pod *pod, const struct runtime_plan *plan, enum hooks_proof proof)
+install(const struct hooks *hooks, const struct hooks_pod *pod, const struct runtime_plan *plan,
+    enum hooks_proof proof)
 {
 	const int trie = hooks_plan_make(pod, plan, proof);
-	const int error = trie < 0 ? trie : bpf_map_update_elem(hooks->plans, &pod->cgroup, &trie, BPF_ANY);
+	const int error =
+	    trie < 0 ? trie : bpf_map_update_elem(hooks->plans, &pod->cgroup, &trie, BPF_ANY);
 
 	if (trie >= 0)
 		close(trie);
@@ -85,8 +88,9 @@ prove_one(struct hooks *hooks, const struct way *way, enum behavior behavior)
 	    : install(hooks, &(struct hooks_pod){ .cgroup = ROOT_CGROUP }, &plan, way->proof);
 
 	if (error == 0 && attempt(file) != EPERM)
-		error = loader_fail(hooks->loader, -EOPNOTSUPP, "%s did not deny an %s%s", way->name, name,
-		    way->kind == HOOKS_LSM ? " (is \"bpf\" in the kernel's lsm=?)" : "");
+		error =
+		    loader_fail(hooks->loader, -EOPNOTSUPP, "%s did not deny an %s%s", way->name,
+		        name, way->kind == HOOKS_LSM ? " (is \"bpf\" in the kernel's lsm=?)" : "");
 	close(file);
 	return error;
 }
@@ -113,22 +117,25 @@ load(struct hooks *hooks, const struct way *way, struct bpf_object *object)
 	struct bpf_program *program;
 	int error = hooks->plans >= 0 ? bpf_map__reuse_fd(plans, hooks->plans) : 0;
 
-	bpf_object__for_each_program(program, object)
-		bpf_program__set_autoload(program, false);
+	bpf_object__for_each_program(program, object) bpf_program__set_autoload(program, false);
 	for (size_t i = 0; i < HOOKS_LINKS; i++)
-		bpf_program__set_autoload(bpf_object__find_program_by_name(object, way->programs[i]), true);
+		bpf_program__set_autoload(
+		    bpf_object__find_program_by_name(object, way->programs[i]), true);
 	if (error == 0)
 		error = bpf_object__load(object);
-	if (error == 0 && hooks->plans < 0 && (hooks->plans = fcntl(bpf_map__fd(plans), F_DUPFD_CLOEXEC, 0)) < 0)
+	if (error == 0 && hooks->plans < 0 &&
+	    (hooks->plans = fcntl(bpf_map__fd(plans), F_DUPFD_CLOEXEC, 0)) < 0)
 		error = -errno;
 	if (error != 0)
-		return loader_fail(hooks->loader, error, "cannot load the programs for %s%s", way->name,
+		return loader_fail(hooks->loader, error, "cannot load the programs for %s%s",
+		    way->name,
 		    access("/sys/kernel/btf/vmlinux", R_OK) != 0 ? " (the kernel has no BTF)" : "");
 	for (size_t i = 0; i < HOOKS_LINKS; i++) {
 		program = bpf_object__find_program_by_name(object, way->programs[i]);
 		hooks->links[i] = bpf_raw_tracepoint_open(NULL, bpf_program__fd(program));
 		if (hooks->links[i] < 0)
-			return loader_fail(hooks->loader, hooks->links[i], "cannot attach %s", bpf_program__section_name(program));
+			return loader_fail(hooks->loader, hooks->links[i], "cannot attach %s",
+			    bpf_program__section_name(program));
 	}
 	return 0;
 }
@@ -155,7 +162,8 @@ is_pinned(const struct hooks *hooks, const struct way *way)
 	char stamp[STAMP_SIZE], found[STAMP_SIZE] = "";
 
 	make_stamp(way, stamp);
-	return hooks->plans >= 0 && readlink(STAMP_LINK, found, sizeof(found) - 1) > 0 && strcmp(found, stamp) == 0;
+	return hooks->plans >= 0 && readlink(STAMP_LINK, found, sizeof(found) - 1) > 0 &&
+	    strcmp(found, stamp) == 0;
 }
 
 /* Each link takes the place of an earlier build's, which has been in force until then. */
@@ -200,24 +208,27 @@ hooks_start(struct hooks *hooks, struct loader *loader, enum hooks_kind wanted)
 	char earlier[BPF_FAULT_SIZE] = "";
 	int error = -EOPNOTSUPP;
 
-	*hooks = (struct hooks){ loader, HOOKS_NONE, loader->pinned ? bpf_obj_get(PLANS_PIN) : -ENOENT, { -1, -1, -1 } };
+	*hooks = (struct hooks){ loader, HOOKS_NONE,
+		loader->pinned ? bpf_obj_get(PLANS_PIN) : -ENOENT, { -1, -1, -1 } };
 	if (hooks->plans < 0 && hooks->plans != -ENOENT)
 		return loader_fail(loader, hooks->plans, "cannot open " PLANS_PIN);
-	snprintf(loader->fault, sizeof(loader->fault), "runtime.hooks is none, so this node judges no open or exec");
+	snprintf(loader->fault, sizeof(loader->fault),
+	    "runtime.hooks is none, so this node judges no open or exec");
 	/* First what is there already, and only then anew. */
 	for (size_t i = 0; i < 2 * COUNT(ways); i++) {
 		const struct way *way = &ways[i % COUNT(ways)];
 		const bool anew = i >= COUNT(ways);
 
-		if ((wanted != HOOKS_AUTO && wanted != way->kind) || (!anew && !is_pinned(hooks, way)))
+		if ((wanted != HOOKS_AUTO && wanted != way->kind) ||
+		    (!anew && !is_pinned(hooks, way)))
 			continue;
 		if ((error = anew ? attach(hooks, way) : prove(hooks, way)) == 0) {
 			hooks->kind = way->kind;
 			return 0;
 		}
 		if (anew)
-			snprintf(earlier + strlen(earlier), sizeof(earlier) - strlen(earlier), "%s%.200s",
-			    earlier[0] != '\0' ? "; " : "", loader->fault);
+			snprintf(earlier + strlen(earlier), sizeof(earlier) - strlen(earlier),
+			    "%s%.200s", earlier[0] != '\0' ? "; " : "", loader->fault);
 	}
 	if (earlier[0] != '\0')
 		memcpy(loader->fault, earlier, sizeof(earlier));
@@ -248,7 +259,9 @@ hooks_remove(struct hooks *hooks, uint64_t cgroup)
 {
 	const int error = bpf_map_delete_elem(hooks->plans, &cgroup);
 
-	return error == 0 || error == -ENOENT ? 0 : loader_fail(hooks->loader, error, "cannot take a plan from the kernel");
+	return error == 0 || error == -ENOENT
+	    ? 0
+	    : loader_fail(hooks->loader, error, "cannot take a plan from the kernel");
 }
 
 int
@@ -257,7 +270,9 @@ hooks_remove_pinned(struct loader *loader, uint64_t cgroup)
 	struct hooks hooks = { .loader = loader, .plans = bpf_obj_get(PLANS_PIN) };
 
 	if (hooks.plans < 0)
-		return hooks.plans == -ENOENT ? 0 : loader_fail(loader, hooks.plans, "cannot open " PLANS_PIN);
+		return hooks.plans == -ENOENT
+		    ? 0
+		    : loader_fail(loader, hooks.plans, "cannot open " PLANS_PIN);
 	const int error = hooks_remove(&hooks, cgroup);
 
 	close(hooks.plans);

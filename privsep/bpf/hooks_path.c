@@ -1,4 +1,5 @@
-/* The folders may be a hostile pod's. They are only examined, and nothing outside them is reached. */
+/* The folders may be a hostile pod's. They are only examined, and nothing outside them is reached.
+ */
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
@@ -78,7 +79,8 @@ hooks_path_resolve(int root, const char *path, bool wary, char resolved[PATH_MAX
 			drop_last(resolved);
 		if (name[0] == '\0' || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
 			continue;
-		if ((size_t)snprintf(resolved + length, PATH_MAX - length, "/%s", name) >= PATH_MAX - length)
+		if ((size_t)snprintf(resolved + length, PATH_MAX - length, "/%s", name) >=
+		    PATH_MAX - length)
 			return false;
 		firm &= examine(root, resolved, target);
 		const size_t size = strlen(target);
@@ -86,7 +88,8 @@ hooks_path_resolve(int root, const char *path, bool wary, char resolved[PATH_MAX
 		if (size == 0)
 			continue;
 		if ((wary && !firm) || ++links > LINKS_MAX ||
-		    (size_t)snprintf(target + size, PATH_MAX - size, "/%s", rest != NULL ? rest : "") >= PATH_MAX - size)
+		    (size_t)snprintf(target + size, PATH_MAX - size, "/%s",
+		        rest != NULL ? rest : "") >= PATH_MAX - size)
 			return false;
 		resolved[target[0] == '/' ? 0 : length] = '\0';
 		rest = memcpy(left, target, strlen(target) + 1);

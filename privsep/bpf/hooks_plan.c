@@ -48,7 +48,8 @@ spell_resolved(struct buffer *list, const struct runtime_entry *entry, int root,
 	char resolved[PATH_MAX];
 
 	if (!hooks_path_resolve(root, path, false, resolved) || strcmp(resolved, path) == 0 ||
-	    (entry->value.match == MATCH_COMMAND && strcmp(strrchr(resolved, '/') + 1, entry->value.text) == 0))
+	    (entry->value.match == MATCH_COMMAND &&
+	        strcmp(strrchr(resolved, '/') + 1, entry->value.text) == 0))
 		return;
 	char again[PATH_MAX];
 
@@ -69,7 +70,8 @@ spell_all(struct buffer *list, const struct runtime_entry *entry, const struct h
 		if (!command)
 			spell_resolved(list, entry, pod->roots[i], entry->value.text);
 		for (size_t j = 0; command && j < COUNT(command_folders); j++) {
-			snprintf(path, sizeof(path), "%s/%s", command_folders[j], entry->value.text);
+			snprintf(
+			    path, sizeof(path), "%s/%s", command_folders[j], entry->value.text);
 			spell_resolved(list, entry, pod->roots[i], path);
 		}
 	}
@@ -142,7 +144,8 @@ fill(int trie, const struct hooks_pod *pod, const struct runtime_plan *plan, enu
 	value.head = (struct hooks_head){ .pod = pod->id, .proof = proof };
 	for (size_t i = 0; i < COUNT(value.head.whole); i++)
 		value.head.whole[i] = value.head.any[i] = plan->marks[i];
-	for (const struct runtime_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+	for (const struct runtime_entry *entry = plan->entries; entry < plan->entries + plan->count;
+	     entry++) {
 		if ((BEHAVIORS_FILE & 1U << entry->behavior) == 0)
 			continue;
 		value.head.any[entry->behavior] |= entry->marks;
@@ -164,7 +167,8 @@ fill(int trie, const struct hooks_pod *pod, const struct runtime_plan *plan, enu
 }
 
 int
-hooks_plan_make(const struct hooks_pod *pod, const struct runtime_plan *plan, enum hooks_proof proof)
+hooks_plan_make(
+    const struct hooks_pod *pod, const struct runtime_plan *plan, enum hooks_proof proof)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
 	const int trie = bpf_map_create(BPF_MAP_TYPE_LPM_TRIE, "plan", sizeof(struct hooks_key),

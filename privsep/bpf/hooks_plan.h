@@ -8,7 +8,8 @@
 #include "privsep/bpf/hooks.h"
 
 /* Returns a new trie, or a negative errno. */
-int hooks_plan_make(const struct hooks_pod *pod, const struct runtime_plan *plan, enum hooks_proof proof);
+int hooks_plan_make(
+    const struct hooks_pod *pod, const struct runtime_plan *plan, enum hooks_proof proof);
 
 /*
  * Gives the path with each symbolic link in it replaced, as a process with that root would find it.

@@ -51,7 +51,7 @@ open_map(struct loader *loader, const char *name, enum bpf_map_type type)
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = ring ? 0 : BPF_F_MMAPABLE);
 	int fd = loader->pinned ? bpf_obj_get(name) : -ENOENT;
 
-	if (fd != -ENOENT)
+	if (fd != -ENOENT || loader->ring_size == 0)
 		return fd >= 0 ? fd
 		               : loader_fail(loader, fd, "cannot open the BPF map \"%s\"", name);
 	fd = ring

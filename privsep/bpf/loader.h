@@ -33,7 +33,8 @@ struct loader {
 			(uintptr_t)name##_last - (uintptr_t)name##_first }; \
 	}
 
-/* Makes the two maps, or takes up the pinned ones. The size is a power of two, of a page or more.
+/* Makes the two maps, or takes up the pinned ones. The size is a power of two, of a page or more;
+ * with 0, none is made.
  */
 int loader_open(struct loader *loader, bool pinned, uint32_t ring_size);
 void loader_close(struct loader *loader);

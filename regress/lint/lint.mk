@@ -43,7 +43,7 @@ lint-includes:
 lint-links: $(SBIN)/novad
 	sh regress/lint/links.sh $(BUILD)
 
-budgets: $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open $(LIBEXEC)/nova-switch
+budgets: $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open $(LIBEXEC)/nova-switch
 budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch
 	@sh regress/lint/budget.sh $(BUILD) novad 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-setup 1600
@@ -51,3 +51,4 @@ budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch
 	@sh regress/lint/budget.sh $(BUILD) nova-launch 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-switch 1800
 	@sh regress/lint/budget.sh $(BUILD) nova-socket 1200
+	@sh regress/lint/budget.sh $(BUILD) nova-bpf 2200
