@@ -93,8 +93,8 @@ $(LIBEXEC)/nova-worker: $(call objects,proxy/worker) $(CHILD) $(PROTOCOL) $(CONF
 $(LIBEXEC)/nova-worker: LIBRARIES = $(JAILED) -lssl -lcrypto -lnghttp2 -ljansson
 $(LIBEXEC)/nova-syscalls: $(call objects,proxy/syscalls) $(CHILD) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-syscalls: LIBRARIES = $(JAILED) -lyaml
-$(LIBEXEC)/nova-observer: $(call objects,proxy/observer) $(CHILD) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lcrypto -ljansson
+$(LIBEXEC)/nova-observer: $(call objects,proxy/observer) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
+$(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lssl -lcrypto -ljansson -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)

@@ -20,7 +20,7 @@ TO_UNIT = $(DESTDIR)$(UNITDIR)/novad.service
 TO_RC = $(DESTDIR)$(SYSCONFDIR)/init.d/novad
 
 PAGES = $(wildcard man/*.[1-8])
-GUIDES = LICENSE proxy/rpc/supervisor.proto $(wildcard README.md man/*.md)
+GUIDES = LICENSE proxy/rpc/supervisor.proto proxy/rpc/finding.proto $(wildcard README.md man/*.md)
 SAMPLES = $(wildcard conf/samples/*.yaml)
 
 page_path = $(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))

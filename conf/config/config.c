@@ -320,6 +320,10 @@ config_put_runtime(struct message *message, const struct config_runtime *runtime
 {
 	message_put_number(message, runtime->hooks);
 	message_put_string(message, runtime->cgroup_root);
+	message_put_string(message, runtime->push.host);
+	message_put_number(message, runtime->push.port);
+	for (size_t i = 0; i < PUSH_FILES; i++)
+		message_put_string(message, runtime->push.files[i]);
 	message_put_number(message, runtime->feed_count);
 	for (size_t i = 0; i < runtime->feed_count; i++) {
 		message_put_string(message, runtime->feeds[i].host);
@@ -334,6 +338,10 @@ config_get_runtime(struct message *message, struct config_runtime *runtime)
 
 	message_get_u32(message, &hooks);
 	message_get_string(message, runtime->cgroup_root, sizeof(runtime->cgroup_root));
+	message_get_string(message, runtime->push.host, HOST_SIZE);
+	message_get_u16(message, &runtime->push.port);
+	for (size_t i = 0; i < PUSH_FILES; i++)
+		message_get_string(message, runtime->push.files[i], CONFIG_PUSH_NAME_SIZE);
 	if (message_get_u32(message, &count) != 0 || hooks > CONFIG_HOOKS_NONE ||
 	    count > CONFIG_FEEDS_MAX || runtime->feeds != NULL)
 		return -EBADMSG;
@@ -353,7 +361,7 @@ bool
 config_runtime_is_plain(const struct config_runtime *runtime)
 {
 	return runtime->hooks == CONFIG_HOOKS_AUTO && runtime->cgroup_root[0] == '\0' &&
-	    runtime->feed_count == 0;
+	    runtime->feed_count == 0 && runtime->push.port == 0;
 }
 
 bool

@@ -26,6 +26,8 @@
 #define CONFIG_BUNDLE_KEYS_MAX 16
 #define CONFIG_BUNDLE_URL_SIZE 2048
 #define CONFIG_BUNDLE_FOLDER "bundle_auth" /* in secrets_dir, as Vault's is */
+#define CONFIG_PUSH_FOLDER "push_auth"     /* the same */
+#define CONFIG_PUSH_NAME_SIZE 256
 
 enum config_sandbox {
 	SANDBOX_VM,
@@ -159,12 +161,27 @@ struct config_feed {
 	uint16_t port;        /* 0 stands for 80 and 443 */
 };
 
+enum push_file {
+	PUSH_CA,
+	PUSH_CERTIFICATE,
+	PUSH_KEY,
+	PUSH_FILES,
+};
+
+/* The collector of findings. */
+struct config_push {
+	char host[HOST_SIZE];                          /* lower case, no final dot, no brackets */
+	uint16_t port;                                 /* 0: there is none */
+	char files[PUSH_FILES][CONFIG_PUSH_NAME_SIZE]; /* in CONFIG_PUSH_FOLDER */
+};
+
 struct config_runtime {
 	/* These two change only with a restart. */
 	enum config_hooks hooks;
 	char cgroup_root[CONFIG_PATH_SIZE]; /* absolute; empty for the whole hierarchy */
 	struct config_feed *feeds;
 	uint32_t feed_count;
+	struct config_push push;
 };
 
 struct config {

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "conf/config/runtime_read.h"
@@ -89,15 +90,59 @@ read_feeds(const struct scope *scope, const struct node *list, struct config_run
 	return 0;
 }
 
+static void
+read_target(const struct scope *scope, const struct node *node, struct config_push *push)
+{
+	const char *text = field_text(scope, node, URL_SIZE);
+	struct url url;
+
+	if (text == NULL)
+		return;
+	if (strpbrk(text, "/@*") != NULL || url_parse_authority(slice_of(text), 0, &url) != 0 ||
+	    url.port == 0) {
+		field_error(scope, node,
+		    "target takes HOST:PORT with no scheme, such as collector.example.com:9443");
+		return;
+	}
+	memcpy(push->host, url.host, strlen(url.host) + 1);
+	push->port = url.port;
+}
+
+static void
+read_push(const struct scope *scope, const struct node *map, struct config_push *push)
+{
+	static const char *const keys[PUSH_FILES] = { "ca", "certificate", "key" };
+	static const char *const defaults[PUSH_FILES] = { "ca.crt", "tls.crt", "tls.key" };
+
+	if (!field_map(scope, map, WORDS("target", "ca", "certificate", "key")))
+		return;
+	read_target(scope, field_require(scope, map, "target"), push);
+	for (size_t i = 0; i < PUSH_FILES; i++) {
+		const struct node *node = find(map, keys[i]);
+		const char *name = field_text(scope, node, CONFIG_PUSH_NAME_SIZE);
+
+		if (name != NULL &&
+		    (name[0] == '\0' || name[0] == '.' || strchr(name, '/') != NULL ||
+		        word_has_control(name)))
+			field_error(scope, node,
+			    "%s takes the name of a file in " CONFIG_PUSH_FOLDER
+			    " in secrets_dir, such as %s",
+			    keys[i], defaults[i]);
+		snprintf(
+		    push->files[i], CONFIG_PUSH_NAME_SIZE, "%s", name != NULL ? name : defaults[i]);
+	}
+}
+
 int
 config_read_runtime(
     const struct scope *scope, const struct node *map, struct config_runtime *runtime)
 {
-	if (!field_map(scope, map, WORDS("hooks", "cgroup_root", "fetch")))
+	if (!field_map(scope, map, WORDS("hooks", "cgroup_root", "fetch", "push")))
 		return 0;
 	runtime->hooks = field_choice(
 	    scope, find(map, "hooks"), WORDS("auto", "lsm", "fmod_ret", "none"), CONFIG_HOOKS_AUTO);
 	if (read_cgroup_root(scope, find(map, "cgroup_root"), runtime->cgroup_root) != 0)
 		return -ENOMEM;
+	read_push(scope, find(map, "push"), &runtime->push);
 	return read_feeds(scope, find(map, "fetch"), runtime);
 }

@@ -9,6 +9,7 @@
 #define FETCH_FAILURE_SIZE 200 /* why a fetch failed, in words, with the NUL */
 #define VAULT_PATH_SIZE 640    /* PREFIX/TENANT/PATH */
 #define BUNDLE_ETAG_SIZE 256
+#define PUSH_WHY_SIZE 512
 #define DOWNLOAD_BODY_MAX ((size_t)4 << 20)
 #define DOWNLOADS_MAX 8 /* at once */
 #define CHAIN_MAX 8     /* certificates that a pod or a port presents */
@@ -152,6 +153,19 @@ enum peer_message {
 
 	/* Engine to observer: bpf_reply's "ring", at each change and to each new observer. */
 	PEER_RING,
+
+	/*
+	 * Engine to keeper: the names of the push's files, and a pipe. That gets one byte of errno,
+	 * then PUSH_WHY_SIZE of the cause.
+	 */
+	PEER_CHECK_PUSH,
+	/*
+	 * Observer to keeper, on its signer channel: tag, 0, the serial of its view. The answer:
+	 * tag, why not or "", key serial or 0, the roots and the chain as runs of DER. It has
+	 * neither a cause nor a key while the keeper's view lags. The observer dials with
+	 * PEER_DIAL_FETCH.
+	 */
+	PEER_PUSH_IDENTITY,
 };
 
 enum supplier {

@@ -14,9 +14,10 @@
 #define DIALS_PER_ASKER 8192
 #define DIALS_PER_ENDPOINT 4096
 
-/* Between these two are the workers, by index. */
+/* Between the first two are the workers, by index. */
 #define ASKER_ENGINE 0
 #define ASKER_FETCHER (WORKERS_MAX + 1)
+#define ASKER_OBSERVER (WORKERS_MAX + 2)
 
 struct asker {
 	struct link link;
@@ -25,7 +26,7 @@ struct asker {
 	struct hash shares; /* by endpoint id */
 };
 
-extern struct asker askers[ASKER_FETCHER + 1];
+extern struct asker askers[ASKER_OBSERVER + 1];
 
 struct dial_kind {
 	size_t size;

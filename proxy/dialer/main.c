@@ -52,6 +52,8 @@ static const struct link_kind worker_kind = { "a worker", worker_handlers, COUNT
 	on_worker_closed };
 static const struct link_kind fetcher_kind = { "the fetcher", fetcher_handlers,
 	COUNT(fetcher_handlers), dial_abandon };
+static const struct link_kind observer_kind = { "the observer", fetcher_handlers,
+	COUNT(fetcher_handlers), dial_abandon };
 
 static int
 handle_peer(struct link *link, struct message *notice)
@@ -63,9 +65,12 @@ handle_peer(struct link *link, struct message *notice)
 
 	if (error != 0)
 		return error;
-	if (role == ROLE_FETCHER) {
-		dial_abandon(&askers[ASKER_FETCHER].link);
-		return link_open(&askers[ASKER_FETCHER].link, child.base, fd, &fetcher_kind);
+	if (role == ROLE_FETCHER || role == ROLE_OBSERVER) {
+		const bool fetches = role == ROLE_FETCHER;
+		struct link *own = &askers[fetches ? ASKER_FETCHER : ASKER_OBSERVER].link;
+
+		dial_abandon(own);
+		return link_open(own, child.base, fd, fetches ? &fetcher_kind : &observer_kind);
 	}
 	if (role != (index == ASKER_ENGINE ? ROLE_ENGINE : ROLE_WORKER)) {
 		close(fd);

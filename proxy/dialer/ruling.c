@@ -49,6 +49,18 @@ decide_fetch(struct ruling *ruling)
 	return true;
 }
 
+static bool
+decide_push(struct ruling *ruling)
+{
+	const struct config_push *push = &view.ruleset->config.runtime.push;
+
+	if (push->port == 0 || push->port != ruling->query.port ||
+	    strcmp(push->host, ruling->query.host) != 0)
+		return deny(&ruling->decision, "it is not the target of runtime.push");
+	ruling->decision = (struct decision){ .verdict = VERDICT_ALLOW, .rule = "", .reason = "" };
+	return true;
+}
+
 bool
 ruling_decide(const struct dial *dial, const struct destination *destination, struct ruling *ruling)
 {
@@ -63,6 +75,8 @@ ruling_decide(const struct dial *dial, const struct destination *destination, st
 		return deny(&ruling->decision, "not a host name");
 	if (dial->asker == &askers[ASKER_FETCHER])
 		return decide_fetch(ruling);
+	if (dial->asker == &askers[ASKER_OBSERVER])
+		return decide_push(ruling);
 
 	ruling->caller = dial_served(&dial->asker->link, table_find(&view.table, dial->id));
 	if (ruling->caller == NULL)

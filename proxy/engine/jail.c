@@ -10,6 +10,8 @@ static const struct jail_call calls[] = {
 	/* Publishing. */
 	JAIL_ALLOW(memfd_create),
 	JAIL_ALLOW_IF(fcntl, 1, F_ADD_SEALS),
+	/* The keeper's answer about the push's files. */
+	JAIL_ALLOW(pipe2),
 	/* The ledger. */
 	JAIL_ALLOW(pwrite64),
 	/* Clients of the control and metrics listeners. */

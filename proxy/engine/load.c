@@ -14,6 +14,7 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/load.h"
 #include "proxy/engine/profiles.h"
+#include "proxy/engine/push.h"
 #include "proxy/reader/settings.h"
 
 #define BESIDE_FILE_MAX ((size_t)16 << 20)
@@ -327,6 +328,9 @@ load_ruleset(const struct config *running, struct ruleset **ruleset, struct repo
 		if (load_roots(next, report) != 0 || load_vault_roots(next, report) != 0)
 			error = -EINVAL;
 		if (profiles_load(next, report) != 0)
+			error = -EINVAL;
+		/* The first load comes before there is a keeper to ask. */
+		if (engine.ruleset != NULL && push_check(&next->config, report) != 0)
 			error = -EINVAL;
 	}
 	child_close_opener();

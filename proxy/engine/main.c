@@ -23,6 +23,7 @@
 #include "proxy/engine/pod.h"
 #include "proxy/engine/poller.h"
 #include "proxy/engine/publish.h"
+#include "proxy/engine/push.h"
 #include "proxy/engine/store.h"
 #include "proxy/engine/stream.h"
 #include "proxy/engine/upgrade.h"
@@ -34,6 +35,7 @@ struct engine engine = { .sealed = -1 };
 static struct event *review_event;
 static uint64_t review_due = UINT64_MAX;
 static uint64_t settle_end; /* or 0 */
+static bool resumed;        /* from an earlier engine */
 static bool is_first_load;  /* so no runtime policy has earlier values to go by */
 
 void
@@ -132,6 +134,8 @@ review(evutil_socket_t fd, short events, void *argument)
 	publish_review();
 	if (!told_ready && engine_not_serving() == NULL) {
 		told_ready = true;
+		if (!resumed)
+			push_check_or_exit();
 		tell_monitor(REQUEST_READY);
 	}
 	const bool drained = pods_review();
@@ -374,7 +378,7 @@ main(int argc, char **argv)
 	const char *what = getenv(CHILD_ENV_CHECK);
 	if (what != NULL)
 		check(strcmp(what, CHILD_CHECK_UPGRADE) == 0);
-	const bool resumed = load_first();
+	resumed = load_first();
 	bundles_follow_ruleset();
 	publish_init();
 	store_load();

@@ -7,6 +7,7 @@
 #include "proxy/keeper/bundle.h"
 #include "proxy/keeper/engine.h"
 #include "proxy/keeper/mint.h"
+#include "proxy/keeper/push.h"
 #include "proxy/keeper/subscription.h"
 
 static struct link engine;
@@ -90,6 +91,7 @@ engine_attach(int fd)
 		{ PEER_EXPORT, handle_export },
 		{ PEER_EXPORT_POD, handle_export_pod },
 		{ PEER_ISSUE, handle_issue },
+		{ PEER_CHECK_PUSH, push_handle_check },
 	};
 	static const struct link_kind kind = { "the engine", handlers, COUNT(handlers), NULL };
 

@@ -20,6 +20,7 @@
 #include "proxy/keeper/jail.h"
 #include "proxy/keeper/mint.h"
 #include "proxy/keeper/port.h"
+#include "proxy/keeper/push.h"
 #include "proxy/keeper/secret.h"
 #include "proxy/keeper/signing.h"
 #include "proxy/keeper/subscription.h"
@@ -40,6 +41,8 @@ handle_peer(struct link *link, struct message *notice)
 		return engine_attach(fd);
 	if (role == ROLE_FETCHER && notice->type == NOTICE_PEER)
 		return fetcher_attach(fd);
+	if (role == ROLE_OBSERVER && notice->type == NOTICE_SIGNER)
+		return push_attach_observer(fd);
 	if (role != ROLE_WORKER || index == 0) {
 		close(fd);
 		return -EBADMSG;

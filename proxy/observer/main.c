@@ -3,7 +3,7 @@
  * traffic, decides nothing that a pod may do, and reaches no file but its reports.
  *
  *   ring.c, worker.c, guest.c  the sources        attribute.c  whose act, and by which policy
- *   sink.c, report.c           where findings go  tally.c      health, counts and losses
+ *   sink.c, report.c, push.c   where findings go  tally.c      health, counts and losses
  */
 #include <sys/random.h>
 #include <unistd.h>
@@ -14,11 +14,13 @@
 #include "privsep/log.h"
 #include "proxy/child/child.h"
 #include "proxy/child/samples.h"
+#include "proxy/child/signer.h"
 #include "proxy/child/view.h"
 #include "proxy/observer/attribute.h"
 #include "proxy/observer/folder.h"
 #include "proxy/observer/guest.h"
 #include "proxy/observer/jail.h"
+#include "proxy/observer/push_link.h"
 #include "proxy/observer/report.h"
 #include "proxy/observer/ring.h"
 #include "proxy/observer/roster.h"
@@ -113,6 +115,12 @@ handle_peer(struct link *link, struct message *notice)
 		return error;
 	if (role == ROLE_WORKER)
 		return workers_open(index, fd);
+	if (role == ROLE_DIALER)
+		return push_link_attach_dialer(fd);
+	if (role == ROLE_KEEPER) {
+		signer_connect(fd);
+		return 0;
+	}
 	if (role == ROLE_ENGINE) {
 		tally_use(&engine, &successor);
 		return link_open(&engine, child.base, fd, &kind);
@@ -170,6 +178,7 @@ main(int argc, char **argv)
 {
 	static const struct link_handler notices[] = {
 		{ NOTICE_PEER, handle_peer },
+		{ NOTICE_SIGNER, handle_peer },
 		{ NOTICE_SIBLING, handle_sibling },
 	};
 

@@ -3,13 +3,14 @@
 #include "privsep/clock.h"
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/observer/push.h"
 #include "proxy/observer/report.h"
 
 #define HOLD_MS 200
 #define HELD_MAX 1024
 #define EXIT_STEP_MS 10
 
-static const struct sink *const sinks[] = { &report_sink };
+static const struct sink *const sinks[] = { &report_sink, &push_sink };
 
 static struct pile held;
 static struct event *timer;

@@ -83,7 +83,9 @@ static ssize_t
 on_send(nghttp2_session *session, const uint8_t *data, size_t length, int flags, void *argument)
 {
 	const struct rpc_connection *connection = argument;
-	const ssize_t sent = send(connection->fd, data, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+	const ssize_t sent = connection->cipher != NULL
+	    ? connection->cipher->send(data, length)
+	    : send(connection->fd, data, length, MSG_DONTWAIT | MSG_NOSIGNAL);
 
 	if (sent >= 0)
 		return sent;
@@ -318,7 +320,9 @@ on_readable(evutil_socket_t fd, short events, void *argument)
 {
 	struct rpc_connection *connection = argument;
 	uint8_t data[READ_SIZE];
-	const ssize_t count = recv(fd, data, sizeof(data), MSG_DONTWAIT);
+	const ssize_t count = connection->cipher != NULL
+	    ? connection->cipher->receive(data, sizeof(data))
+	    : recv(fd, data, sizeof(data), MSG_DONTWAIT);
 
 	if (count < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
@@ -370,7 +374,7 @@ rpc_open(struct rpc_connection *connection, struct event_base *base, int fd,
 	const struct timeval greeting = { RPC_GREETING_S, 0 };
 
 	rpc_close(connection);
-	*connection = (struct rpc_connection){ .fd = fd, .lost = lost };
+	*connection = (struct rpc_connection){ .fd = fd, .authority = "localhost", .lost = lost };
 	TAILQ_INIT(&connection->news);
 	if (start_session(connection) != 0) {
 		connection->session = NULL;
@@ -391,6 +395,14 @@ rpc_open(struct rpc_connection *connection, struct event_base *base, int fd,
 	}
 	send_soon(connection);
 	return 0;
+}
+
+void
+rpc_secure(
+    struct rpc_connection *connection, const struct rpc_cipher *cipher, const char *authority)
+{
+	connection->cipher = cipher;
+	connection->authority = authority;
 }
 
 void
@@ -420,15 +432,15 @@ field(const char *name, const char *value)
 int
 rpc_start(struct rpc_connection *connection, struct rpc_call *call, const struct rpc_method *method)
 {
-	const nghttp2_nv head[] = { field(":method", "POST"), field(":scheme", "http"),
-		field(":path", method->path), field(":authority", "localhost"),
-		field("content-type", "application/grpc"), field("te", "trailers"),
-		field("user-agent", "nova-runtime/" NOVA_VERSION) };
-	const nghttp2_data_provider body = { .read_callback = on_body_wanted };
-
 	rpc_cancel(call);
 	if (!rpc_is_open(connection))
 		return -EPIPE;
+	const nghttp2_nv head[] = { field(":method", "POST"),
+		field(":scheme", connection->cipher != NULL ? "https" : "http"),
+		field(":path", method->path), field(":authority", connection->authority),
+		field("content-type", "application/grpc"), field("te", "trailers"),
+		field("user-agent", "nova-runtime/" NOVA_VERSION) };
+	const nghttp2_data_provider body = { .read_callback = on_body_wanted };
 	const int32_t stream =
 	    nghttp2_submit_request(connection->session, NULL, head, COUNT(head), &body, NULL);
 	if (stream < 0)

@@ -1,5 +1,5 @@
 /*
- * A gRPC client on a connected descriptor: cleartext HTTP/2, many calls at once, each a stream of
+ * A gRPC client on a connected descriptor: HTTP/2, with many calls at once, each a stream of
  * protobuf messages in both directions. It neither connects nor retries; its owner does.
  *
  * Owners embed a connection and their calls, and find themselves with CONTAINER_OF. Zeroed, both
@@ -48,9 +48,17 @@ struct rpc_call {
 	char detail[RPC_REASON_SIZE];
 };
 
+/* The owner's TLS. These answer as send(2) and recv(2) do. */
+struct rpc_cipher {
+	ssize_t (*send)(const void *data, size_t length);
+	ssize_t (*receive)(void *data, size_t room);
+};
+
 struct rpc_connection {
 	struct nghttp2_session *session; /* NULL while closed */
 	int fd;
+	const struct rpc_cipher *cipher; /* NULL for cleartext */
+	const char *authority;
 	struct event *readable, *writable, *deadline;
 	struct hash calls; /* by stream */
 	TAILQ_HEAD(, rpc_call) news;
@@ -62,6 +70,9 @@ struct rpc_connection {
 /* Takes fd, a stream socket, even on failure, and first closes the connection if it was open. */
 int rpc_open(struct rpc_connection *connection, struct event_base *base, int fd,
     void (*lost)(struct rpc_connection *connection, const char *reason));
+/* Straight after rpc_open(), if the descriptor carries TLS. It borrows both. */
+void rpc_secure(
+    struct rpc_connection *connection, const struct rpc_cipher *cipher, const char *authority);
 /* Closes every call too, and calls nothing back. */
 void rpc_close(struct rpc_connection *connection);
 
