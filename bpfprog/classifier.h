@@ -127,8 +127,9 @@ classifier_take_target(struct classifier *state, __u8 byte)
 CLASSIFIER_INLINE void
 classifier_take_preface(struct classifier *state, __u8 byte)
 {
-	static const char preface[32] = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-	const bool matched = byte == (__u8)preface[(state->seen - 1) % sizeof(preface)];
+	/* libbpf cannot find a constant of exactly 32 bytes, which clang puts apart. */
+	static const char preface[33] = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+	const bool matched = byte == (__u8)preface[(state->seen - 1) % 32];
 
 	if (!matched || state->seen == 24)
 		classifier_decide(state, matched, FLOW_HTTP2);

@@ -17,6 +17,7 @@ NOVA_BUILD names the tree to run: a build folder or an installed prefix.
     datagram.py  the datagram channel, and mocks for UDP and echo
     rings.py     a vsock driver on shared memory, and nova-vsock behind it
     outer.py     a guest for what may not be done on this machine
+    container.py a cgroup with a network of its own, and the egress filter on it
     dns.py       a name server
     switch.py    a host with an Open vSwitch of its own
     pki.py       certificate authorities
