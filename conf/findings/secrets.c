@@ -44,7 +44,7 @@ static const char *const telling_ends[] = { "accesskey", "apikey", "authorizatio
 static const char *const pointing_words[] = { "dir", "env", "fd", "file", "name", "path", "stdin",
 	"type", NULL };
 static const char *const announcers[] = { "basic", "bearer", "passphrase", "password", NULL };
-static const char *const user_options[] = { "-u", "--user", "--proxy-user", NULL };
+static const char *const user_options[] = { "-U", "--user", "--proxy-user", NULL };
 /* In the URLs of these, the path is the secret. */
 static const char *const hook_starts[] = { "hooks.slack.com/", "discord.com/api/webhooks/",
 	"discordapp.com/api/webhooks/", "api.telegram.org/", NULL };
@@ -265,7 +265,9 @@ hide_after_name(struct scan *scan, size_t start, size_t end)
 	size_t next;
 
 	if (is_option && !scan->is_path) {
-		if (is_listed(name, user_options))
+		if (is_listed(name, user_options) ||
+		    (name.length <= 5 && name.data[name.length - 1] == 'u' &&
+		        byte_at(scan, end) != ':'))
 			return hide_after_user(scan, end);
 		if (has_at(scan, start, "-u") && byte_at(scan, end) == ':')
 			return hide_value(scan, end + 1, " \t\n");
@@ -311,14 +313,13 @@ hide_in_address(const struct scan *scan, size_t start, size_t end)
 	const struct slice word = part(scan, start, end);
 	const char *scheme = memmem(word.data, word.length, "://", 3);
 	const size_t host = scheme != NULL ? start + (size_t)(scheme - word.data) + 3 : start;
-	size_t colon = end, sign = host, path = end, query = end;
+	size_t colon = end, sign = host, path = end, query;
 
 	for (size_t at = end; at-- > host;) {
 		const char byte = scan->text.data[at];
 
 		colon = byte == ':' ? at : colon;
 		path = byte == '/' ? at : path;
-		query = byte == '?' || byte == '#' ? at : query;
 		sign = byte == '@' && sign == host && !has_at(scan, at, "@sha256:") ? at : sign;
 	}
 	/* People leave a slash in a password unescaped, but a port is no password. */
@@ -329,6 +330,10 @@ hide_in_address(const struct scan *scan, size_t start, size_t end)
 		hide(scan, host, sign);
 	else if (has_password && !scan->is_path)
 		hide(scan, colon + 1, sign);
+	const bool has_user = sign > host && (sign < path || has_password);
+
+	for (query = has_user ? sign : host; query < end && !is_among(byte_at(scan, query), "?#");)
+		query++;
 	if (query < end && !scan->is_path &&
 	    (scheme != NULL || memchr(word.data + (query - start), '=', end - query) != NULL))
 		hide(scan, query + 1, end);
@@ -374,8 +379,8 @@ is_token(const struct scan *scan, size_t start, size_t end, size_t rest)
 		run = is_alphanumeric(byte) ? run + 1 : 0;
 		odd = run > 0 && (odd || !is_lower(byte));
 		capitals += is_upper(byte);
-		if ((run >= least && (odd || is_among(scan->text.data[start - 1], "_-"))) ||
-		    capitals > 5)
+		if ((run >= least && odd) ||
+		    (run >= rest && is_among(scan->text.data[start - 1], "_-")) || capitals > 5)
 			return true;
 	}
 	return false;

@@ -46,6 +46,8 @@ $(BUILD)/unit/test_http1_stream: $(BUILD)/obj/regress/fuzz/transcript.o
 $(FUZZ_BUILD)/fuzz_plan: $(BUILD)/obj/fuzz/monitor/switch/plan.o
 $(FUZZ_BUILD)/fuzz_chunk: $(BUILD)/obj/fuzz/conf/novactl/pod/chunk.o
 $(FUZZ_BUILD)/fuzz_events: $(BUILD)/obj/fuzz/privsep/events.o
+$(FUZZ_BUILD)/fuzz_findings: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/findings/*.c) \
+    proxy/observer/record.c) $(CONF) $(PRIVSEP)
 $(FUZZ_BUILD)/fuzz_program: $(BUILD)/obj/fuzz/relay/shim/program.o
 $(FUZZ_BUILD)/fuzz_syscall_plan: $(patsubst %,$(BUILD)/obj/fuzz/%.o,relay/shim/filter \
     privsep/syscalls_plan privsep/syscalls_rule)

@@ -61,6 +61,15 @@ def test_the_vsock_device_can_make_only_unix_sockets(probe):
     assert {action for action in ALLOWED if probe("vsock", action) != "killed"} == allowed
 
 
+def test_the_observer_can_reach_no_file_outside_its_folder(probe):
+    outcomes = {action: probe("observer", action) for action in ALLOWED}
+    assert {action for action in ALLOWED if outcomes[action] == "done"} == {
+        "write", "allocate", "random", "send", "address-by-sendto", "address-by-sendmsg", "accept",
+        "fsync"}
+    assert {action for action in ALLOWED if outcomes[action] not in ("done", "killed")} == {
+        "open", "open-to-write", "open-folder", "create", "unlink"}
+
+
 def test_landlock_refuses_files_even_where_seccomp_would_not(probe):
     for action in ("open", "open-to-write", "open-folder", "create", "mkdir", "unlink", "exec"):
         assert (probe("uid", action), probe("landlock", action)) == ("done", "EACCES"), action

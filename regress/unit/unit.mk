@@ -15,6 +15,7 @@ $(BUILD)/unit/test_plan: $(BUILD)/obj/monitor/switch/plan.o
 $(BUILD)/unit/test_chunk: $(BUILD)/obj/conf/novactl/pod/chunk.o
 $(BUILD)/unit/test_supervisor: $(BUILD)/obj/proxy/syscalls/line.o
 $(BUILD)/unit/test_chain: $(addprefix $(BUILD)/obj/proxy/,keeper/certificate.o worker/chain.o)
+$(BUILD)/unit/test_observer: $(addprefix $(BUILD)/obj/proxy/observer/,consumer.o record.o)
 $(BUILD)/unit/test_bridge: $(call objects,relay/bridge)
 $(BUILD)/unit/test_syscalls: $(BUILD)/obj/relay/shim/filter.o
 $(BUILD)/unit/test_capture: $(addprefix $(BUILD)/obj/relay/,dns.o names.o packet.o)
