@@ -3,6 +3,17 @@
 #include "proxy/engine/stream_spec.h"
 #include "regress/fuzz/fuzz.h"
 
+static void
+check_cgroup(const char *given)
+{
+	char path[SPEC_CGROUP_SIZE], again[SPEC_CGROUP_SIZE];
+
+	if (spec_resolve_cgroup(given, path) != NULL)
+		return;
+	REQUIRE(path[0] == '/' && path[1] != '\0' && strstr(path, "/../") == NULL);
+	REQUIRE(spec_resolve_cgroup(path, again) == NULL && strcmp(path, again) == 0);
+}
+
 /* What either reader accepts must reach the engine, and its path must stay in the folder. */
 static void
 check_spec(const struct endpoint_spec *spec)
@@ -16,7 +27,9 @@ check_spec(const struct endpoint_spec *spec)
 	REQUIRE(message_finish(&message) == 0 && message_open(&message) == 0);
 	REQUIRE(spec_get(&message, &copy) == 0 && message_end(&message) == 0);
 	REQUIRE(copy.port_count == spec->port_count && strcmp(copy.path, spec->path) == 0);
+	REQUIRE(strcmp(copy.cgroup, spec->cgroup) == 0);
 	message_free(&message);
+	check_cgroup(spec->cgroup);
 	if (spec_resolve_path("/vms", spec->path, path) != NULL)
 		return;
 	REQUIRE(strncmp(path, "/vms/", 5) == 0 && strstr(path, "/../") == NULL);

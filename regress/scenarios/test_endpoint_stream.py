@@ -12,6 +12,7 @@ import grpc
 import pytest
 
 import other_vms
+from cgroup_pods import FIRST, WORKLOADS, dead_end_fixture, deny, document, may_send  # noqa: F401
 from harness import PATIENCE, wait_for
 from harness.bundles import Signer
 from harness.node import ROOT
@@ -305,3 +306,17 @@ def test_the_stream_waits_for_the_first_bundle(make_node, node_arguments, messag
         assert agent.accept().snapshot(pod("x-1", "x")) == [("x-1", "APPLIED")]
     finally:
         agent.stop()
+
+
+def test_a_pod_by_cgroup_is_answered_once_the_kernel_enforces_its_policy(
+        bpffs, dead_end, node, agent, cgroup):
+    node.reload(WORKLOADS + document("guard", deny("network", FIRST)))
+    call, box = agent.accept(), pod("box", "x", vsock_path="", cgroup=cgroup.path)
+    assert call.snapshot(box) == [("box", "APPLIED")]
+    assert call.results[0].workload_ip == "" and not may_send(cgroup, FIRST)
+    assert not call.wait_status("box", lambda status: status.healthy).variables
+    assert call.snapshot({**box, "pod_uid": "next"}) == [("next", "APPLIED"), ("box", "REMOVED")]
+    assert not may_send(cgroup, FIRST)
+    cgroup.remove()
+    call.wait_status("next", lambda status: status.reason == "its cgroup is gone")
+    assert call.upsert(box, generation=2, cgroup=cgroup.path + "/absent") == "REFUSED"

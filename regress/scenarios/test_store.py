@@ -11,6 +11,7 @@ import re
 import time
 
 import other_vms
+from cgroup_pods import declare
 from harness import wait_for
 from monitor.protocol import Channel, encode
 from monitor.protocol import number as constant
@@ -82,13 +83,18 @@ def test_the_first_format_is_read_whole_and_carried_into_the_present_one(node):
         assert (row["id"], row["generation"], row["workload_ip"]) == (8, 2, "127.77.0.8")
 
 
-def test_the_second_format_is_read_whole_and_written_while_no_pod_has_a_profile(node):
+def store_second_format(node):
     file, path = node.state_dir / "endpoints", node.run_dir / "vsock/a/v.sock"
     moved = re.sub(rb"\xc4%/[!-~]+/v\.sock",
                    lambda match: bytes([0xc4, len(bytes(path))]) + bytes(path), SECOND_FORMAT[:-8])
     stored = as_if_written_now(with_checksum(moved), 1)
     node.state_dir.mkdir(mode=0o700)
     file.write_bytes(stored)
+    return file, path, stored
+
+
+def test_the_second_format_is_read_whole_and_written_while_no_pod_has_a_profile(node):
+    file, path, stored = store_second_format(node)
     node.start()
     with contextlib.ExitStack() as holders:
         for number, lease in zip((2, 3), re.findall(rb"(?s)\xc4\0\xcf(.{8})", stored)):
@@ -101,3 +107,18 @@ def test_the_second_format_is_read_whole_and_written_while_no_pod_has_a_profile(
         assert (row["id"], row["workload_ip"]) == (5, "127.77.0.6")
         written = file.read_bytes()
     assert written[6] == 2 and stored[stored.index(b"\xc4\x06caller"):-8] in written
+
+
+def test_a_cgroup_takes_the_table_to_the_fourth_format_and_back_with_all_its_pods(node, cgroup):
+    file, path = store_second_format(node)[:2]
+    node.start()
+    declare(node, cgroup, workload_ip="10.1.2.3")
+    before = [row for row in node.endpoints() if row["origin"] == "apply"]
+    assert [row.get("vsock_path") or row["cgroup"] for row in before] == [str(path), cgroup.path]
+    node.stop()
+    assert file.read_bytes()[6] == 4
+    node.start()
+    wait_for(lambda: node.endpoints()[2:] == before)
+    assert [row["pod_uid"] for row in node.endpoints()[:2]] == ["caller", "alone"]
+    node.novactl("endpoint", "remove", "box")
+    assert file.read_bytes()[6] == 2 and node.endpoints()[2:] == before[:1]
