@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "conf/runtime/defer.h"
 #include "privsep/clock.h"
 #include "privsep/file.h"
 #include "privsep/hash.h"
@@ -36,11 +37,12 @@ static struct {
 	size_t count, next;
 	struct hash delaying; /* the names of those that enforce, and have not had their replies */
 	size_t unheard;       /* how many have not, in either mode */
-	uint64_t wait_end;
-	bool changed, heard; /* since the set that was published */
+	uint64_t wait_end;    /* for those; 0 once it has come */
+	bool changed, heard;  /* since the set that was published */
 	uint64_t publish_due, serial;
 } present;
 
+static bool is_first_load;
 static uint64_t evaluations[2]; /* those with a fault, then the rest */
 
 const struct runtime_facts *
@@ -91,12 +93,15 @@ evaluation_prepare(struct ruleset *ruleset, struct runtime_program **program, st
 		return error;
 	if (*program != NULL)
 		runtime_evaluate_all(*program, NULL);
+	runtime_set_free(ruleset->runtime);
+	ruleset->runtime = runtime_program_set(*program);
+	is_first_load = engine.ruleset == NULL;
 	for (size_t i = 0; (facts = runtime_program_facts(*program, i)) != NULL; i++) {
 		if (!facts->waiting)
 			report_faults(facts, report);
+		else if (!is_first_load)
+			runtime_set_defer(ruleset->runtime, i, earlier);
 	}
-	runtime_set_free(ruleset->runtime);
-	ruleset->runtime = runtime_program_set(*program);
 	return 0;
 }
 
@@ -166,6 +171,7 @@ evaluation_begin(struct ruleset *ruleset, struct runtime_program *program)
 		present.count++;
 	present.tasks = engine_allocate((present.count + 1) * sizeof(*present.tasks));
 	present.wait_end = clock_ms() + FIRST_WAIT_MS;
+	engine_review_soon();
 	for (size_t i = 0; i < present.count; i++) {
 		const struct runtime_facts *facts = evaluation_facts(i);
 		struct task *task = &present.tasks[i];
@@ -189,6 +195,13 @@ fetch(void *context, size_t index, const char *url, struct runtime_response *res
 }
 
 static void
+end_deferral(void)
+{
+	present.changed = present.heard = true;
+	present.publish_due = 0;
+}
+
+static void
 evaluate(size_t index)
 {
 	static const struct runtime_fetcher fetcher = { fetch, NULL };
@@ -202,8 +215,7 @@ evaluate(size_t index)
 	if (task->time == 0) {
 		hash_remove(&present.delaying, facts->name, strlen(facts->name));
 		present.unheard--;
-		present.heard = true;
-		present.publish_due = 0;
+		end_deferral();
 	}
 	note_faults(task, facts, false);
 	conclude(task, facts);
@@ -214,6 +226,11 @@ static void
 publish(void)
 {
 	struct runtime_set *set = runtime_program_set(present.program);
+
+	for (size_t i = 0; !is_first_load && present.wait_end != 0 && i < present.count; i++) {
+		if (present.tasks[i].time == 0)
+			runtime_set_defer(set, i, engine.ruleset->runtime);
+	}
 	const int error = engine_enforce_runtime(set);
 
 	runtime_set_free(set);
@@ -255,6 +272,10 @@ evaluation_review(void)
 			break;
 		}
 	}
+	if (evaluation_is_awaited() && engine_reached(present.wait_end)) {
+		present.wait_end = 0;
+		end_deferral();
+	}
 	if (present.changed && engine_reached(present.publish_due))
 		publish();
 }
@@ -262,7 +283,13 @@ evaluation_review(void)
 bool
 evaluation_is_awaited(void)
 {
-	return present.unheard > 0 && !engine_reached(present.wait_end);
+	return present.unheard > 0 && present.wait_end != 0;
+}
+
+bool
+evaluation_is_starting(void)
+{
+	return is_first_load && evaluation_is_awaited();
 }
 
 bool

@@ -23,11 +23,14 @@ const struct runtime_facts *evaluation_facts(size_t index);
 /* When an evaluation of it last had all its replies, in seconds since 1970; or 0. */
 uint64_t evaluation_time(size_t index);
 /*
- * Has a policy yet to hear from http.get, since it was loaded less than 10 s ago? What it has
- * meanwhile may be far stricter than it is meant to be. The first asks only about these rules.
+ * For up to 10 s after a load, a policy that has yet to hear from http.get keeps what it had
+ * before, and no new pod may start under it. Is there any such policy, or one among these that
+ * enforces?
  */
-bool evaluation_delays(const struct runtime_rules *rules);
 bool evaluation_is_awaited(void);
+bool evaluation_delays(const struct runtime_rules *rules);
+/* The same at the node's start, where it had nothing before, and is as strict as it could be. */
+bool evaluation_is_starting(void);
 /* Of the last publication that had some policy's first replies; or 0. */
 uint64_t evaluation_serial(void);
 /* Warns of what evaluation_prepare() could not know. */

@@ -36,7 +36,6 @@ static struct event *review_event;
 static uint64_t review_due = UINT64_MAX;
 static uint64_t settle_end; /* or 0 */
 static bool resumed;        /* from an earlier engine */
-static bool is_first_load;  /* so no runtime policy has earlier values to go by */
 
 void
 engine_require(int error)
@@ -97,7 +96,7 @@ engine_unready(void)
 
 	if (cause == NULL)
 		cause = bundles_lack();
-	if (cause == NULL && is_first_load && evaluation_is_awaited())
+	if (cause == NULL && evaluation_is_starting())
 		cause = "a runtime policy is waiting for http.get";
 	return cause != NULL ? cause : network_fault();
 }
@@ -233,7 +232,6 @@ engine_enforce(struct ruleset *ruleset, struct report *report)
 
 	if (error != 0)
 		return error;
-	is_first_load = false;
 	bundles_follow_ruleset();
 	pods_follow_policy(report);
 	publish_ruleset();
@@ -341,7 +339,6 @@ load_first(void)
 	report_free(&report);
 	if (failed && engine.ruleset == NULL)
 		_exit(1);
-	is_first_load = error != 0;
 	return error == 0;
 }
 
@@ -350,13 +347,13 @@ check(bool upgrade)
 {
 	struct runtime_program *program;
 	struct report report = { 0 };
-
-	engine.ruleset = load_or_exit(upgrade);
-	const int error = evaluation_prepare(engine.ruleset, &program, &report);
+	struct ruleset *ruleset = load_or_exit(upgrade);
+	const int error = evaluation_prepare(ruleset, &program, &report);
 
 	file_write(STDERR_FILENO, buffer_slice(&report.lines));
 	if (error != 0)
 		_exit(1);
+	engine.ruleset = ruleset;
 	if (upgrade)
 		store_load();
 	_exit(0);

@@ -66,10 +66,17 @@ explain_barred(const struct pod *pod)
 	    : "open and exec cannot be judged in someone else's VM";
 }
 
+/* What a pod has kept from before the start is better than a plan that denies everything. */
+static bool
+awaits_values(const struct draft *draft)
+{
+	return evaluation_is_starting() && evaluation_delays(draft->rules);
+}
+
 static const char *
 explain_pending(const struct pod *pod, const struct aim *aim)
 {
-	if (evaluation_delays(aim->draft->rules))
+	if (awaits_values(aim->draft))
 		return "a policy is waiting for http.get";
 	if (route_of(pod) == ROUTE_UNKNOWN)
 		return pod->started ? "its holder has not answered" : "its sandbox is starting";
@@ -333,7 +340,7 @@ is_due(const struct pod_plan *plan, const struct draft *draft)
 		return plan->stale;
 	if (plan->fault[0] != '\0' && plan->failed == draft->serial)
 		return engine_reached(plan->retry);
-	return !evaluation_delays(draft->rules);
+	return !awaits_values(draft);
 }
 
 static void

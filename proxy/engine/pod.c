@@ -9,6 +9,7 @@
 #include "privsep/log.h"
 #include "proxy/engine/client.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/evaluation.h"
 #include "proxy/engine/former.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/pool.h"
@@ -123,8 +124,13 @@ pod_visit_placeholders(const struct pod *pod, pod_variable_fn *visit, void *cont
 const char *
 pod_laggard(const struct pod *pod, uint64_t serial)
 {
-	const char *laggard = publish_laggard(serial, PEERS_RESPONSIVE);
+	const uint64_t evaluated = evaluation_serial();
+	const char *laggard =
+	    publish_laggard(serial > evaluated ? serial : evaluated, PEERS_RESPONSIVE);
 
+	if (laggard == NULL && pod != NULL &&
+	    evaluation_delays(runtime_rules_for(engine.ruleset->runtime, pod_workload(pod))))
+		return "a runtime policy is waiting for http.get";
 	if (laggard == NULL && pod != NULL && pod->endpoint.worker != WORKERS_SHARED &&
 	    !publish_worker_applied(pod->endpoint.worker, serial))
 		return "its dedicated worker has not started";

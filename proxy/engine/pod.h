@@ -75,7 +75,7 @@ enum endpoint_state pod_shown_state(const struct pod *pod);
 const struct address *pod_shown_address(const struct pod *pod);
 const char *pod_state_name(enum endpoint_state state);
 void pod_visit_placeholders(const struct pod *pod, pod_variable_fn *visit, void *context);
-/* As publish_laggard(), and with the pod's own worker. The pod may be NULL. */
+/* As publish_laggard(), with the pod's own worker and policies. The pod may be NULL. */
 const char *pod_laggard(const struct pod *pod, uint64_t serial);
 
 void pod_start(struct pod *pod);

@@ -10,7 +10,9 @@ from cgroup_pods import WORKLOADS, deny, document
 from harness import BUILD, OUTSIDE, PATIENCE, response, wait_for
 
 FEED, OTHER = "203.0.113.80", "198.51.100.77"
-FETCHED = deny("network", expression=f'http.get("http://{FEED}/list?key=hush").body.map(x, string(x))')
+FETCHED = deny("network",
+               expression=f'http.get("http://{FEED}/list?key=hush").body.map(x, string(x))')
+CURL_REFUSED = 22
 NODE = {"policy": WORKLOADS, "runtime": {"fetch": [FEED]}}
 
 
@@ -49,6 +51,7 @@ def test_what_does_not_compile_is_refused_and_changes_nothing(node, feed):
                               result.stderr)) == 1
     assert reached(node) == [OTHER]
     node.stop()
+    node.expected_deaths += 1
     assert node.start(wait=False).stop(None) == 1
 
 
@@ -84,7 +87,7 @@ def test_a_feed_is_in_force_at_once_and_followed_at_its_interval(make_node, feed
     wait_for(lambda: reached(node) == [OUTSIDE])
 
     # Its last values outlast an outage, a reload and the engine.
-    feed.reply = response(503)
+    feed.reply = response(status=503)
     node.wait_condition("guard", "TargetsValid", "False EvaluationFailed")
     assert "guard" in node.reload().stderr
     node.kill_child(*node.children("engine"))
@@ -97,7 +100,7 @@ def test_a_feed_is_in_force_at_once_and_followed_at_its_interval(make_node, feed
 
 
 def test_a_deny_list_that_never_came_denies_all_until_a_retry_brings_it(node, feed):
-    feed.reply = response(503)
+    feed.reply = response(status=503)
     assert "network.deny.expression" in node.reload(WORKLOADS + document("guard", FETCHED)).stderr
     assert node.condition("guard").startswith("False EvaluationFailed: network is denied by def")
     assert reached(node) == []
@@ -110,17 +113,24 @@ def test_a_deny_list_that_never_came_denies_all_until_a_retry_brings_it(node, fe
     assert len(feed.requests) == asked
 
 
-def test_a_slow_feed_holds_up_the_reload_and_not_the_node(node, network):
+def test_a_slow_feed_holds_up_the_reload_and_new_pods_but_cuts_nothing_off(node, network):
+    network.http_server(OUTSIDE)
     network.http_server(OTHER)
     server = network.scripted_server(FEED)
+    tunnel = node.start_pod("x").connect()
+    assert tunnel.tunnel(f"{OTHER}:80").status == 200
     node.write_policy(WORKLOADS + document("guard", FETCHED))
     reload = node.spawn("reload")
     wire = server.accept()
     assert node.condition("guard").startswith("Unknown Evaluating")
-    assert node.run("y", "true").returncode == 0 and reload.poll() is None
+    new = node.spawn("run", "x", "--", "curl", "-sf", f"http://{OUTSIDE}/")
+    wait_for(lambda: len(node.endpoints()) == 2)
+    assert node.run("y", "true").returncode == 0
+    assert reload.poll() is None and new.poll() is None
     wire.read_head()
     wire.send(listing(OUTSIDE))
-    assert reload.wait() == 0 and reached(node) == [OTHER]
+    assert reload.wait() == 0 and new.wait() == CURL_REFUSED
+    assert tunnel.send("GET / HTTP/1.1\r\nHost: a\r\n\r\n").read_response().status == 200
 
 
 def test_a_declared_vm_is_held_back_by_what_cannot_be_enforced_in_it(node):
