@@ -72,11 +72,11 @@ cgroup_resolve(const char *given, struct cgroup *cgroup, struct buffer *why)
 	const int error = find(cgroup->path, &reply);
 
 	if (error != 0 && (error != -ENOENT || cgroup_find_pod(reply.path) == NULL)) {
-		buffer_printf(why, "cgroup %.512s: %s", cgroup->path, reply.fault);
+		buffer_printf(why, "%s", reply.fault);
 		return false;
 	}
 	memcpy(cgroup->path, reply.path, sizeof(cgroup->path));
-	cgroup->id = error == 0 ? reply.cgroup : 0;
+	cgroup->id = reply.cgroup;
 	cgroup->view = reply.view;
 	return true;
 }
@@ -185,8 +185,8 @@ handle_found(struct link *link, struct message *message)
 	struct bpf_reply reply;
 	const int error = kernel_read_reply(message, &reply);
 
-	if (pod != NULL && !watcher.stale && (error == 0 || error == -ENOENT))
-		cgroup_note(pod, error == 0 ? reply.cgroup : 0, reply.view);
+	if (pod != NULL && !watcher.stale && (reply.cgroup != 0 || error == -ENOENT))
+		cgroup_note(pod, reply.cgroup, error == 0 ? reply.view : 0);
 	if (next != NULL) {
 		watch(next);
 		return 0;

@@ -161,7 +161,7 @@ ask(struct message *request)
 bool
 kernel_is_busy(void)
 {
-	return helper.asked != 0 || buffer_length(&removals) > 0;
+	return helper.asked != 0;
 }
 
 int
@@ -196,12 +196,19 @@ static int
 ask_removal(void)
 {
 	struct message request;
-	uint32_t pod;
+	uint32_t id;
 
-	memcpy(&pod, buffer_slice(&removals).data, sizeof(pod));
-	buffer_consume(&removals, sizeof(pod));
+	memcpy(&id, buffer_slice(&removals).data, sizeof(id));
+	buffer_consume(&removals, sizeof(id));
+	const struct pod *pod = pod_find(id);
+
+	/* It has been given another plan since. */
+	if (pod != NULL && plans_in_kernel(pod)) {
+		engine_review_soon();
+		return 0;
+	}
 	message_start(&request, BPF_REMOVE);
-	message_put_number(&request, pod);
+	message_put_number(&request, id);
 	return ask(&request);
 }
 

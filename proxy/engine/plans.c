@@ -12,6 +12,7 @@
 #include "proxy/engine/pod.h"
 
 #define ANSWER_MS 30000
+#define REFRESH_MS 1000
 #define ROUTE_MS 10000 /* for the holder of a running pod to say how it is reached */
 
 /* What a pod should have. */
@@ -337,7 +338,7 @@ static bool
 is_due(const struct pod_plan *plan, const struct draft *draft)
 {
 	if (plan->held == draft->serial && plan->lacking == 0)
-		return plan->stale;
+		return false;
 	if (plan->fault[0] != '\0' && plan->failed == draft->serial)
 		return engine_reached(plan->retry);
 	return !awaits_values(draft);
@@ -367,6 +368,27 @@ review_pod(struct pod *pod)
 	}
 }
 
+/* A pod can make its own plan stale at will, so this comes after all other work, and seldom. */
+static void
+refresh_one(void)
+{
+	struct pod *pod, *oldest = NULL;
+
+	TAILQ_FOREACH (pod, &pods.all, entry) {
+		if (pod->plan.stale && (oldest == NULL || pod->plan.refresh < oldest->plan.refresh))
+			oldest = pod;
+	}
+	if (oldest == NULL || kernel_is_busy() || !engine_reached(oldest->plan.refresh))
+		return;
+	const struct aim aim = aim_of(oldest);
+
+	oldest->plan.stale = false;
+	oldest->plan.refresh = clock_ms() + REFRESH_MS;
+	if (!aim.frozen && (aim.draft->behaviors & BEHAVIORS_FILE) != 0 && is_settled(oldest, &aim))
+		deliver(oldest, aim.draft, kernel_deliver);
+	engine_review_soon();
+}
+
 void
 plans_review(void)
 {
@@ -378,7 +400,9 @@ plans_review(void)
 		if (engine.ruleset->runtime != NULL || pod->plan.held != SERIAL_NONE)
 			review_pod(pod);
 	}
+	/* Only now, so that a cgroup that passes to another pod is never without a plan. */
 	kernel_review();
+	refresh_one();
 }
 
 const char *

@@ -46,7 +46,7 @@ struct pod_plan {
 	bool stale;           /* it is in force, but to be sent again */
 	uint64_t deadline;    /* for the answer, or 0 if none is awaited */
 	uint64_t failed;      /* the serial that the fault is about */
-	uint64_t retry, backoff;
+	uint64_t retry, backoff, refresh;
 	char fault[PLAN_FAULT_SIZE];
 };
 

@@ -3,12 +3,13 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
 from cgroup_pods import FIRST, SECOND, WORKLOADS, declare, deny, document, may_send
 from cgroup_pods import dead_end_fixture  # noqa: F401
-from harness import process, wait_for
+from harness import PATIENCE, process, wait_for
 from harness.kernel import Cgroup
 from other_vms import rows, wait_row
 
@@ -59,7 +60,7 @@ def test_a_cgroup_that_cannot_be_a_pod_is_refused_at_its_place(make_node, cgroup
         node = make_node(WORKLOADS, start=False, runtime={"cgroup_root": cgroup.path})
         node.start(preexec_fn=own.enter)
         declare(node, inner, name="taken")
-        assert refusal(node, f"{cgroup.path}/absent").startswith("stdin:1:50: cgroup /")
+        assert refusal(node, f"{cgroup.path}/absent").startswith("stdin:1:51: cannot open cgroup")
         assert "is the root" in refusal(node, "/")
         assert 'cannot hold ".."' in refusal(node, f"{inner.path}/..")
         assert "cgroup_root" in refusal(node, outside)
@@ -146,6 +147,22 @@ def test_a_start_brings_the_kernel_up_to_what_changed_while_novad_was_away(node,
         node.start()
         wait_for(lambda: not pins(bpffs), "the pins to go")
         assert may_send(changed, SECOND)
+
+
+def test_a_newer_generation_takes_over_the_cgroup_with_no_gap(node, cgroup):
+    declare(node, cgroup)
+    script = f"echo trying; until echo hello 2>&- >/dev/udp/{FIRST}/9; do :; done"
+    with subprocess.Popen(["bash", "-c", script], preexec_fn=cgroup.enter,
+                          stdout=subprocess.PIPE) as sender:
+        try:
+            assert sender.stdout.readline()
+            for generation in range(2, 6):
+                assert "replaced" in declare(node, cgroup, generation=generation).stdout
+            assert sender.poll() is None
+            node.novactl("endpoint", "remove", "box")
+            assert sender.wait(PATIENCE) == 0
+        finally:
+            sender.kill()
 
 
 def test_a_cgroup_that_is_made_again_is_the_same_pod(node, cgroup):
