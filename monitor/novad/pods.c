@@ -1,5 +1,6 @@
 #include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,9 @@
 #include "monitor/novad/novad.h"
 #include "privsep/log.h"
 #include "privsep/pod.h"
+
+#define CGROUP_TRIES 1000
+#define CGROUP_RETRY_US 10000
 
 static struct pod pods[PODS_MAX];
 
@@ -100,6 +104,31 @@ open_listener(struct pod *pod, uint16_t port)
 	return 0;
 }
 
+static bool
+cgroup_stays(const char *app)
+{
+	char pod[PATH_MAX];
+
+	snprintf(pod, sizeof(pod), "%s", app);
+	return ((rmdir(app) != 0 && errno != ENOENT) || rmdir(dirname(pod)) != 0) && errno == EBUSY;
+}
+
+/* Its holder would, unless it was killed. The pod's processes may take a while to follow. */
+static void
+remove_cgroup(uint32_t id)
+{
+	char link[64], app[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "%u/" POD_LINK_CGROUP, id);
+	if (readlinkat(monitor.pods_dir, link, app, sizeof(app) - 1) <= 0 || !cgroup_stays(app) ||
+	    fork() != 0)
+		return;
+	closefrom(STDIN_FILENO);
+	for (int i = 0; i < CGROUP_TRIES && cgroup_stays(app); i++)
+		usleep(CGROUP_RETRY_US);
+	_exit(0);
+}
+
 static void
 remove_folder(uint32_t id)
 {
@@ -107,6 +136,7 @@ remove_folder(uint32_t id)
 		POD_SOCKET_EVENTS, POD_LINK_CGROUP, POD_LINK_ROOT, "" };
 	char path[64];
 
+	remove_cgroup(id);
 	for (size_t i = 0; i < COUNT(entries); i++) {
 		snprintf(path, sizeof(path), "%u/%s", id, entries[i]);
 		unlinkat(monitor.pods_dir, path, entries[i][0] == '\0' ? AT_REMOVEDIR : 0);

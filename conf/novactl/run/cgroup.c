@@ -74,8 +74,29 @@ remove_on_signals(void)
 	}
 }
 
+/* Takes the target. The pod's folder is gone only if the pod has been removed. */
+static void
+link_in(const char *pod_folder, const char *name, char *target)
+{
+	char *path = run_format("%s/%s", pod_folder, name);
+
+	if (symlink(target, path) != 0 && errno != EEXIST && errno != ENOENT)
+		run_fail("cannot make %s: %s", path, strerror(errno));
+	free(path);
+	free(target);
+}
+
+void
+cgroup_name(const char *pod_folder)
+{
+	if (folder != NULL)
+		link_in(pod_folder, POD_LINK_CGROUP, run_format("%s/" POD_CGROUP_APP, folder));
+	if (init > 0)
+		link_in(pod_folder, POD_LINK_ROOT, run_format("/proc/%d/root", init));
+}
+
 const char *
-cgroup_make(void)
+cgroup_make(const char *pod_folder)
 {
 	char *own = find_own();
 	uint64_t tag;
@@ -87,6 +108,8 @@ cgroup_make(void)
 		run_fail("cannot name the pod's cgroup: %s", strerror(errno));
 	folder = run_format("%s/nova-pod-%016jx", own, (uintmax_t)tag);
 	holder_note_cgroup(folder);
+	if (plan_is_heeded())
+		cgroup_name(pod_folder);
 	remove_on_signals();
 	const int error = pod_cgroup_make(folder);
 	if (error != 0) {
@@ -106,25 +129,6 @@ cgroup_check(void)
 	init = pod_cgroup_find_init(folder);
 	return init > 0 ? NULL
 	                : "it has no cgroup of its own, since clone3(2) could not start it in one";
-}
-
-/* Takes the target. One that is missing makes nova-bpf refuse the plan, and say so. */
-static void
-link_in(const char *pod_folder, const char *name, char *target)
-{
-	char *path = run_format("%s/%s", pod_folder, name);
-
-	if (symlink(target, path) != 0 && errno != EEXIST && errno != ENOENT)
-		run_fail("cannot make %s: %s", path, strerror(errno));
-	free(path);
-	free(target);
-}
-
-void
-cgroup_name(const char *pod_folder)
-{
-	link_in(pod_folder, POD_LINK_CGROUP, run_format("%s/" POD_CGROUP_APP, folder));
-	link_in(pod_folder, POD_LINK_ROOT, run_format("/proc/%d/root", init));
 }
 
 void

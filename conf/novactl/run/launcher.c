@@ -278,7 +278,7 @@ launcher_start(struct channel *channel, const struct run_options *options, struc
 		vm_describe(channel, options, pod);
 	const pid_t process = pod->is_vm
 	    ? vm_start(pair[1], log, options, pod)
-	    : launcher_spawn(pair[1], log, pod->unhooked ? NULL : cgroup_make());
+	    : launcher_spawn(pair[1], log, pod->unhooked ? NULL : cgroup_make(pod->folder));
 	close(pair[1]);
 	close(log);
 	attend_send_streams(channel, streams);

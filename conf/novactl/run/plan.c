@@ -64,6 +64,12 @@ plan_forget_engine(void)
 	channel_close(&delivery.channel);
 }
 
+bool
+plan_is_heeded(void)
+{
+	return heeded;
+}
+
 static void
 answer(const char *fault)
 {

@@ -11,6 +11,7 @@
 /* Answers CONTROL_POD_PLANS. Until the next, an engine may be too old to be told anything. */
 void plan_greet(void);
 void plan_forget_engine(void);
+bool plan_is_heeded(void);
 /* Deals with a message from the engine, if it is about plans. */
 bool plan_take(struct message *notice);
 /* For a sandbox that stands. Returns false if the pod was stopped, or ended, before its plan came.
@@ -24,10 +25,10 @@ void plan_advance(void);
 
 /* cgroup.c, for a namespace pod. */
 /* Returns its folder, or NULL if this machine has none to give. */
-const char *cgroup_make(void);
+const char *cgroup_make(const char *pod_folder);
 /* Once the sandbox stands. Returns why it is not in that cgroup, or NULL. */
 const char *cgroup_check(void);
-/* Names it to nova-bpf. */
+/* Names it to the node, for nova-bpf and for removal if we are killed. */
 void cgroup_name(const char *pod_folder);
 /* Kills what is left of the pod. It may be called at any time, and again. */
 void cgroup_remove(void);
