@@ -17,7 +17,8 @@
 #define OPEN_TIMEOUT_MS 30000
 #define RETRY_MS 10
 #define READS_PER_TURN 64
-#define SHIM_SPARE 2 /* so that an app cannot silence the shim by using up the connections */
+/* So that an app cannot silence the shim and the enforcer by using up the connections. */
+#define WATCHERS_SPARE 4
 #define LINE_SIZE 32
 #define HOST_PORT_FIRST (1U << 30)
 
@@ -368,14 +369,31 @@ create(int fd, size_t limit)
 	return connection;
 }
 
+/* The socket behind a port of the host's, or NULL. */
+static const struct sockaddr_un *
+socket_for(uint32_t port)
+{
+	static const struct {
+		uint32_t port;
+		struct sockaddr_un name;
+	} services[] = {
+		{ POD_PROXY_PORT, { AF_UNIX, POD_SOCKET_EGRESS } },
+		{ POD_SYSCALL_PORT, { AF_UNIX, POD_SOCKET_SYSCALLS } },
+		{ POD_EVENT_PORT, { AF_UNIX, POD_SOCKET_EVENTS } },
+	};
+
+	for (size_t i = 0; i < COUNT(services); i++) {
+		if (services[i].port == port)
+			return &services[i].name;
+	}
+	return NULL;
+}
+
 /* By name each time, since novad binds its socket afresh when it restarts. */
 static void
 dial(struct connection *connection)
 {
-	static const struct sockaddr_un egress = { AF_UNIX, POD_SOCKET_EGRESS };
-	static const struct sockaddr_un syscalls = { AF_UNIX, POD_SOCKET_SYSCALLS };
-	const struct sockaddr_un *name =
-	    connection->ports.host == POD_PROXY_PORT ? &egress : &syscalls;
+	const struct sockaddr_un *name = socket_for(connection->ports.host);
 
 	if (connect(connection->watch.fd, name, sizeof(*name)) == 0) {
 		timer_stop(&connection->deadline);
@@ -410,11 +428,11 @@ on_deadline(struct timer *timer)
 static struct connection *
 take_request(const struct ports *ports)
 {
-	if (ports->host != POD_PROXY_PORT && ports->host != POD_SYSCALL_PORT)
+	if (socket_for(ports->host) == NULL)
 		return NULL;
 	struct connection *connection =
 	    create(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-	        ports->host == POD_SYSCALL_PORT ? CONNECTIONS_MAX + SHIM_SPARE : CONNECTIONS_MAX);
+	        CONNECTIONS_MAX + (ports->host == POD_PROXY_PORT ? 0 : WATCHERS_SPARE));
 	if (connection == NULL)
 		return NULL;
 	connection->ports = *ports;
