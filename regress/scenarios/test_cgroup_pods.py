@@ -60,7 +60,7 @@ def test_a_cgroup_that_cannot_be_a_pod_is_refused_at_its_place(make_node, cgroup
         node = make_node(WORKLOADS, start=False, runtime={"cgroup_root": cgroup.path})
         node.start(preexec_fn=own.enter)
         declare(node, inner, name="taken")
-        assert refusal(node, f"{cgroup.path}/absent").startswith("stdin:1:51: cannot open cgroup")
+        assert refusal(node, f"{cgroup.path}/absent").startswith("stdin:1:50: cannot open cgroup")
         assert "is the root" in refusal(node, "/")
         assert 'cannot hold ".."' in refusal(node, f"{inner.path}/..")
         assert "cgroup_root" in refusal(node, outside)
