@@ -219,12 +219,14 @@ copy_argument(__u32 index, const struct turn *turn)
 	}
 	/* One byte more than there is room for shows whether it was cut. */
 	const __u64 room = MASKED(OBSERVATION_DETAIL_MAX - 1 - used, PATH_MASK) + 1;
-	const long size = bpf_probe_read_user_str(
+	long size = bpf_probe_read_user_str(
 	    scratch->text + MASKED(record->target_length + used, 2 * PATH_SIZE - 1), room + 1,
 	    argument);
 
-	if (size <= 0)
+	if (size < 0)
 		return 1;
+	/* Some kernels do not count the NUL of an empty string. */
+	size += size == 0;
 	record->flags |= (__u64)size > room ? OBSERVATION_CUT : 0;
 	record->detail_length = used + ((__u64)size > room ? room : (__u64)size);
 	return 0;

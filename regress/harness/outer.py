@@ -6,7 +6,7 @@ it runs the programs that were just built. /run is its own, and /run/shared is `
     with Outer("modprobe vsock_loopback && ./try") as outer:
         assert outer.wait() == 0, outer.output()
 
-`run_scenarios` runs files of regress/scenarios/guest/ in one.
+`run_scenarios` runs files of regress/scenarios/guest/ or hooked/ in one.
 """
 
 import contextlib
@@ -73,12 +73,13 @@ class Outer(contextlib.ExitStack):
     machine is. A VM within it needs that: by a real clock, one timer tick can last until the next.
     """
 
-    def __init__(self, command, megabytes=1024, vsock=None, counted_time=False):
+    def __init__(self, command, megabytes=1024, vsock=None, counted_time=False,
+                 kernel_arguments=""):
         super().__init__()
         if not (KERNEL / "release").exists():
             raise RuntimeError(f'there is no kernel in {KERNEL}; run "make kernel"')
         self._command, self._megabytes, self._vsock = command, megabytes, vsock
-        self._counted_time = counted_time
+        self._counted_time, self._kernel_arguments = counted_time, kernel_arguments
 
     def _write_files(self, folder):
         tree = folder / "tree"
@@ -111,7 +112,8 @@ class Outer(contextlib.ExitStack):
             "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
             "-serial", "stdio", "-global", "virtio-mmio.force-legacy=false",
             "-kernel", KERNEL / "vmlinux", "-initrd", folder / "initrd",
-            "-append", KERNEL_ARGUMENTS.format(khz=1000000 if self._counted_time else 2000000),
+            "-append", KERNEL_ARGUMENTS.format(khz=1000000 if self._counted_time else 2000000)
+            + f" {self._kernel_arguments}",
             "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
             "-fsdev", f"local,id=shared,path={self.shared},security_model=none",
             "-device", "virtio-9p-device,fsdev=root,mount_tag=root",
@@ -159,10 +161,10 @@ class Outer(contextlib.ExitStack):
         return int(status.read_text())
 
 
-def run_scenarios(*names, **options):
+def run_scenarios(*names, folder="guest", **options):
     """Fails, with pytest's report, unless every scenario in those files passes."""
     command = ["/usr/bin/python3", "-B", "-m", "pytest", "-v", "--assert=plain", "--durations=0",
-               *(f"regress/scenarios/guest/{name}" for name in names)]
+               *(f"regress/scenarios/{folder}/{name}" for name in names)]
     with Outer(f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.join(command)}", **options) as outer:
         status = outer.wait(PATIENCE * SLOWNESS * 4)
         print(outer.output())
