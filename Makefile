@@ -39,7 +39,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 
 # protobuf-c makes NAME.pb-c.[ch] of each proxy/rpc/NAME.proto. Sources include <NAME.pb-c.h>.
 PROTOS = $(patsubst proxy/rpc/%.proto,%,$(wildcard proxy/rpc/*.proto))
-GENERATED = $(PROTOS:%=$(BUILD)/generated/%.pb-c.h)
+GENERATED = $(PROTOS:%=$(BUILD)/generated/%.pb-c.h) $(BUILD)/generated/zones.h
 
 # Archives, so that each program takes only the modules that it calls.
 PRIVSEP = $(BUILD)/obj/privsep.a
@@ -54,6 +54,7 @@ IMAGE_SHARED = $(BUILD)/obj/conf/image/digest.o $(BUILD)/obj/conf/image/rootfs.o
 HOOKS = $(patsubst %.c,$(BUILD)/obj/%.o,privsep/bpf/loader.c $(wildcard privsep/bpf/hooks*.c))
 LIBBPF = -lbpf
 JAILED = -levent_core -lseccomp -lcap
+CEL = -lpcre2-8 -ljansson -lm
 
 .PHONY: all clean
 all: $(COMMANDS) $(HELPERS) $(GUEST_INIT) $(GUEST_ENFORCER)
@@ -63,6 +64,7 @@ $(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/rul
 $(CONF): $(call objects,conf/sign conf/bundle conf/profile)
 $(BUILD)/obj/conf/bundle/data_rego.o: $(wildcard conf/bundle/rego/*.rego)
 $(CONF): $(call objects,conf/suggest conf/gate conf/runtime)
+$(CONF): $(call objects,conf/cel conf/cel/ext)
 $(CONF): $(call objects,conf/findings)
 $(CHILD): $(call objects,proxy/child)
 $(PROTOCOL): $(call objects,proxy/protocol)
@@ -75,14 +77,14 @@ $(LIBEXEC)/nova-setup: $(call objects,monitor/setup) \
 $(LIBEXEC)/nova-open: $(call objects,monitor/open) $(HELPER) $(PATHS) $(PRIVSEP)
 $(SBIN)/novactl: $(call objects,conf/novactl/image conf/novactl/profile) $(IMAGE_SHARED)
 $(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/pod conf/novactl/run) $(CONF) $(PRIVSEP)
-$(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz -levent_core -lseccomp -lcap
+$(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz $(JAILED) $(CEL)
 $(LIBEXEC)/nova-unpack: $(call objects,conf/image) $(PRIVSEP)
 $(LIBEXEC)/nova-unpack: LIBRARIES = -larchive -lcrypto -ljansson -lseccomp -lcap
 $(LIBEXEC)/nova-reader: $(call objects,proxy/reader) $(CHILD) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-reader: LIBRARIES = $(JAILED) -lyaml -ljansson
+$(LIBEXEC)/nova-reader: LIBRARIES = $(JAILED) -lyaml $(CEL)
 $(LIBEXEC)/nova-engine: $(call objects,proxy/engine) $(BUILD)/obj/proxy/reader/settings.o \
     $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-engine: LIBRARIES = $(JAILED) -lyaml -ljansson -lcrypto -lz -lnghttp2 -lprotobuf-c
+$(LIBEXEC)/nova-engine: LIBRARIES = $(JAILED) -lyaml $(CEL) -lcrypto -lz -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-keeper: $(call objects,proxy/keeper) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-keeper: LIBRARIES = $(JAILED) -lcrypto -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-dialer: $(call objects,proxy/dialer) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
@@ -94,7 +96,7 @@ $(LIBEXEC)/nova-worker: LIBRARIES = $(JAILED) -lssl -lcrypto -lnghttp2 -ljansson
 $(LIBEXEC)/nova-syscalls: $(call objects,proxy/syscalls) $(CHILD) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-syscalls: LIBRARIES = $(JAILED) -lyaml
 $(LIBEXEC)/nova-observer: $(call objects,proxy/observer) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lssl -lcrypto -ljansson -lnghttp2 -lprotobuf-c
+$(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lssl -lcrypto $(CEL) -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)

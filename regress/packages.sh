@@ -9,7 +9,7 @@ packages_for() {
 		echo gcc make libc6-dev libc-ares-dev libcap-dev libevent-dev libjansson-dev \
 		    libmnl-dev libmsgpack-dev libnghttp2-dev libseccomp-dev libssl-dev libyaml-dev \
 		    libcurl4-openssl-dev ca-certificates libarchive-dev libprotobuf-c-dev \
-		    protobuf-c-compiler zlib1g-dev
+		    protobuf-c-compiler zlib1g-dev libpcre2-dev tzdata
 		echo clang libbpf-dev linux-libc-dev
 		;;
 	guest) echo cpio kmod qemu-system-x86 xz-utils ;;

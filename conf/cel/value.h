@@ -12,6 +12,7 @@
 #define CEL_MEMORY_DEFAULT ((size_t)64 << 20) /* bytes */
 #define CEL_RUN_DEPTH_MAX 1000                /* of operations, variables and values, together */
 #define CEL_MESSAGE_SIZE 256
+#define CEL_SECOND INT64_C(1000000000) /* in nanoseconds */
 
 enum cel_kind {
 	CEL_NULL,
@@ -117,6 +118,8 @@ void cel_run_free(struct cel_run *run);
 bool cel_charge(struct cel_run *run, uint64_t cost);
 bool cel_charge_bytes(struct cel_run *run, size_t count); /* for reading or copying so many */
 void *cel_allocate(struct cel_run *run, size_t count, size_t size); /* zeroed, and charged */
+/* For memory that is taken elsewhere, and soon given back. */
+bool cel_has_room(struct cel_run *run, size_t count, size_t size);
 /* Around each level of a recursion. Leave only what was entered. */
 bool cel_enter(struct cel_run *run);
 void cel_leave(struct cel_run *run);
@@ -125,6 +128,10 @@ void cel_leave(struct cel_run *run);
 struct cel_value cel_fail(struct cel_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
 /* An error that nothing absorbs: it halts the run. */
 struct cel_value cel_halt(struct cel_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The error of a run that has halted. */
+#define cel_halted(run) CEL_VALUE(CEL_ERROR, .error = { .message = (run)->halted })
+/* cel_fail() with these words, and then the value. */
+struct cel_value cel_fail_with(struct cel_run *run, const char *words, struct cel_value value);
 /* For "%.*s" in those: the start of a text that may be long. */
 #define CEL_EXCERPT(slice) (int)((slice).length < 64 ? (slice).length : 64), (slice).data
 
@@ -180,6 +187,8 @@ enum cel_order cel_compare(struct cel_run *run, struct cel_value one, struct cel
 const struct cel_value *cel_find(
     struct cel_run *run, const struct cel_map *map, struct cel_value key);
 
+/* The int or uint that a double equals, if there is one. Any other value is returned as it is. */
+struct cel_value cel_exact_whole(struct cel_value value);
 /* As type() gives it. */
 const char *cel_type_of(struct cel_value value);
 /* The length of the first character of a text that is not empty. A byte outside UTF-8 is one. */

@@ -33,7 +33,7 @@ $(FUZZ_REPLAYS): fuzz-replay-%: $(FUZZ_BUILD)/fuzz_%
 $(FUZZ_BUILD)/fuzz_%: $(BUILD)/obj/fuzz/regress/fuzz/fuzz_%.o \
     $(FUZZ_SOURCES:%.c=$(BUILD)/obj/fuzz/%.o)
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -lcrypto -ljansson -lnghttp2 \
+	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -lcrypto $(CEL) -lnghttp2 \
 	    -levent_core -lseccomp -lprotobuf-c -lyaml -lz -lmsgpackc
 
 $(BUILD)/obj/fuzz/%.o: %.c | $(GENERATED)

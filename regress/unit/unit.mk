@@ -8,7 +8,7 @@ test-programs: $(UNIT_TESTS)
 $(BUILD)/unit/%: $(BUILD)/obj/regress/unit/%.o $(BUILD)/obj/regress/unit/main.o \
     $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(JAILED) -lyaml -lcrypto -ljansson \
+	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(JAILED) -lyaml -lcrypto $(CEL) \
 	    -lz -lnghttp2 -lprotobuf-c -lmsgpackc $(shell pkg-config --libs check)
 
 $(BUILD)/unit/test_plan: $(BUILD)/obj/monitor/switch/plan.o
