@@ -16,6 +16,7 @@
 #define PUBLIC_KEY_MAX 4096
 #define LINE_MAX_SENT 16384
 #define KEEPER_QUESTIONS_MAX 256
+#define RELOAD_MOST_MS 110000 /* novactl waits a little longer */
 
 /* The keeper answers in order, so a count tells whose answer has come. */
 static uint64_t keeper_asked, keeper_answered;
@@ -224,6 +225,10 @@ resume_reload(struct client *client)
 		laggard = publish_laggard(client->serial, PEERS_ALL);
 	if (laggard == NULL)
 		laggard = plans_laggard();
+	/* nova-bpf takes one pod at a time, and there may be thousands. */
+	if (plans_progress() + CLIENT_APPLY_MS > client->deadline &&
+	    plans_progress() < client->born + RELOAD_MOST_MS - CLIENT_APPLY_MS)
+		client->deadline = plans_progress() + CLIENT_APPLY_MS;
 	if (laggard == NULL)
 		finish_reload(client);
 	else if (engine_reached(client->deadline))

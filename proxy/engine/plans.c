@@ -23,6 +23,8 @@ struct aim {
 	bool frozen;     /* its workload has left the policy, so it keeps what it has */
 };
 
+static uint64_t progress;
+
 static enum plan_route
 route_of(const struct pod *pod)
 {
@@ -252,6 +254,8 @@ plans_take_result(struct pod *pod, uint64_t serial, uint32_t lacking, struct sli
 
 	if (plan->deadline == 0 || serial != plan->asked)
 		return;
+	if (lacking == 0 && plan->held != serial)
+		progress = clock_ms();
 	plan->deadline = 0;
 	plan->held = lacking == PLAN_LACKS_ALL ? SERIAL_UNKNOWN : serial;
 	plan->lacking = lacking;
@@ -421,6 +425,12 @@ plans_laggard(void)
 		return text;
 	}
 	return kernel_has_pruned() ? NULL : "nova-bpf has not answered";
+}
+
+uint64_t
+plans_progress(void)
+{
+	return progress;
 }
 
 size_t

@@ -82,6 +82,8 @@ struct plan_standing plans_standing(const struct pod *pod);
 /* Says what is still on its way, for any running pod; or returns NULL. Valid until the next call.
  */
 const char *plans_laggard(void);
+/* When a plan last came into force, on clock_ms(); or 0. */
+uint64_t plans_progress(void);
 /* Warns of each plan that has failed. Returns how many of them enforce, and might be mended. */
 size_t plans_report_failures(struct report *report);
 
