@@ -7,9 +7,16 @@
 #include <stdlib.h>
 
 #include "conf/cel/standard.h"
+#include "conf/cel/type.h"
 
 #define NUMBER_SIZE 32
 #define FORMAT_COST 10
+
+static struct cel_value
+refuse(struct cel_run *run, struct cel_value value, enum cel_kind kind)
+{
+	return cel_fail(run, "cannot convert %s to %s", cel_type_of(value), cel_kind_name(kind));
+}
 
 /* With the fewest digits that give the same double, and an exponent from a million up. */
 static void
@@ -65,7 +72,7 @@ cel_to_string(struct cel_run *run, struct cel_value value)
 		format_double(run, value.real, text);
 		break;
 	default:
-		return cel_fail(run, "%s cannot be converted to a string", cel_type_of(value));
+		return refuse(run, value, CEL_STRING);
 	}
 	cel_charge(run, 2);
 	return cel_copy_string(run, slice_of(text));
@@ -106,148 +113,147 @@ parse_whole(struct cel_run *run, struct slice text, enum cel_kind kind)
 }
 
 static struct cel_value
-to_int(const struct cel_call *call)
+parse_double(struct cel_run *run, struct slice source)
 {
-	const struct cel_value value = call->arguments[0];
+	char *text = cel_allocate(run, source.length + 1, 1), *end;
 
-	if (value.kind == CEL_STRING)
-		return parse_whole(call->run, value.text, CEL_INT);
-	if (value.kind == CEL_TIMESTAMP)
-		return cel_int(value.time.seconds);
-	if (value.kind == CEL_DURATION || (value.kind == CEL_UINT && value.natural <= INT64_MAX))
-		return cel_int(value.integer);
-	if (value.kind == CEL_DOUBLE && value.real > -0x1p63 && value.real < 0x1p63)
-		return cel_int((int64_t)value.real);
-	return cel_fail_with(call->run, "out of range for an int:", value);
-}
-
-static struct cel_value
-to_uint(const struct cel_call *call)
-{
-	const struct cel_value value = call->arguments[0];
-
-	if (value.kind == CEL_STRING)
-		return parse_whole(call->run, value.text, CEL_UINT);
-	if (value.kind == CEL_INT && value.integer >= 0)
-		return cel_uint(value.natural);
-	if (value.kind == CEL_DOUBLE && value.real >= 0 && value.real < 0x1p64)
-		return cel_uint((uint64_t)value.real);
-	return cel_fail_with(call->run, "out of range for a uint:", value);
-}
-
-static struct cel_value
-to_double(const struct cel_call *call)
-{
-	const struct cel_value value = call->arguments[0];
-
-	if (value.kind != CEL_STRING)
-		return cel_double(
-		    value.kind == CEL_INT ? (double)value.integer : (double)value.natural);
-
-	const size_t length = value.text.length;
-	char *text = cel_allocate(call->run, length + 1, 1), *end;
-	if (text == NULL || !cel_charge(call->run, length))
-		return cel_halted(call->run);
-	if (length > 0 && !isspace((uint8_t)value.text.data[0])) {
-		memcpy(text, value.text.data, length);
+	if (text == NULL || !cel_charge(run, source.length))
+		return cel_halted(run);
+	if (source.length > 0 && !isspace((uint8_t)source.data[0])) {
+		memcpy(text, source.data, source.length);
 		errno = 0;
 
 		const double real = strtod(text, &end);
-		if (end == text + length && !(errno == ERANGE && isinf(real)) && end[-1] != ')')
+		if (end == text + source.length && end[-1] != ')' &&
+		    !(errno == ERANGE && isinf(real)))
 			return cel_double(real);
 	}
-	return cel_fail_with(call->run, "not a double:", value);
+	return cel_fail_with(run, "not a double:", cel_string(source));
 }
 
 static struct cel_value
-to_bool(const struct cel_call *call)
+parse_bool(struct cel_run *run, struct slice text)
 {
 	static const char *const words[] = { "0", "1", "f", "t", "F", "T", "false", "true", "False",
 		"True", "FALSE", "TRUE" };
 
 	for (size_t i = 0; i < COUNT(words); i++) {
-		if (slice_equal(call->arguments[0].text, slice_of(words[i])))
+		if (slice_equal(text, slice_of(words[i])))
 			return cel_bool(i % 2 == 1);
 	}
-	return cel_fail_with(call->run, "not a bool:", call->arguments[0]);
+	return cel_fail_with(run, "not a bool:", cel_string(text));
 }
 
 static struct cel_value
-to_string(const struct cel_call *call)
+from_string(struct cel_run *run, struct cel_value value, enum cel_kind kind)
 {
-	return cel_to_string(call->run, call->arguments[0]);
+	switch (kind) {
+	case CEL_BOOL:
+		return parse_bool(run, value.text);
+	case CEL_INT:
+	case CEL_UINT:
+		return parse_whole(run, value.text, kind);
+	case CEL_DOUBLE:
+		return parse_double(run, value.text);
+	case CEL_BYTES:
+		return cel_bytes(value.text);
+	case CEL_TIMESTAMP:
+		return cel_parse_timestamp(run, value.text);
+	case CEL_DURATION:
+		return cel_parse_duration(run, value.text);
+	default:
+		return refuse(run, value, kind);
+	}
 }
 
 static struct cel_value
-to_bytes(const struct cel_call *call)
+from_number(struct cel_run *run, struct cel_value value, enum cel_kind kind)
 {
-	return cel_bytes(call->arguments[0].text);
+	const bool real = value.kind == CEL_DOUBLE;
+
+	if (kind == CEL_DOUBLE)
+		return cel_double(
+		    value.kind == CEL_INT ? (double)value.integer : (double)value.natural);
+	if (kind == CEL_TIMESTAMP && value.kind == CEL_INT)
+		return cel_timestamp(run, value.integer, 0);
+	if (kind != CEL_INT && kind != CEL_UINT)
+		return refuse(run, value, kind);
+	if (!real && value.integer >= 0)
+		return CEL_VALUE(kind, .integer = value.integer);
+	if (real && kind == CEL_INT && value.real > -0x1p63 && value.real < 0x1p63)
+		return cel_int((int64_t)value.real);
+	if (real && kind == CEL_UINT && value.real >= 0 && value.real < 0x1p64)
+		return cel_uint((uint64_t)value.real);
+	return cel_fail_with(
+	    run, kind == CEL_INT ? "out of range for an int:" : "out of range for a uint:", value);
 }
 
-static struct cel_value
-to_timestamp(const struct cel_call *call)
+struct cel_value
+cel_convert(struct cel_run *run, struct cel_value value, enum cel_kind kind)
 {
-	const struct cel_value value = call->arguments[0];
-
-	if (value.kind == CEL_INT)
-		return cel_timestamp(call->run, value.integer, 0);
-	return cel_parse_timestamp(call->run, value.text);
+	if (value.kind == kind || value.kind == CEL_ERROR || kind == CEL_DYN)
+		return value;
+	if (kind == CEL_STRING)
+		return cel_to_string(run, value);
+	if (value.kind == CEL_STRING)
+		return from_string(run, value, kind);
+	if (value.kind == CEL_INT || value.kind == CEL_UINT || value.kind == CEL_DOUBLE)
+		return from_number(run, value, kind);
+	if (kind == CEL_INT && value.kind == CEL_TIMESTAMP)
+		return cel_int(value.time.seconds);
+	if (kind == CEL_INT && value.kind == CEL_DURATION)
+		return cel_int(value.integer);
+	return refuse(run, value, kind);
 }
 
 static struct cel_value
-to_duration(const struct cel_call *call)
+convert(const struct cel_call *call)
 {
-	return cel_parse_duration(call->run, call->arguments[0].text);
+	return cel_convert(call->run, call->arguments[0], (enum cel_kind)call->variant);
 }
 
 static struct cel_value
-to_type(const struct cel_call *call)
+type_of(const struct cel_call *call)
 {
 	return CEL_VALUE(CEL_TYPE, .text = slice_of(cel_type_of(call->arguments[0])));
 }
 
-static struct cel_value
-identity(const struct cel_call *call)
-{
-	return call->arguments[0];
-}
-
-#define CONVERT(to, from, function) CEL_OVERLOAD(to "(" from ") " to, function)
+#define CONVERT(to, from, kind) CEL_OVERLOAD(to "(" from ") " to, convert, .variant = (kind))
 
 static const struct cel_overload overloads[] = {
-	CONVERT("bool", "bool", identity),
-	CONVERT("bool", "string", to_bool),
-	CONVERT("bytes", "bytes", identity),
-	CONVERT("bytes", "string", to_bytes),
-	CONVERT("double", "double", identity),
-	CONVERT("double", "int", to_double),
-	CONVERT("double", "uint", to_double),
-	CONVERT("double", "string", to_double),
-	CONVERT("duration", "duration", identity),
-	CONVERT("duration", "string", to_duration),
-	CONVERT("dyn", "A", identity),
-	CONVERT("int", "int", identity),
-	CONVERT("int", "uint", to_int),
-	CONVERT("int", "double", to_int),
-	CONVERT("int", "string", to_int),
-	CONVERT("int", "timestamp", to_int),
-	CONVERT("int", "duration", to_int),
-	CONVERT("string", "string", identity),
-	CONVERT("string", "bool", to_string),
-	CONVERT("string", "int", to_string),
-	CONVERT("string", "uint", to_string),
-	CONVERT("string", "double", to_string),
-	CONVERT("string", "bytes", to_string),
-	CONVERT("string", "timestamp", to_string),
-	CONVERT("string", "duration", to_string),
-	CONVERT("timestamp", "timestamp", identity),
-	CONVERT("timestamp", "int", to_timestamp),
-	CONVERT("timestamp", "string", to_timestamp),
-	CONVERT("type", "A", to_type),
-	CONVERT("uint", "uint", identity),
-	CONVERT("uint", "int", to_uint),
-	CONVERT("uint", "double", to_uint),
-	CONVERT("uint", "string", to_uint),
+	CONVERT("bool", "bool", CEL_BOOL),
+	CONVERT("bool", "string", CEL_BOOL),
+	CONVERT("bytes", "bytes", CEL_BYTES),
+	CONVERT("bytes", "string", CEL_BYTES),
+	CONVERT("double", "double", CEL_DOUBLE),
+	CONVERT("double", "int", CEL_DOUBLE),
+	CONVERT("double", "uint", CEL_DOUBLE),
+	CONVERT("double", "string", CEL_DOUBLE),
+	CONVERT("duration", "duration", CEL_DURATION),
+	CONVERT("duration", "string", CEL_DURATION),
+	CONVERT("dyn", "A", CEL_DYN),
+	CONVERT("int", "int", CEL_INT),
+	CONVERT("int", "uint", CEL_INT),
+	CONVERT("int", "double", CEL_INT),
+	CONVERT("int", "string", CEL_INT),
+	CONVERT("int", "timestamp", CEL_INT),
+	CONVERT("int", "duration", CEL_INT),
+	CONVERT("string", "string", CEL_STRING),
+	CONVERT("string", "bool", CEL_STRING),
+	CONVERT("string", "int", CEL_STRING),
+	CONVERT("string", "uint", CEL_STRING),
+	CONVERT("string", "double", CEL_STRING),
+	CONVERT("string", "bytes", CEL_STRING),
+	CONVERT("string", "timestamp", CEL_STRING),
+	CONVERT("string", "duration", CEL_STRING),
+	CONVERT("timestamp", "timestamp", CEL_TIMESTAMP),
+	CONVERT("timestamp", "int", CEL_TIMESTAMP),
+	CONVERT("timestamp", "string", CEL_TIMESTAMP),
+	CONVERT("uint", "uint", CEL_UINT),
+	CONVERT("uint", "int", CEL_UINT),
+	CONVERT("uint", "double", CEL_UINT),
+	CONVERT("uint", "string", CEL_UINT),
+	CEL_OVERLOAD("type(A) type", type_of),
 };
 
 const struct cel_library cel_conversions = CEL_LIBRARY(overloads);

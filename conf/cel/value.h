@@ -155,6 +155,8 @@ struct cel_value cel_some(struct cel_run *run, struct cel_value value);
 struct cel_value cel_timestamp(struct cel_run *run, int64_t seconds, int64_t nanoseconds);
 /* Borrows the entries. Keys are bool, int, uint or string, and none may repeat. */
 struct cel_value cel_map(struct cel_run *run, const struct cel_entry *entries, size_t count);
+/* What the function that is named for this kind gives, as int() is. */
+struct cel_value cel_convert(struct cel_run *run, struct cel_value value, enum cel_kind kind);
 /* What string() gives. */
 struct cel_value cel_to_string(struct cel_run *run, struct cel_value value);
 

@@ -48,6 +48,7 @@ int command_policy_compile(int argc, char **argv);
 int command_policy_diff(int argc, char **argv);
 int command_policy_verify(int argc, char **argv);
 int command_profile(int argc, char **argv);
+int command_cel(int argc, char **argv);
 int command_ca(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_logs(int argc, char **argv);

@@ -8,6 +8,7 @@
 #include "conf/novactl/files.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
+#include "privsep/slice.h"
 
 int
 files_read(const char *path, size_t limit, struct buffer *contents)
@@ -122,4 +123,36 @@ files_read_public_keys(const char *path, struct sign_keys *keys)
 
 	return finish_key(
 	    path, &pem, error, error == 0 ? sign_read_public(buffer_slice(&pem), keys) : NULL);
+}
+
+static struct slice
+skip_blanks(struct slice line)
+{
+	const struct slice mark = SLICE("\xef\xbb\xbf");
+
+	if (line.length >= mark.length && memcmp(line.data, mark.data, mark.length) == 0)
+		line = slice_after(line, mark.length);
+	while (line.length > 0 && line.data[0] != '\0' && strchr(" \t\r", line.data[0]) != NULL)
+		line = slice_after(line, 1);
+	return line;
+}
+
+bool
+files_next_line(struct buffer *room, struct slice *line)
+{
+	int byte;
+
+	buffer_free(room);
+	while ((byte = getchar_unlocked()) != EOF && byte != '\n') {
+		if (buffer_length(room) <= FILES_LINE_MAX)
+			buffer_append(room, &(char){ (char)byte }, 1);
+	}
+	if (ferror(stdin)) {
+		log_info("cannot read the input: %s", strerror(errno));
+		return false;
+	}
+	*line = buffer_slice(room);
+	if (line->length <= FILES_LINE_MAX)
+		*line = skip_blanks(*line);
+	return byte != EOF || buffer_length(room) > 0;
 }

@@ -6,8 +6,15 @@
 
 #include "conf/sign/sign.h"
 
+#define FILES_LINE_MAX ((size_t)1 << 20)
+
 /* "-" is standard input. */
 int files_read(const char *path, size_t limit, struct buffer *contents);
+/*
+ * The next line of standard input, kept in "room", less any byte order mark and blanks at its
+ * start. Of a line that is too long it keeps one byte past the limit. Returns false at the end.
+ */
+bool files_next_line(struct buffer *room, struct slice *line);
 /* All at once, and with just this mode. */
 int files_replace(const char *path, mode_t mode, struct slice contents);
 /* The same, with the mode that it had. A link is followed; "-", a device or a pipe is written to.

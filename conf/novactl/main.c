@@ -110,6 +110,16 @@ static const struct command {
 	    "  --node NAME       fail if this node would refuse it as another's\n"
 	    "  --trust-domain DOMAIN  the same for a trust domain\n"
 	    "  --json            describe it in JSON\n" },
+	{ "cel", command_cel, "evaluate a CEL expression",
+	    "cel [--json] [--no-check] [--var NAME=EXPRESSION]... EXPRESSION\n"
+	    "       novactl cel --batch [--check]\n"
+	    "An EXPRESSION of - is read from stdin. See nova-cel(7).\n"
+	    "  --var       give a variable the value of an expression\n"
+	    "  --json      print a typed value, such as {\"int\": \"2\"}, or {\"error\": ...}\n"
+	    "  --no-check  do not check types first\n"
+	    "  --batch     do as --json --no-check for each line on stdin, which is\n"
+	    "              {\"expr\": EXPRESSION, \"bindings\": {NAME: TYPED-VALUE}}\n"
+	    "  --check     with --batch: check types first\n" },
 	{ "profile", command_profile, "record, review and approve syscall profiles",
 	    "profile record [OPTION]... -o FILE WORKLOAD -- COMMAND...\n"
 	    "       novactl profile propose [-o OUT] FILE AUDIT.jsonl...\n"

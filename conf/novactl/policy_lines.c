@@ -1,17 +1,14 @@
 /* "novactl policy explain" for programs: one JSON answer for each JSON line. */
-#include <errno.h>
 #include <stdio.h>
 
 #include <jansson.h>
 
+#include "conf/novactl/files.h"
 #include "conf/novactl/policy.h"
 #include "conf/policy/claims.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "privsep/text.h"
-
-#define LINE_LENGTH_MAX ((size_t)1 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Null and "" count as absent. Returns false for anything else that is not text. */
 static bool
@@ -195,8 +192,8 @@ answer_line(const struct question *blank, struct slice line, size_t number)
 	json_t *root = json_loadb(line.data, line.length, JSON_REJECT_DUPLICATES, &error);
 	const json_t *wrapped = json_object_get(root, "input");
 
-	if (line.length > LINE_LENGTH_MAX)
-		answer_refuse(&answer, true, "the line is longer than %zu bytes", LINE_LENGTH_MAX);
+	if (line.length > FILES_LINE_MAX)
+		answer_refuse(&answer, true, "the line is longer than %zu bytes", FILES_LINE_MAX);
 	else if (root == NULL)
 		answer_refuse(&answer, true, "not a JSON object: %s", error.text);
 	else if (!json_is_object(root))
@@ -211,49 +208,18 @@ answer_line(const struct question *blank, struct slice line, size_t number)
 	return !answer.invalid;
 }
 
-/* Keeps one byte past the limit, and skips the rest. Returns false at the end of the input. */
-static bool
-read_line(struct buffer *line)
-{
-	int byte;
-
-	buffer_free(line);
-	while ((byte = getchar_unlocked()) != EOF && byte != '\n') {
-		if (buffer_length(line) <= LINE_LENGTH_MAX)
-			buffer_append(line, &(char){ (char)byte }, 1);
-	}
-	return byte != EOF || buffer_length(line) > 0;
-}
-
-static struct slice
-skip_blanks(struct slice line)
-{
-	const struct slice mark = SLICE(BYTE_ORDER_MARK);
-
-	if (line.length > LINE_LENGTH_MAX)
-		return line;
-	if (line.length >= mark.length && memcmp(line.data, mark.data, mark.length) == 0)
-		line = slice_after(line, mark.length);
-	while (line.length > 0 && line.data[0] != '\0' && strchr(" \t\r", line.data[0]) != NULL)
-		line = slice_after(line, 1);
-	return line;
-}
-
 int
 explain_lines(const struct question *blank)
 {
 	struct buffer room = { 0 };
+	struct slice line;
 	bool valid = true;
 
 	/* Each answer leaves at once, for a caller that waits for it before it asks again. */
-	for (size_t number = 1; fflush(stdout) == 0 && read_line(&room); number++) {
-		const struct slice line = skip_blanks(buffer_slice(&room));
-
+	for (size_t number = 1; fflush(stdout) == 0 && files_next_line(&room, &line); number++) {
 		if (line.length > 0)
 			valid &= answer_line(blank, line, number);
 	}
 	buffer_free(&room);
-	if (ferror(stdin))
-		log_info("cannot read the input: %s", strerror(errno));
 	return valid && !ferror(stdin) ? 0 : 1;
 }
