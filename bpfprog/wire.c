@@ -212,14 +212,17 @@ judge_datagram(struct __sk_buff *skb, struct work *work, struct flow *flow, __u3
 
 /* Returns the flow, which is a new one if it had ended, or NULL. */
 static __always_inline struct flow *
-flow_find(const struct packet *packet, bool arriving)
+flow_find(const struct __sk_buff *skb, const struct packet *packet, bool arriving)
 {
 	struct flow *flow = bpf_map_lookup_elem(&flows, &packet->tuple);
 	const __u32 now = seconds_now(), until = now + FLOW_SECONDS;
 
 	if (flow == NULL || flow->until <= now) {
+		/* A server's socket is connected only after a caller's first datagram. */
+		const bool inbound =
+		    arriving && (!packet_is_connected(skb) || (flow != NULL && flow->inbound));
 		const struct flow fresh = {
-			.inbound = arriving, .local = packet->local, .until = until
+			.inbound = inbound, .local = packet->local, .until = until
 		};
 
 		bpf_map_update_elem(&flows, &packet->tuple, &fresh, BPF_ANY);
@@ -236,7 +239,7 @@ send_datagram(struct __sk_buff *skb, const struct packet *packet, bool raw)
 {
 	const bool udp = !raw && packet->tuple.transport == IPPROTO_UDP;
 	const __u32 flow_class = udp ? (__u32)glance(skb, packet->payload) : FLOW_UNCLASSIFIED;
-	struct flow *flow = flow_find(packet, false);
+	struct flow *flow = flow_find(skb, packet, false);
 
 	if (flow == NULL)
 		return give_up(LOSS_TABLE_FULL);
@@ -294,7 +297,7 @@ wire_ingress(struct __sk_buff *skb)
 		return true;
 	packet_turn(&packet);
 	if (udp)
-		flow_find(&packet, true);
+		flow_find(skb, &packet, true);
 	if (packet.tuple.remote_port != PORT_DNS || !server_is_believed(&packet))
 		return true;
 	struct work *work = work_claim(&packet);

@@ -114,11 +114,12 @@ learn_address(const struct wire_address *address, __u64 digest, __u32 ttl)
 	if (address == NULL)
 		return 0;
 	const __u32 now = seconds_now(), until = now + (ttl < TTL_MAX ? ttl : TTL_MAX) + TTL_GRACE;
-	struct wire_names *known = bpf_map_lookup_elem(&addresses, address);
+	const struct wire_address key = *address;
+	struct wire_names *known = bpf_map_lookup_elem(&addresses, &key);
 
 	if (known == NULL) {
-		bpf_map_update_elem(&addresses, address, &(struct wire_names){ 0 }, BPF_NOEXIST);
-		if ((known = bpf_map_lookup_elem(&addresses, address)) == NULL)
+		bpf_map_update_elem(&addresses, &key, &(struct wire_names){ 0 }, BPF_NOEXIST);
+		if ((known = bpf_map_lookup_elem(&addresses, &key)) == NULL)
 			return 0;
 	}
 	const __u32 victim = names_victim(known, digest, now);
@@ -135,6 +136,16 @@ learn_address(const struct wire_address *address, __u64 digest, __u32 ttl)
 	known->digests[0] = digest;
 	known->until[0] = until;
 	return 0;
+}
+
+/* Keeps the text of the question, for observations. */
+static __always_inline void
+keep_name(__u32 slot)
+{
+	const struct work *work = bpf_map_lookup_elem(&works, &slot);
+
+	if (work != NULL && bpf_map_lookup_elem(&names, &work->question) == NULL)
+		bpf_map_update_elem(&names, &work->question, &work->kept, BPF_NOEXIST);
 }
 
 /* Takes the record at work->next, if the question's aliases lead to it. Returns whether to go on.
@@ -174,8 +185,7 @@ take_record(struct __sk_buff *skb, struct work *work)
 	if (error != 0)
 		return false;
 	learn_address(&address, work->question, bpf_ntohl(fixed.ttl));
-	if (bpf_map_lookup_elem(&names, &work->question) == NULL)
-		bpf_map_update_elem(&names, &work->question, &work->kept, BPF_NOEXIST);
+	keep_name(work->slot);
 	return true;
 }
 
@@ -193,12 +203,9 @@ static __always_inline bool
 answer_is_awaited(struct __sk_buff *skb, const struct work *work, const struct question *key)
 {
 	const struct asked *asked = bpf_map_lookup_elem(&questions, key);
-	const struct bpf_sock *socket = skb->sk;
 
-	if (asked == NULL || socket == NULL || asked->until <= seconds_now())
-		return false;
-	return socket->state == BPF_TCP_ESTABLISHED ||
-	    address_equal(&asked->server, &work->packet.tuple.remote);
+	return asked != NULL && asked->until > seconds_now() &&
+	    (packet_is_connected(skb) || address_equal(&asked->server, &work->packet.tuple.remote));
 }
 
 /* Takes the message at that offset, if it answers a question that this socket has open. */

@@ -155,7 +155,8 @@ flow_name(const struct packet *packet, struct flow *flow)
 {
 	if (packet == NULL || flow == NULL)
 		return 0;
-	const struct wire_names *known = bpf_map_lookup_elem(&addresses, &packet->tuple.remote);
+	const struct wire_address key = packet->tuple.remote;
+	const struct wire_names *known = bpf_map_lookup_elem(&addresses, &key);
 	const __u32 now = seconds_now();
 
 	if (known == NULL)

@@ -7,7 +7,9 @@
 
 #define WORK_SLOTS 8
 
-/* A global function is verified once, however many paths lead to it, and must check its pointers.
+/*
+ * A global function is verified once, however many paths lead to it. It must check its pointers,
+ * and on Linux 6.1 cannot give one to a map as a key or a value.
  */
 #define VERIFIED_ONCE __attribute__((noinline))
 
@@ -68,7 +70,7 @@ struct name {
 
 /* The stack is too small for this, and the verifier need not follow what is kept here. */
 struct work {
-	__u64 busy;
+	__u32 busy, slot;
 	struct packet packet;
 	struct process process;
 	__u32 message;  /* the offset of a DNS message */
@@ -142,6 +144,7 @@ work_claim(const struct packet *packet)
 		struct work *work = bpf_map_lookup_elem(&works, &slot);
 
 		if (work != NULL && __sync_lock_test_and_set(&work->busy, 1) == 0) {
+			work->slot = i;
 			work->packet = *packet;
 			work->process = (struct process){ 0 };
 			return work;

@@ -58,6 +58,14 @@ packet_is_loopback(const struct packet *packet)
 }
 
 static __always_inline bool
+packet_is_connected(const struct __sk_buff *skb)
+{
+	const struct bpf_sock *socket = skb->sk;
+
+	return socket != NULL && socket->state == BPF_TCP_ESTABLISHED;
+}
+
+static __always_inline bool
 packet_read_ipv4(struct __sk_buff *skb, struct packet *packet)
 {
 	struct iphdr header;

@@ -184,6 +184,14 @@ def test_a_closed_pod_still_finds_neighbours_answers_callers_and_has_loopback(po
     assert wire.told("address", "transport") == [(GATEWAY_V6, 17), (GATEWAY, 1)]
 
 
+def test_a_call_older_than_the_plan_does_not_become_a_reply(pod, wire, bound):
+    server, sock = bound(OUTSIDE, 9), pod.udp()
+    sock.connect((OUTSIDE, 9))
+    wire.apply(network=only())
+    server.sendto(b"!", sock.getsockname())
+    assert sock.recv(1) == b"!" and not sends(sock, b"?", OUTSIDE)
+
+
 def test_a_value_reaches_loopback(pod, wire):
     wire.apply(network={"deny": ["127.0.0.2"]}, protocol={"deny": ["quic"]})
     assert reaches(pod, "127.0.0.1") and not reaches(pod, "127.0.0.2")
