@@ -89,28 +89,55 @@ take_fingerprint(struct finding *finding)
 	return done;
 }
 
-struct finding *
-finding_make(const struct finding_draft *draft)
+/* Takes the texts, which are redacted, each with its NUL. */
+static struct finding *
+assemble(const struct finding_facts *facts, struct buffer *texts)
 {
-	struct finding head = { .facts = draft->facts }, *finding = NULL;
-	struct buffer texts = { 0 };
+	const size_t size = sizeof(struct finding) + buffer_length(texts);
+	struct finding *finding = !texts->failed ? malloc(size) : NULL;
 
-	for (enum finding_text which = 0; which < FINDING_TEXTS; which++) {
-		head.starts[which] = (uint32_t)buffer_length(&texts);
-		redact(&texts, draft->texts[which], draft->secret, which == FINDING_ARGUMENTS);
+	if (finding != NULL) {
+		*finding = (struct finding){ .facts = *facts, .size = size };
+		memcpy(finding->texts, buffer_slice(texts).data, buffer_length(texts));
+		for (enum finding_text which = 1; which < FINDING_TEXTS; which++)
+			finding->starts[which] = finding->starts[which - 1] +
+			    (uint32_t)strlen(finding_text(finding, which - 1)) + 1;
 	}
-	head.size = sizeof(head) + buffer_length(&texts);
-	if (!texts.failed && (finding = malloc(head.size)) != NULL) {
-		*finding = head;
-		memcpy(finding->texts, buffer_slice(&texts).data, buffer_length(&texts));
-		finding->facts.inexact |= !slice_equal(
-		    draft->texts[FINDING_TARGET], slice_of(finding_text(finding, FINDING_TARGET)));
-	}
-	buffer_free(&texts);
+	buffer_free(texts);
 	if (finding == NULL || take_fingerprint(finding))
 		return finding;
 	free(finding);
 	return NULL;
+}
+
+struct finding *
+finding_make(const struct finding_draft *draft)
+{
+	struct finding_facts facts = draft->facts;
+	struct buffer texts = { 0 };
+
+	for (enum finding_text which = 0; which < FINDING_TEXTS; which++) {
+		const size_t start = buffer_length(&texts);
+
+		redact(&texts, draft->texts[which], draft->secret, which == FINDING_ARGUMENTS);
+		if (which == FINDING_TARGET && !texts.failed)
+			facts.inexact |= !slice_equal(
+			    draft->texts[which], slice_of(buffer_slice(&texts).data + start));
+	}
+	return assemble(&facts, &texts);
+}
+
+struct finding *
+finding_for_policy(const struct finding *finding, struct slice policy, bool enforced)
+{
+	const size_t rest = finding->starts[FINDING_POLICY + 1];
+	struct finding_facts facts = finding->facts;
+	struct buffer texts = { 0 };
+
+	facts.enforced = enforced;
+	redact(&texts, policy, SLICE(""), false);
+	buffer_append(&texts, finding->texts + rest, finding->size - sizeof(*finding) - rest);
+	return assemble(&facts, &texts);
 }
 
 struct finding *

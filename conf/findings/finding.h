@@ -53,8 +53,11 @@ struct finding_draft {
 
 struct finding;
 
-/* These two return NULL if memory has run out. */
+/* These three return NULL if memory has run out. */
 struct finding *finding_make(const struct finding_draft *draft);
+/* The same act, as another policy sees it. */
+struct finding *finding_for_policy(
+    const struct finding *finding, struct slice policy, bool enforced);
 struct finding *finding_copy(const struct finding *finding);
 void finding_free(struct finding *finding); /* takes NULL */
 

@@ -3,6 +3,8 @@
 
 #define LABEL_MAX 128 /* of a name that may announce a secret */
 #define PLACEHOLDER_TOKEN_LENGTH 32
+#define TOKEN_PART_LEAST 16
+#define TRIES_MAX 8
 
 struct scan {
 	struct slice text;
@@ -386,6 +388,22 @@ is_token(const struct scan *scan, size_t start, size_t end, size_t rest)
 	return false;
 }
 
+/* Short parts after its last long one are a file's suffix, or the domain that it was sent to. */
+static size_t
+end_of_token(const struct scan *scan, size_t start, size_t end)
+{
+	size_t last = start;
+
+	for (size_t at = start, from = start; at <= end; at++) {
+		if (at < end && scan->text.data[at] != '.')
+			continue;
+		if (last < start + TOKEN_PART_LEAST || at - from >= TOKEN_PART_LEAST)
+			last = at;
+		from = at + 1;
+	}
+	return last;
+}
+
 static void
 hide_tokens(const struct scan *scan)
 {
@@ -412,8 +430,10 @@ hide_tokens(const struct scan *scan)
 			tries++;
 		}
 		/* A word that is all beginnings of tokens is not worth the time to clear. */
-		if (found || tries > 8)
+		if (tries > TRIES_MAX)
 			at = hide(scan, at, end);
+		else if (found)
+			at = hide(scan, at, end_of_token(scan, at, end));
 	}
 }
 

@@ -10,6 +10,7 @@
 #include "proxy/child/view.h"
 #include "proxy/observer/attribute.h"
 #include "proxy/observer/blame.h"
+#include "proxy/observer/filters.h"
 #include "proxy/observer/roster.h"
 #include "proxy/observer/sink.h"
 #include "proxy/observer/tally.h"
@@ -44,46 +45,68 @@ drop(const struct sighting *sighting, enum drop reason)
 	tally_drops(sighting->source, reason, sighting->record.observation.count);
 }
 
-/* The policy is NULL for a denial that none accounts for. */
-static void
-report(const struct sighting *sighting, const struct endpoint *pod, const struct ruleset *ruleset,
-    const struct runtime_policy *policy)
+/* It is of no policy yet. */
+static struct finding *
+make_finding(
+    const struct runtime_event *event, const struct record *record, const struct endpoint *pod)
 {
-	const struct record *record = &sighting->record;
-	const char *node = ruleset->config.node[0] != '\0' ? ruleset->config.node : host;
-	const char *name = policy != NULL ? policy->name : "";
 	struct finding_draft draft = { .secret = slice_of(pod->token) };
 	struct record_texts texts;
-	char uid[16];
 
-	snprintf(uid, sizeof(uid), "%u", pod->id);
 	record_draft(record, &texts, &draft);
-	draft.facts.first_ms = draft.facts.last_ms = sighting->time_ms;
-	draft.facts.enforced = policy == NULL || policy->enforce;
-	draft.texts[FINDING_POLICY] = slice_of(name);
-	draft.texts[FINDING_NODE] = slice_of(node);
+	draft.facts.first_ms = draft.facts.last_ms = event->time_ms;
+	draft.texts[FINDING_NODE] = slice_of(event->node);
 	draft.texts[FINDING_TENANT] = slice_of(pod->tenant);
 	draft.texts[FINDING_WORKLOAD] = slice_of(pod->workload);
-	draft.texts[FINDING_POD] = slice_of(pod->pod);
-	draft.texts[FINDING_UID] = slice_of(uid);
-	sinks_offer(finding_make(&draft));
-	samples_add(METRIC_FINDINGS, pod->tenant, pod->workload,
-	    runtime_behavior_name(draft.facts.behavior), name, draft.facts.count);
+	draft.texts[FINDING_POD] = slice_of(event->pod);
+	draft.texts[FINDING_UID] = slice_of(event->uid);
+	struct finding *finding = finding_make(&draft);
+
+	if (finding == NULL)
+		log_fatal("out of memory");
+	return finding;
 }
 
-/* Returns whether any policy was to blame. */
-static bool
-report_each(
-    const struct sighting *sighting, const struct endpoint *pod, const struct ruleset *ruleset)
+static void
+offer(const struct finding *act, const struct endpoint *pod, const char *policy, bool enforced)
 {
-	const struct runtime_rules *rules = roster_rules(ruleset, pod);
-	bool any = false;
+	const struct finding_facts *facts = finding_facts(act);
+
+	sinks_offer(finding_for_policy(act, slice_of(policy), enforced));
+	samples_add(METRIC_FINDINGS, pod->tenant, pod->workload,
+	    runtime_behavior_name(facts->behavior), policy, facts->count);
+}
+
+/* The act is redacted once, however many policies object to it. */
+static void
+report(const struct sighting *sighting, const struct endpoint *pod, const struct ruleset *ruleset,
+    bool unexplained)
+{
+	const struct record *record = &sighting->record;
+	char uid[16];
+	const struct runtime_event event = { .observation = &record->observation,
+		.target = record->target,
+		.detail = record->detail,
+		.time_ms = sighting->time_ms,
+		.workload = policy_find_workload(ruleset->policy, pod->tenant, pod->workload),
+		.pod = pod->pod,
+		.uid = uid,
+		.node = ruleset->config.node[0] != '\0' ? ruleset->config.node : host };
+	struct finding *act = NULL;
 	struct blame blame;
 
-	blame_start(&blame, rules, &sighting->record);
-	for (const struct runtime_policy *policy; (policy = blame_next(&blame)) != NULL; any = true)
-		report(sighting, pod, ruleset, policy);
-	return any;
+	snprintf(uid, sizeof(uid), "%u", pod->id);
+	if (unexplained)
+		offer(act = make_finding(&event, record, pod), pod, "", true);
+	blame_start(&blame, roster_rules(ruleset, pod), record);
+	for (const struct runtime_policy *policy; (policy = blame_next(&blame)) != NULL;) {
+		if (policy->filter_count > 0 && !filters_pass(policy, &event))
+			continue;
+		if (act == NULL)
+			act = make_finding(&event, record, pod);
+		offer(act, pod, policy->name, policy->enforce);
+	}
+	finding_free(act);
 }
 
 static bool
@@ -107,8 +130,7 @@ report_unexplained(const struct sighting *sighting, const struct endpoint *pod)
 		drop(sighting, DROP_UNATTRIBUTED);
 	} else {
 		drop(sighting, DROP_UNEXPLAINED);
-		report_each(sighting, pod, view.ruleset);
-		report(sighting, pod, view.ruleset, NULL);
+		report(sighting, pod, view.ruleset, true);
 	}
 }
 
@@ -134,9 +156,9 @@ settle(const struct sighting *sighting, bool final)
 	else if (!may_speak(sighting, pod))
 		drop(sighting, DROP_FORBIDDEN);
 	else if (blame_explains(roster_rules(view.ruleset, pod), record))
-		report_each(sighting, pod, view.ruleset);
+		report(sighting, pod, view.ruleset, false);
 	else if (blame_explains(roster_rules(former, pod), record))
-		report_each(sighting, pod, former);
+		report(sighting, pod, former, false);
 	else if (final)
 		report_unexplained(sighting, pod);
 	else
@@ -222,6 +244,7 @@ attribute_record(enum event_source source, uint32_t worker, const struct record 
 static void
 forget_former(evutil_socket_t fd, short events, void *argument)
 {
+	filters_forget();
 	ruleset_free(former);
 	former = NULL;
 }

@@ -27,6 +27,7 @@
 #define CREDIT_PER_MS 2048
 #define FRAME_COST 256 /* beyond its bytes */
 #define CALL_COST 65536
+#define MICROSECOND_COST 20 /* of our own work, if that comes to more: a tenth of a core */
 
 struct guest {
 	uint32_t id, cid;
@@ -90,6 +91,15 @@ on_resume(evutil_socket_t fd, short events, void *argument)
 		watch(guest->listener);
 }
 
+static uint64_t
+worked_us(void)
+{
+	struct timespec spent;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+	return (uint64_t)spent.tv_sec * 1000000 + (uint64_t)spent.tv_nsec / 1000;
+}
+
 /* Gives -EAGAIN if nothing had come, and any other error when no more will. */
 static int
 hear(struct guest *guest)
@@ -107,6 +117,8 @@ hear(struct guest *guest)
 	buffer_commit(&guest->input, count > 0 ? (size_t)count : 0);
 	if (count <= 0)
 		return error;
+	const uint64_t start = worked_us();
+
 	for (; (used = events_parse(buffer_slice(&guest->input), &frame)) > 0; frames++) {
 		frame.observation.pod = guest->id;
 		if (frame.type == EVENTS_LOST)
@@ -117,7 +129,10 @@ hear(struct guest *guest)
 			        frame.observation, frame.target, frame.detail, frame.aliases });
 		buffer_consume(&guest->input, (size_t)used);
 	}
-	charge(guest, (size_t)count + frames * FRAME_COST);
+	const size_t size = (size_t)count + frames * FRAME_COST;
+	const size_t work = (worked_us() - start) * MICROSECOND_COST;
+
+	charge(guest, size > work ? size : work);
 	return used;
 }
 

@@ -123,6 +123,16 @@ def test_a_path_is_attributed_by_its_links_and_when_it_cannot_be_read(node, pod)
         ("shell", "/usr/bin/dash", False), ("shell", None, True)]
 
 
+def test_a_filter_narrows_the_findings_and_a_broken_one_hides_nothing(node, pod):
+    filters = {"monitorFilter": {"expressions": [
+        {"name": "no-ls", "expression": "event.exec.argv[0] != 'ls'"}]}}
+    node.reload(WORKLOADS + runtime("few", "monitor", filters, exec={"deny": ["*"]}))
+    tell(pod, observed(EXEC, "/bin/ls", "ls"), observed(EXEC, "/bin/id", "id"),
+         observed(EXEC, "/bin/bare"))
+    assert list(counts(node)) == ["/bin/id", "/bin/bare"]
+    assert node.metric("nova_monitor_filter_errors_total", policy="few", expression="no-ls") == 1
+
+
 def test_no_secret_and_no_control_character_leaves_the_observer(node, pod):
     placeholder = node.novactl("exec", "web", "--", "printenv", "API_KEY").stdout.strip()
     token = placeholder.rpartition("_")[2]

@@ -70,7 +70,7 @@ static const char *const commands[][2] = {
 	{ "psql|-c|ALTER USER u PASSWORD 'a b'", "psql -c ALTER USER u PASSWORD '[redacted]'" },
 	{ "echo|-----BEGIN PRIVATE KEY-----\nabc\n-----END PRIVATE KEY-----|x",
 	    "echo [redacted] x" },
-	{ "echo|eyJhbGciOiJIUzI1NiJ9.eyJhIjoxfQ.c2ln|AKIAIOSFODNN7EXAMPLE",
+	{ "echo|eyJhbGciOiJIUzI1NiJ9.eyJhIjoxfQ." TOKEN "|AKIAIOSFODNN7EXAMPLE",
 	    "echo [redacted] [redacted]" },
 	{ "echo|sk-proj-" TOKEN "|x%20ghp_" TOKEN, "echo [redacted] x%20[redacted]" },
 	{ "echo|a:nova_stripe-live_" TOKEN, "echo a:[redacted]" },
@@ -105,7 +105,7 @@ END_TEST
 static const char *const targets[][2] = {
 	{ "/tmp/token=abc/file", "/tmp/token=[redacted]/file" },
 	{ "/tmp/ghp_" TOKEN "/x", "/tmp/[redacted]/x" },
-	{ "akiaiosfodnn7example.evil.example", "[redacted]" },
+	{ "akiaiosfodnn7example.evil.example", "[redacted].evil.example" },
 	{ "/tmp/a\nb", "/tmp/a\\x0ab" },
 	{ "/home/u/.ssh/id_rsa" },
 	{ "/var/run/secrets/kubernetes.io/serviceaccount/token" },
@@ -159,6 +159,26 @@ START_TEST(no_text_escapes_redaction)
 	ck_assert_ptr_null(strstr(text.storage, TOKEN));
 	ck_assert_ptr_null(strstr(text.storage, "its-own-token"));
 	buffer_free(&text);
+}
+END_TEST
+
+START_TEST(another_policy_has_a_finding_of_its_own)
+{
+	struct finding_draft draft = example;
+	struct finding *first = finding_make(&draft);
+	struct finding *second = finding_for_policy(first, SLICE(HOSTILE), true);
+
+	draft.texts[FINDING_POLICY] = SLICE(HOSTILE);
+	draft.facts.enforced = true;
+	struct finding *direct = finding_make(&draft);
+
+	for (size_t i = 0; i < FINDING_TEXTS; i++)
+		ck_assert_str_eq(finding_text(second, i), finding_text(direct, i));
+	ck_assert_str_eq(finding_fingerprint(second), finding_fingerprint(direct));
+	ck_assert_str_ne(finding_fingerprint(second), finding_fingerprint(first));
+	finding_free(first);
+	finding_free(second);
+	finding_free(direct);
 }
 END_TEST
 
@@ -273,6 +293,7 @@ unit_add_tests(TCase *tests)
 	    tests, arguments_lose_their_secrets_and_nothing_else, 0, COUNT(commands));
 	tcase_add_loop_test(tests, a_target_is_exact_unless_it_was_changed, 0, COUNT(targets));
 	tcase_add_loop_test(tests, no_text_escapes_redaction, 0, FINDING_TEXTS);
+	tcase_add_test(tests, another_policy_has_a_finding_of_its_own);
 	tcase_add_test(tests, a_draft_has_no_other_way_in);
 	tcase_add_test(tests, the_longest_path_is_whole_and_a_longer_text_is_cut);
 	tcase_add_test(tests, repeats_are_one_finding_and_the_stalest_goes_first);
