@@ -33,7 +33,8 @@ cgroup_introduce(const char *folder, struct channel *shim)
 	struct message message;
 
 	snprintf(app, sizeof(app), "%s/" POD_CGROUP_APP, folder);
-	const int fd = tree_copy_readonly(app);
+	/* Newer kernels start no process in a cgroup that is named by a read-only mount. */
+	const int fd = tree_copy_writable(app);
 	message_start(&message, LAUNCH_CGROUP);
 	message_put_fd(&message, fd);
 	errno = -channel_send(shim, &message);

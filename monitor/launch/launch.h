@@ -73,6 +73,7 @@ void network_build(struct spec *spec);
 /* tree.c */
 /* Returns a detached, read-only copy of the mounts at a path that has no symbolic link. */
 int tree_copy_readonly(const char *path);
+int tree_copy_writable(const char *path);
 /* Makes the copy that a step mounts, if it needs one. The app has that uid on the host. */
 void tree_prepare(struct step *step, uid_t uid);
 

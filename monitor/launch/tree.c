@@ -74,6 +74,12 @@ tree_copy_readonly(const char *path)
 	return copy(path, INERT | MOUNT_ATTR_RDONLY);
 }
 
+int
+tree_copy_writable(const char *path)
+{
+	return copy(path, INERT);
+}
+
 void
 tree_prepare(struct step *step, uid_t uid)
 {
@@ -91,7 +97,7 @@ tree_prepare(struct step *step, uid_t uid)
 		lend(step->tree, uid);
 		break;
 	case STEP_VOLUME:
-		step->tree = copy(step->source, INERT);
+		step->tree = tree_copy_writable(step->source);
 		if (!lend(step->tree, uid))
 			log_fatal(
 			    "volume %s: a file system there has no ID-mapped mounts, so the app "

@@ -180,6 +180,10 @@ command_start(struct command *command, const struct rlimit *files)
 		execute(command, files, report[1]);
 	close(report[1]);
 	if (error != 0) {
+		if (confinement.cgroup >= 0 && error != -EAGAIN && error != -ENOMEM)
+			log_warn(
+			    "no process can start in the pod's cgroup; with runtime.hooks set to "
+			    "none it would have no cgroup");
 		close(report[0]);
 		return error;
 	}
