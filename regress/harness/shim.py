@@ -160,12 +160,12 @@ class Command:
 class Sandbox(Command):
     """Has the host's /usr, a /tmp, and the volume, if given, at /data."""
 
-    def __init__(self, folder, *command, plan=None, record=False, volume=None):
+    def __init__(self, folder, *command, plan=None, record=False, volume=None, cgroup=None):
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             self.launcher = subprocess.Popen(
-                ["sh", "-c", 'exec "$0" 3<&0 </dev/null', BUILD / "libexec/nova/nova-launch"],
-                stdin=theirs, env={})
+                ["sh", "-c", 'exec "$0" "$@" 3<&0 </dev/null', BUILD / "libexec/nova/nova-launch",
+                 *([cgroup] if cgroup else [])], stdin=theirs, env={})
         super().__init__(ours)
         loopback = socket.inet_pton(socket.AF_INET6, "::ffff:127.0.0.1")
         inbound = socket.create_server("", family=socket.AF_UNIX)

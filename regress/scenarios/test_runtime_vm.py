@@ -1,33 +1,17 @@
 """Runtime policy in a microVM, whose own kernel judges opens and execs."""
 
 import json
+import os
 import signal
 import subprocess
 
-import yaml
-
-from harness.vm import BOOT_PATIENCE, run_vm, start_vm
+from harness import process
+from harness.findings import findings, wait_finding
+from harness.vm import BOOT_PATIENCE, host_processes, run_vm, start_vm
 from harness.wait import wait_for
+from runtime_pods import policies, policy
 
-WORKLOADS = {"workloads": [{"name": "x", "tenant": "t", "labels": {"app": "x"}},
-                           {"name": "y", "tenant": "t"}]}
-
-
-def policy(name, mode, **denied):
-    return {"apiVersion": "runtime.nirmata.io/v1alpha1", "kind": "RuntimePolicy",
-            "metadata": {"name": name},
-            "spec": {"mode": mode, "podSelector": {"matchLabels": {"app": "x"}},
-                     "behaviors": [{behavior: {"deny": {"values": values}}}
-                                   for behavior, values in denied.items()]}}
-
-
-def policies(*documents):
-    return yaml.safe_dump_all([WORKLOADS, *documents])
-
-
-def findings(node):
-    return {(each["policy"], each["behavior"], each["target"], each["verdict"]): each
-            for each in json.loads(node.novactl("findings", "--json").stdout)}
+FLOOD = 12000  # of long paths: more than the guest and the sockets hold
 
 
 def test_a_guest_denies_from_the_first_exec_and_tells_all_before_it_ends(make_node):
@@ -39,7 +23,8 @@ def test_a_guest_denies_from_the_first_exec_and_tells_all_before_it_ends(make_no
     assert (result.returncode, result.stdout) == (1, "root"), result.stderr
     assert [line.split(": ")[-1] for line in result.stderr.splitlines()] == \
         ["Operation not permitted"] * 3
-    found = findings(node)
+    found = {(each["policy"], each["behavior"], each["target"], each["verdict"]): each
+             for each in findings(node)}
     assert {key: each["count"] for key, each in found.items()} == {
         ("strict", "open", "/etc/passwd", "deny"): 2,
         ("strict", "exec", "/usr/bin/id", "deny"): 1,
@@ -78,7 +63,43 @@ def test_a_running_guest_follows_the_policy_across_a_crash_of_novad(make_node):
         node.start()
         wait_for(lambda: execute("id").returncode == 0, "the new plan", BOOT_PATIENCE)
         assert not app_opens("/etc/group")
-        wait_for(lambda: ("late", "open", "/etc/group", "deny") in findings(node), "a finding")
+        wait_finding(node, policy="late", target="/etc/group", verdict="deny")
+
+        # An exec waits for a plan that is on its way.
+        qemu = host_processes(pod)["qemu-system-x86"]
+        os.kill(qemu, signal.SIGSTOP)
+        node.write_policy(policies(policy("later", "enforce", exec=["id"])))
+        reload = node.spawn("reload")
+        wait_for(lambda: "its guest has not answered" in node.novactl("status", check=False).stdout)
+        early = node.spawn("exec", pod.name, "--", "id", stderr=subprocess.DEVNULL)
+        wait_for(lambda: "socket" in "".join(process.descriptors(early.pid).values()))
+        os.kill(qemu, signal.SIGCONT)
+        assert (early.wait(BOOT_PATIENCE), reload.wait(BOOT_PATIENCE)) == (126, 0)
 
         node.reload(policies())
         assert app_opens("/etc/passwd") and app_opens("/etc/group")
+
+
+def test_what_a_guest_cannot_hold_for_the_observer_is_counted(make_node):
+    path = "/tmp/" + "x" * 250
+    node = make_node(policies(policy("watch", "monitor", open=[path])))
+    pod = start_vm(node, "x", "perl", "-e",
+                   f'$| = 1; <STDIN>; open(F, ">", "{path}") for 1..{FLOOD}; print "done"; <STDIN>',
+                   stdin=subprocess.PIPE, bufsize=0)
+    observer, = node.children("observer")
+    with pod.process.stdin:
+        os.kill(observer, signal.SIGSTOP)
+        try:
+            pod.process.stdin.write(b"\n")
+            wait_for(lambda: pod.stdout() == "done", "the flood", BOOT_PATIENCE)
+        finally:
+            os.kill(observer, signal.SIGCONT)
+    assert pod.process.wait(BOOT_PATIENCE) == 0
+
+    def dropped():
+        sources = json.loads(node.novactl("status", "--json").stdout)["runtime"]["sources"]
+        guests, = (each for each in sources if each["name"] == "guests")
+        return sum(guests["dropped"].values())
+    told = wait_finding(node, target=path)["count"]
+    assert 0 < told < FLOOD
+    assert wait_for(dropped, "the count of losses") == FLOOD - told
