@@ -125,11 +125,7 @@ plan_wire(uint32_t pod, const struct cgroup *cgroup, const struct runtime_plan *
 		return loader_unpin(&loader, path);
 	if (mkdir(path, 0700) != 0 && errno != EEXIST)
 		return loader_fail(&loader, -errno, "cannot make %s", path);
-#if __has_include("bpfprog/wire.c")
 	return wire_apply(&loader, &(struct wire_pod){ pod, cgroup->fd, path }, plan);
-#else
-	return loader_fail(&loader, -ENOSYS, "this build has no programs for the wire");
-#endif
 }
 
 int

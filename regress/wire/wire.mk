@@ -5,4 +5,4 @@ test-programs bench-programs: $(BUILD)/wire/drive
 $(BUILD)/wire/drive: $(BUILD)/obj/regress/wire/drive.o $(BUILD)/obj/privsep/bpf/loader.o \
     $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard privsep/bpf/wire*.c)) $(PROTOCOL) $(CONF) $(PRIVSEP)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(LIBBPF) -lyaml -ljansson -lmsgpackc
+	$(LINK) -o $@ $^ $(LIBBPF) -lpcre2-8 -lm -lyaml -ljansson -lmsgpackc
