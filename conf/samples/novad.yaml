@@ -33,4 +33,5 @@ sandbox: namespace                  # for novactl run; "vm" gives each pod a ker
 #runtime:                           # runtime policies: see nova-runtimepolicy(5)
 #  hooks: auto                      # or lsm, fmod_ret, none
 #  fetch: [feeds.example.com]       # the hosts that http.get may call
+#  push: { target: collector.example.com:9443 }   # see nova-push(7)
 #upstream_proxy: { url: "http://proxy.corp.example:3128", bypass: [corp.example] }

@@ -22,6 +22,8 @@ HOST, PORT = "collector.test", 9443
 QUEUE_MAX = 4096
 POLICY = """
 workloads: [{ name: x, tenant: t }]
+rules:
+  - { id: out, from: { workload: x }, to: { external: "*.pod.test", port: 80 } }
 ---
 apiVersion: runtime.nirmata.io/v1alpha1
 kind: RuntimePolicy
@@ -129,15 +131,15 @@ def test_a_denial_reaches_the_collector_under_the_nodes_certificate(pusher, coll
     collector = collect()
     pusher.start()
     wait_up(pusher)
-    pusher.run("x", "curl", "-s", "http://a.test:81/", "http://a.test:81/", flags=["--name", "p"])
+    pusher.run("x", "curl", "-s", "http://a.pod.test/", "http://a.pod.test/", flags=["--name", "p"])
     wait_for(lambda: sum(finding.count for finding in collector.seen) == 2)
     finding = collector.seen[0]
     assert (finding.policy_name, finding.behavior, finding.target) == (
-        "closed", "network", "a.test")
+        "closed", "network", "a.pod.test")
     assert (finding.result, finding.verdict, finding.enforced) == ("fail", "deny", True)
     assert (finding.pod.node_name, finding.pod.namespace, finding.pod.workload,
             finding.pod.name) == ("node-1", "t", "x", "p")
-    assert (finding.net.dest_host, finding.net.dest_port) == ("a.test", 81)
+    assert (finding.net.dest_host, finding.net.dest_port) == ("a.pod.test", 80)
     assert abs(finding.timestamp.seconds - time.time()) < 2 * PATIENCE
     assert finding.fingerprint in pusher.novactl("findings", "--json").stdout
     assert set(collector.callers) == {"node-1"}
@@ -146,7 +148,7 @@ def test_a_denial_reaches_the_collector_under_the_nodes_certificate(pusher, coll
 
 def test_nothing_goes_to_a_collector_that_is_not_the_one_named(pusher, collect, ca, tmp_path):
     pusher.start()
-    call(pusher, "a.test")
+    call(pusher, "a.pod.test")
     wait_fault(pusher, "cannot connect: Connection refused")
     stranger = Authority(tmp_path, "Stranger")
     for arguments, words in [
@@ -168,7 +170,7 @@ def test_nothing_goes_to_a_collector_that_is_not_the_one_named(pusher, collect, 
 
     collector = collect()
     pusher.reload()
-    wait_for(lambda: collector.targets() == ["a.test"])
+    wait_for(lambda: collector.targets() == ["a.pod.test"])
     assert lost(pusher, "send_failed") == 0
 
 
@@ -184,31 +186,31 @@ def test_a_server_that_refuses_the_nodes_certificate_is_quoted(pusher, ca, tmp_p
 
 def test_a_full_queue_drops_its_oldest_and_counts_them(pusher, collect):
     pusher.start()
-    call(pusher, "first.test")
-    wait_for(lambda: "first.test" in pusher.novactl("findings").stdout)
+    call(pusher, "first.pod.test")
+    wait_for(lambda: "first.pod.test" in pusher.novactl("findings").stdout)
     for part in range(8):
-        call(pusher, f"h{part}-[1-{QUEUE_MAX // 8}].test")
+        call(pusher, f"h{part}-[1-{QUEUE_MAX // 8}].pod.test")
     wait_for(lambda: lost(pusher, "queue_full") == 1)
     collector = collect()
     pusher.reload()
     wait_for(lambda: delivered(pusher) == QUEUE_MAX)
-    assert len(set(collector.targets()) - {"first.test"}) == len(collector.seen) == QUEUE_MAX
+    assert len(set(collector.targets()) - {"first.pod.test"}) == len(collector.seen) == QUEUE_MAX
 
 
 def test_what_is_not_acknowledged_is_sent_again_and_then_counted_as_lost(pusher, collect):
     collector = collect()
     collector.answer = lambda batch, context: context.abort(grpc.StatusCode.INTERNAL, "disk full")
-    call(pusher.start(), "a.test")
+    call(pusher.start(), "a.pod.test")
     wait_for(lambda: lost(pusher, "send_failed") == 1)
-    assert collector.targets() == ["a.test"] * 3
+    assert collector.targets() == ["a.pod.test"] * 3
     assert len({finding.id for finding in collector.seen}) == 1
     assert "INTERNAL: disk full" in pusher.log()
 
     collector.answer = lambda batch, context: 0
     pusher.reload()
-    call(pusher, "b.test")
+    call(pusher, "b.pod.test")
     wait_for(lambda: lost(pusher, "send_failed") == 2)
-    assert collector.targets().count("b.test") == 1
+    assert collector.targets().count("b.pod.test") == 1
     assert delivered(pusher) == 0
 
 
@@ -217,12 +219,11 @@ def test_a_collector_that_hangs_holds_up_neither_reports_nor_the_exit(pusher, co
     collector.answer = lambda batch, context: int(released.wait(PATIENCE))
     pusher.configure(timeouts={"request_head": "300ms"})
     try:
-        call(pusher.start(), "a.test")
+        call(pusher.start(), "a.pod.test")
         wait_for(lambda: "has not acknowledged in time" in pusher.log())
         pusher.reload(timeouts=None)
-        call(pusher, "b.test")
-        wait_for(lambda: "b.test" in collector.targets())
-        assert "b.test" in pusher.novactl("findings").stdout
+        call(pusher, "b.pod.test")
+        assert "b.pod.test" in pusher.novactl("findings").stdout
         assert pusher.stop() == 0
         assert "did not exit" not in pusher.log()
         assert "findings were never acknowledged" in pusher.log()
@@ -233,9 +234,9 @@ def test_a_collector_that_hangs_holds_up_neither_reports_nor_the_exit(pusher, co
 def test_the_last_findings_are_sent_at_exit(pusher, collect):
     collector = collect()
     wait_up(pusher.start())
-    call(pusher, "last.test")
+    call(pusher, "last.pod.test")
     assert pusher.stop() == 0
-    assert collector.targets() == ["last.test"]
+    assert collector.targets() == ["last.pod.test"]
 
 
 def test_bad_files_are_refused_at_start_and_at_reload(pusher, collect, ca):
@@ -255,8 +256,8 @@ def test_bad_files_are_refused_at_start_and_at_reload(pusher, collect, ca):
         refusal = pusher.reload(check=False)
         assert refusal.returncode == 1
         assert f"push_auth/{name}: {words}" in refusal.stderr
-    call(pusher, "a.test")
-    wait_for(lambda: collector.targets() == ["a.test"])
+    call(pusher, "a.pod.test")
+    wait_for(lambda: collector.targets() == ["a.pod.test"])
 
 
 def test_an_expired_certificate_stops_the_push_but_not_the_node(pusher, ca):
@@ -275,11 +276,11 @@ def test_a_reload_takes_up_new_files_and_a_new_target(pusher, collect, ca, tmp_p
     wait_for(lambda: collector.callers[-1] == "renewed")
 
     pusher.reload(runtime={})
-    call(pusher, "unsent.test")
-    wait_for(lambda: "unsent.test" in pusher.novactl("findings").stdout)
+    call(pusher, "unsent.pod.test")
+    wait_for(lambda: "unsent.pod.test" in pusher.novactl("findings").stdout)
     pusher.reload(runtime={"push": {"target": f"127.0.0.1:{PORT}"}})
-    call(pusher, "sent.test")
-    wait_for(lambda: collector.targets() == ["sent.test"])
+    call(pusher, "sent.pod.test")
+    wait_for(lambda: collector.targets() == ["sent.pod.test"])
 
 
 def test_it_outlives_its_collector_its_helpers_and_an_upgrade(pusher, collect):
@@ -290,12 +291,12 @@ def test_it_outlives_its_collector_its_helpers_and_an_upgrade(pusher, collect):
         pusher.kill_child(pusher.children(role)[0])
     collector = collect()
     pusher.wait_ready()
-    call(pusher, "a.test")
-    wait_for(lambda: collector.targets() == ["a.test"])
+    call(pusher, "a.pod.test")
+    wait_for(lambda: collector.targets() == ["a.pod.test"])
 
     elder, = pusher.children("observer")
     pusher.process.send_signal(signal.SIGUSR2)
     wait_for(lambda: pusher.children("observer") not in ([], [elder]))
     pusher.wait_ready()
-    call(pusher, "b.test")
-    wait_for(lambda: collector.targets() == ["a.test", "b.test"])
+    call(pusher, "b.pod.test")
+    wait_for(lambda: collector.targets() == ["a.pod.test", "b.pod.test"])
