@@ -72,3 +72,5 @@ $(FUZZ_BUILD)/fuzz_bundle $(FUZZ_BUILD)/fuzz_bundle_data: \
     conf/policy/*.c conf/yaml/*.c) conf/runtime/cursor.c conf/runtime/selector.c)
 $(FUZZ_BUILD)/fuzz_shim_frames: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,proxy/syscalls/line.c \
     $(wildcard conf/profile/*.c conf/yaml/*.c privsep/syscalls_*.c))
+$(FUZZ_BUILD)/fuzz_cel_library: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/cel/*.c \
+    conf/cel/ext/*.c conf/yaml/*.c)) $(PRIVSEP)

@@ -93,10 +93,12 @@ read_suffix(struct slice suffix, struct reading *reading)
 	const bool negative = !cel_skip(&suffix, '+') && cel_skip(&suffix, '-');
 	long power = 0;
 
+	if (suffix.length == 0 || cel_span(suffix, DIGITS) < suffix.length)
+		return false;
 	for (size_t i = 0; i < suffix.length && power < 10000; i++)
 		power = power * 10 + (suffix.data[i] - '0');
 	reading->exponent += negative ? -power : power;
-	return suffix.length > 0 && cel_span(suffix, DIGITS) == suffix.length;
+	return true;
 }
 
 static bool
