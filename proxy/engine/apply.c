@@ -207,7 +207,7 @@ is_cgroup(const struct plan *plan)
 static bool
 plan_cgroup(struct plan *plan, struct apply_result *result)
 {
-	if (!wants_cgroup(plan))
+	if (!wants_cgroup(plan) && plan->old != NULL)
 		plan->cgroup = plan->old->cgroup;
 	if (plan->spec->has_address)
 		plan->cgroup.address = plan->spec->address;

@@ -328,10 +328,11 @@ load_first(void)
 	const int kept = error == 0 ? ruleset_load(engine.sealed, &engine.ruleset) : -EBADMSG;
 	struct ruleset *ruleset = NULL;
 
-	if (kept == -EBADMSG)
+	engine_require(kept == -EBADMSG ? 0 : kept);
+	if (engine.ruleset == NULL)
 		ruleset = load_or_exit(error == 0);
-	else if (kept != 0 || engine.ruleset->runtime != NULL)
-		engine_require(kept != 0 ? kept : ruleset_load(engine.sealed, &ruleset));
+	else if (engine.ruleset->runtime != NULL)
+		engine_require(ruleset_load(engine.sealed, &ruleset));
 	/* A kept policy that this version cannot compile keeps the values that it had. */
 	const bool failed = ruleset != NULL && adopt(ruleset, &report) != 0;
 

@@ -133,6 +133,14 @@ def test_a_slow_feed_holds_up_the_reload_and_new_pods_but_cuts_nothing_off(node,
     assert tunnel.send("GET / HTTP/1.1\r\nHost: a\r\n\r\n").read_response().status == 200
 
 
+def test_a_feed_that_stays_silent_is_not_waited_for_long_and_then_denies_all(node, network):
+    network.http_server(OTHER)
+    network.scripted_server(FEED)
+    result = node.reload(WORKLOADS + document("guard", FETCHED))
+    assert '"guard" is still waiting for http.get' in result.stderr
+    assert reached(node) == []
+
+
 def test_a_declared_vm_is_held_back_by_what_cannot_be_enforced_in_it(node):
     node.reload(WORKLOADS + document("guard", deny("exec", "sh")))
     entry = json.dumps({"workload_id": "x", "pod_uid": "vm", "vsock_path": "vm/v.sock"})
