@@ -13,10 +13,12 @@
 
 /* For what cannot be judged: it passes only if the plan could not have refused it. */
 static __always_inline int
-give_up(enum loss loss)
+give_up(const struct packet *packet, enum loss loss)
 {
+	const __u32 *any = packet->plan.any;
+
 	tell_loss(PROBE_EGRESS, loss);
-	return ((plan.any[BEHAVIOR_NETWORK] | plan.any[BEHAVIOR_PROTOCOL]) & MARKS_REFUSING) == 0;
+	return ((any[BEHAVIOR_NETWORK] | any[BEHAVIOR_PROTOCOL]) & MARKS_REFUSING) == 0;
 }
 
 VERIFIED_ONCE int
@@ -97,7 +99,7 @@ judge_segment(struct __sk_buff *skb, struct work *work, struct stream *stream)
 	if (work->packet.tuple.remote_port == PORT_DNS)
 		take_messages(skb, work, false);
 	else if (!pending)
-		stream->flow.settled = plan.serial;
+		stream->flow.settled = work->packet.plan.serial;
 	return true;
 }
 
@@ -149,7 +151,7 @@ send_segment(struct __sk_buff *skb, struct bpf_sock *socket, const struct packet
 	if (stream == NULL) {
 		stream = bpf_sk_storage_get(&streams, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 		if (stream == NULL)
-			return give_up(LOSS_TABLE_FULL);
+			return give_up(packet, LOSS_TABLE_FULL);
 		stream->joined = true;
 		stream->flow.inbound = !opens && has_listener(skb, &packet->tuple);
 	}
@@ -160,12 +162,13 @@ send_segment(struct __sk_buff *skb, struct bpf_sock *socket, const struct packet
 		stream_start(stream, packet->sequence);
 	if (packet->tuple.local_port == PORT_DNS && (packet->local || !stream->flow.inbound))
 		doubt_answers(packet->local);
-	if (!packet->routed && (stream->flow.inbound || stream->flow.settled == plan.serial))
+	if (!packet->routed &&
+	    (stream->flow.inbound || stream->flow.settled == packet->plan.serial))
 		return true;
 	struct work *work = work_claim(packet);
 
 	if (work == NULL)
-		return give_up(LOSS_TABLE_FULL);
+		return give_up(packet, LOSS_TABLE_FULL);
 	const int passes = judge_segment(skb, work, stream);
 
 	work_release(work);
@@ -196,7 +199,7 @@ judge_datagram(struct __sk_buff *skb, struct work *work, struct flow *flow, __u3
 	if (flow_class == FLOW_DNS && !take_question(skb, work, work->packet.payload))
 		flow_class = FLOW_UNCLASSIFIED;
 	if (flow_class != FLOW_DNS && work->packet.tuple.remote_port == PORT_DNS &&
-	    plan.any[BEHAVIOR_DNS] != 0)
+	    work->packet.plan.any[BEHAVIOR_DNS] != 0)
 		tell_loss(PROBE_QUESTIONS, LOSS_UNREADABLE);
 	if (flow->inbound && flow->local == work->packet.local && !work->packet.routed)
 		return true;
@@ -206,7 +209,7 @@ judge_datagram(struct __sk_buff *skb, struct work *work, struct flow *flow, __u3
 	work->name.length = 0;
 	if (!judge_network(work, flow, false) || !judge_protocol(work, flow, false))
 		return false;
-	flow->settled = plan.serial;
+	flow->settled = work->packet.plan.serial;
 	return true;
 }
 
@@ -242,7 +245,7 @@ send_datagram(struct __sk_buff *skb, const struct packet *packet, bool raw)
 	struct flow *flow = flow_find(skb, packet, false);
 
 	if (flow == NULL)
-		return give_up(LOSS_TABLE_FULL);
+		return give_up(packet, LOSS_TABLE_FULL);
 	const bool reply = flow->inbound && flow->local == packet->local;
 
 	if ((packet->tuple.local_port == PORT_DNS || packet->tuple.transport == IPPROTO_FRAGMENT ||
@@ -251,13 +254,13 @@ send_datagram(struct __sk_buff *skb, const struct packet *packet, bool raw)
 		doubt_answers(packet->local);
 	if (flow_class != FLOW_DNS && packet->tuple.remote_port != PORT_DNS && !packet->routed &&
 	    (reply ||
-	        (flow->settled == plan.serial &&
+	        (flow->settled == packet->plan.serial &&
 	            (flow->flow_class == flow_class || flow->flow_class == FLOW_QUIC))))
 		return true;
 	struct work *work = work_claim(packet);
 
 	if (work == NULL)
-		return give_up(LOSS_TABLE_FULL);
+		return give_up(packet, LOSS_TABLE_FULL);
 	const int passes = judge_datagram(skb, work, flow, flow_class);
 
 	work_release(work);
@@ -271,9 +274,10 @@ wire_egress(struct __sk_buff *skb)
 	struct packet packet = { .local = skb->ifindex == LOOPBACK_DEVICE };
 	struct bpf_sock *socket = skb->sk;
 
+	plan_read(&packet.plan);
 	if (socket == NULL || (socket = bpf_sk_fullsock(socket)) == NULL ||
 	    !packet_read(skb, &packet))
-		return give_up(LOSS_UNREADABLE);
+		return give_up(&packet, LOSS_UNREADABLE);
 	const __u32 type = socket->type;
 
 	if (type == SOCKET_STREAM && packet.tuple.transport == IPPROTO_TCP)
@@ -298,7 +302,10 @@ wire_ingress(struct __sk_buff *skb)
 	packet_turn(&packet);
 	if (udp)
 		flow_find(skb, &packet, true);
-	if (packet.tuple.remote_port != PORT_DNS || !server_is_believed(&packet))
+	if (packet.tuple.remote_port != PORT_DNS)
+		return true;
+	plan_read(&packet.plan);
+	if (!server_is_believed(&packet))
 		return true;
 	struct work *work = work_claim(&packet);
 
@@ -318,7 +325,7 @@ wire_ingress(struct __sk_buff *skb)
 static __always_inline int
 connect_to(struct bpf_sock_addr *call, struct wire_address address)
 {
-	const struct packet packet = { .local = true,
+	struct packet packet = { .local = true,
 		.tuple = { .remote = address,
 		    .remote_port = bpf_ntohs((__u16)call->user_port),
 		    .transport = IPPROTO_TCP } };
@@ -326,6 +333,7 @@ connect_to(struct bpf_sock_addr *call, struct wire_address address)
 
 	if (call->type != SOCKET_STREAM || call->sk->state != BPF_TCP_CLOSE)
 		return true;
+	plan_read(&packet.plan);
 	struct stream *stream =
 	    bpf_sk_storage_get(&streams, call->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 	struct work *work = work_claim(&packet);

@@ -1,6 +1,6 @@
 /*
  * The maps of the programs that judge a cgroup's packets. Each pod has its own programs and maps.
- * A plan is loaded with the programs and never changes; what they learn is pinned, and outlives it.
+ * There is room for two plans: the loader writes the one that is not in force, and then switches.
  */
 #ifndef BPFPROG_WIRE_H
 #define BPFPROG_WIRE_H
@@ -24,24 +24,25 @@ struct wire_address {
 	__u32 words[4];
 };
 
+/* The only value of "state". */
+struct wire_state {
+	__u64 stamp; /* of the programs that are attached, or 0 */
+	__u32 slot;  /* of the plan in force */
+	__u32 unused;
+};
+
+/* A value of "plans", whose key is the slot. */
 struct wire_plan {
 	__u64 serial; /* never 0, and another for each plan */
-	__u32 pod;
+	__u32 slot, pod;
 	__u32 marks[BEHAVIORS];
 	__u32 any[BEHAVIORS]; /* the marks of the behavior and of all its values together */
 	__u32 alpn_marks;     /* those of all the values that have an ALPN name */
 };
 
-/* The key of "prefixes". The family comes first, so that ::/0 holds no IPv4 address. */
-struct wire_prefix {
-	__u32 bits;
-	__u32 ipv4;
-	struct wire_address address;
-};
-
-#define WIRE_FAMILY_BITS 32
-
 enum wire_kind {
+	WIRE_IPV4, /* apart, so that ::/0 holds no IPv4 address */
+	WIRE_IPV6,
 	WIRE_HOST,     /* a name of a network */
 	WIRE_QUESTION, /* a name of a dns */
 	WIRE_BENEATH,
@@ -49,13 +50,22 @@ enum wire_kind {
 };
 
 /*
- * The key of "values". A text's digest is the sum of its bytes, counted from the last, each times
- * its salt. So a name's digest passes through those of its parents, the empty text's is 0, and a
- * pod, which never learns the salts, makes two texts agree with a chance of at most one in 2^57.
+ * The key of "values", a trie of both plans' marks. A text's digest is the sum of its bytes,
+ * counted from the last, each times its salt. So a name's digest passes through those of its
+ * parents, the empty text's is 0, and a pod, which never learns the salts, makes two texts agree
+ * with a chance of at most one in 2^57.
  */
 struct wire_value {
-	__u64 kind, digest;
+	__u32 bits; /* of all that follows */
+	__u16 slot, kind;
+	union {
+		struct wire_address address;
+		__u64 digest;
+	};
 };
+
+#define WIRE_KIND_BITS 32
+#define WIRE_TEXT_BITS (WIRE_KIND_BITS + 64)
 
 /* The only value of "pod". Times are in seconds since boot. */
 struct wire_memory {

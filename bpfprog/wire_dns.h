@@ -84,8 +84,8 @@ take_question(struct __sk_buff *skb, struct work *work, __u32 offset)
 	if (key.digest == 0)
 		return true;
 	const struct asked asked = { work->packet.tuple.remote, seconds_now() + ANSWER_SECONDS };
-	const __u32 marks =
-	    plan.marks[BEHAVIOR_DNS] | work->marks | value_marks(WIRE_QUESTION, key.digest);
+	const __u32 marks = work->packet.plan.marks[BEHAVIOR_DNS] | work->marks |
+	    value_marks(&work->packet, WIRE_QUESTION, key.digest);
 
 	bpf_map_update_elem(&questions, &key, &asked, BPF_ANY);
 	if (marks_tell(marks))
@@ -95,23 +95,27 @@ take_question(struct __sk_buff *skb, struct work *work, __u32 offset)
 
 /* Where a new name goes: its own place, or else the last that no policy cares about. */
 static __always_inline __u32
-names_victim(const struct wire_names *known, __u64 digest, __u32 now)
+names_victim(const struct work *work, const struct wire_names *known, __u32 now)
 {
+	const __u64 digest = work->question;
+
 	for (__u32 i = 0; i < WIRE_NAMES_EACH; i++) {
 		if (known->digests[i] == digest)
 			return i;
 	}
 	for (__u32 i = WIRE_NAMES_EACH; i-- > 0;) {
-		if (known->until[i] <= now || value_marks(WIRE_HOST, known->digests[i]) == 0)
+		if (known->until[i] <= now ||
+		    value_marks(&work->packet, WIRE_HOST, known->digests[i]) == 0)
 			return i;
 	}
-	return value_marks(WIRE_HOST, digest) != 0 ? WIRE_NAMES_EACH - 1 : WIRE_NAMES_EACH;
+	return value_marks(&work->packet, WIRE_HOST, digest) != 0 ? WIRE_NAMES_EACH - 1
+	                                                          : WIRE_NAMES_EACH;
 }
 
 VERIFIED_ONCE int
-learn_address(const struct wire_address *address, __u64 digest, __u32 ttl)
+learn_address(const struct work *work, const struct wire_address *address, __u32 ttl)
 {
-	if (address == NULL)
+	if (work == NULL || address == NULL)
 		return 0;
 	const __u32 now = seconds_now(), until = now + (ttl < TTL_MAX ? ttl : TTL_MAX) + TTL_GRACE;
 	const struct wire_address key = *address;
@@ -122,7 +126,7 @@ learn_address(const struct wire_address *address, __u64 digest, __u32 ttl)
 		if ((known = bpf_map_lookup_elem(&addresses, &key)) == NULL)
 			return 0;
 	}
-	const __u32 victim = names_victim(known, digest, now);
+	const __u32 victim = names_victim(work, known, now);
 
 	if (victim == WIRE_NAMES_EACH)
 		return 0;
@@ -133,7 +137,7 @@ learn_address(const struct wire_address *address, __u64 digest, __u32 ttl)
 			known->until[i] = known->until[i - 1];
 		}
 	}
-	known->digests[0] = digest;
+	known->digests[0] = work->question;
 	known->until[0] = until;
 	return 0;
 }
@@ -184,7 +188,7 @@ take_record(struct __sk_buff *skb, struct work *work)
 		return true;
 	if (error != 0)
 		return false;
-	learn_address(&address, work->question, bpf_ntohl(fixed.ttl));
+	learn_address(work, &address, bpf_ntohl(fixed.ttl));
 	keep_name(work->slot);
 	return true;
 }
@@ -277,7 +281,7 @@ take_messages(struct __sk_buff *skb, struct work *work, bool answers)
 		if (answers) {
 			take_answer(skb, work, offset);
 		} else if (!take_question(skb, work, offset)) {
-			if (plan.any[BEHAVIOR_DNS] != 0)
+			if (work->packet.plan.any[BEHAVIOR_DNS] != 0)
 				tell_loss(PROBE_QUESTIONS, LOSS_UNREADABLE);
 			return;
 		}

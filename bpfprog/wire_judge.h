@@ -8,9 +8,13 @@
 #define MARKS_REFUSING (MARK_DENY | MARK_CLOSED)
 
 static __always_inline __u32
-value_marks(__u64 kind, __u64 digest)
+value_marks(const struct packet *packet, __u32 kind, __u64 digest)
 {
-	const __u32 *marks = bpf_map_lookup_elem(&values, &(struct wire_value){ kind, digest });
+	struct wire_value key = { WIRE_TEXT_BITS, (__u16)packet->plan.slot, (__u16)kind,
+		.address = { { 0 } } };
+
+	key.digest = digest;
+	const __u32 *marks = bpf_map_lookup_elem(&values, &key);
 
 	return marks != NULL ? *marks : 0;
 }
@@ -19,15 +23,15 @@ value_marks(__u64 kind, __u64 digest)
 static __always_inline __u32
 behavior_marks(const struct packet *packet, enum behavior behavior)
 {
-	return packet_is_loopback(packet) ? 0 : plan.marks[behavior];
+	return packet_is_loopback(packet) ? 0 : packet->plan.marks[behavior];
 }
 
 static __always_inline __u32
-prefix_marks(struct wire_address address)
+prefix_marks(const struct packet *packet, struct wire_address address)
 {
-	const struct wire_prefix key = { WIRE_FAMILY_BITS + 128, address_is_ipv4(&address),
-		address };
-	const __u32 *marks = bpf_map_lookup_elem(&prefixes, &key);
+	const struct wire_value key = { WIRE_KIND_BITS + 128, (__u16)packet->plan.slot,
+		address_is_ipv4(&address) ? WIRE_IPV4 : WIRE_IPV6, .address = address };
+	const __u32 *marks = bpf_map_lookup_elem(&values, &key);
 
 	return marks != NULL ? *marks : 0;
 }
@@ -59,11 +63,12 @@ address_marks(const struct packet *packet)
 	if (packet == NULL)
 		return MARK_DENY;
 	const __u32 carried = address_carried(&packet->tuple.remote);
-	__u32 marks = behavior_marks(packet, BEHAVIOR_NETWORK) | prefix_marks(packet->tuple.remote);
+	__u32 marks =
+	    behavior_marks(packet, BEHAVIOR_NETWORK) | prefix_marks(packet, packet->tuple.remote);
 
 	if (carried != 0)
-		marks |= prefix_marks(address_of_ipv4(bpf_htonl(carried))) & MARKS_AGAINST;
-	if (packet->routed && (plan.any[BEHAVIOR_NETWORK] & MARKS_REFUSING) != 0)
+		marks |= prefix_marks(packet, address_of_ipv4(bpf_htonl(carried))) & MARKS_AGAINST;
+	if (packet->routed && (packet->plan.any[BEHAVIOR_NETWORK] & MARKS_REFUSING) != 0)
 		marks |= MARK_DENY;
 	return (int)marks;
 }
@@ -75,8 +80,8 @@ digest_byte(__u32 index, const struct loop *loop)
 	struct work *work = loop->work;
 	const __u8 byte = (__u8)work->name.text[(__u8)(work->name.length - 1 - index)];
 
-	if (byte == '.' && plan.any[BEHAVIOR_DNS] != 0)
-		work->marks |= value_marks(WIRE_BENEATH, work->digest);
+	if (byte == '.' && work->packet.plan.any[BEHAVIOR_DNS] != 0)
+		work->marks |= value_marks(&work->packet, WIRE_BENEATH, work->digest);
 	work->digest += memory->salts[index % WIRE_SALTS] * byte;
 	return 0;
 }
@@ -107,7 +112,7 @@ observe(struct work *work, __u32 behavior, __u32 marks, __u32 flow_class, __u64 
 	struct observation *observation = &work->observation;
 	__u64 length = behavior == BEHAVIOR_NETWORK ? 0 : work->name.length;
 
-	*observation = (struct observation){ .pod = plan.pod,
+	*observation = (struct observation){ .pod = work->packet.plan.pod,
 		.count = 1,
 		.pid = work->process.pid,
 		.target_length = (__u16)length,
@@ -138,12 +143,12 @@ observe(struct work *work, __u32 behavior, __u32 marks, __u32 flow_class, __u64 
 	return 0;
 }
 
-/* A flow is told of once for each plan. */
+/* A flow is told of once for each work->packet.plan. */
 static __always_inline void
-flow_review(struct flow *flow)
+flow_review(const struct work *work, struct flow *flow)
 {
-	if (flow->told != plan.serial) {
-		flow->told = plan.serial;
+	if (flow->told != work->packet.plan.serial) {
+		flow->told = work->packet.plan.serial;
 		flow->told_network = false;
 		flow->told_classes = 0;
 	}
@@ -175,16 +180,16 @@ marks_weight(__u32 marks)
 
 /* Returns the marks of the flow's names, and moves the weightiest to the front. */
 VERIFIED_ONCE int
-flow_names_marks(struct flow *flow)
+flow_names_marks(const struct work *work, struct flow *flow)
 {
 	__u32 all = 0, most = 0;
 
-	for (__u32 i = 0; flow != NULL && i < WIRE_NAMES_EACH; i++) {
+	for (__u32 i = 0; work != NULL && flow != NULL && i < WIRE_NAMES_EACH; i++) {
 		const __u64 digest = flow->digests[i];
 
 		if (digest == 0)
 			continue;
-		const __u32 marks = value_marks(WIRE_HOST, digest);
+		const __u32 marks = value_marks(&work->packet, WIRE_HOST, digest);
 
 		all |= marks;
 		if (marks_weight(marks) > most) {
@@ -203,14 +208,14 @@ judge_network(struct work *work, struct flow *flow, __u32 quiet)
 	if (work == NULL || flow == NULL)
 		return false;
 	const __u32 own = (__u32)address_marks(&work->packet);
-	__u32 marks = own | (__u32)flow_names_marks(flow);
+	__u32 marks = own | (__u32)flow_names_marks(work, flow);
 
 	/* A flow that may pass under the names that it began with keeps them. */
 	if (flow->digests[0] == 0 || marks_deny(marks)) {
 		flow_name(&work->packet, flow);
-		marks = own | (__u32)flow_names_marks(flow);
+		marks = own | (__u32)flow_names_marks(work, flow);
 	}
-	flow_review(flow);
+	flow_review(work, flow);
 	if ((quiet ? marks_deny(marks) : marks_tell(marks)) && !flow->told_network) {
 		flow->told_network = true;
 		observe(work, BEHAVIOR_NETWORK, marks, 0, flow->digests[0]);
@@ -226,13 +231,13 @@ judge_protocol(struct work *work, struct flow *flow, __u32 pending)
 		return false;
 	const __u32 flow_class = flow->flow_class, bit = 1U << flow_class % 8;
 	__u32 marks = behavior_marks(&work->packet, BEHAVIOR_PROTOCOL) |
-	    value_marks(WIRE_CLASS + flow_class, 0);
+	    value_marks(&work->packet, WIRE_CLASS + flow_class, 0);
 
-	if (pending && !marks_deny(marks | (plan.alpn_marks & MARK_ALLOW)))
+	if (pending && !marks_deny(marks | (work->packet.plan.alpn_marks & MARK_ALLOW)))
 		return true;
-	if (work->name.length > 0 && plan.alpn_marks != 0) {
+	if (work->name.length > 0 && work->packet.plan.alpn_marks != 0) {
 		name_digest(work);
-		marks |= value_marks(WIRE_CLASS + flow_class, work->digest);
+		marks |= value_marks(&work->packet, WIRE_CLASS + flow_class, work->digest);
 	}
 	if (marks_tell(marks) && (flow->told_classes & bit) == 0) {
 		flow->told_classes |= (__u8)bit;

@@ -21,6 +21,7 @@ struct tuple {
 };
 
 struct packet {
+	struct wire_plan plan; /* in force when it came */
 	struct tuple tuple;
 	__u32 payload;  /* its offset */
 	__u32 sequence; /* of TCP */
@@ -98,9 +99,7 @@ struct loop {
 	void *subject;
 };
 
-const volatile struct wire_plan plan SEC(".rodata.plan");
-
-/* The loader sets the sizes that are 1 here. */
+/* The loader sets the sizes of the trie and of the LRU maps. */
 #define MAP(name, map_type, flags, size, key_type, value_type) \
 	struct { \
 		__uint(type, BPF_MAP_TYPE_##map_type); \
@@ -110,10 +109,10 @@ const volatile struct wire_plan plan SEC(".rodata.plan");
 		__type(value, value_type); \
 	} name SEC(".maps")
 
-MAP(prefixes, LPM_TRIE, BPF_F_NO_PREALLOC | BPF_F_RDONLY_PROG, 1, struct wire_prefix, __u32);
-MAP(values, HASH, BPF_F_RDONLY_PROG, 1, struct wire_value, __u32);
 MAP(works, PERCPU_ARRAY, 0, WORK_SLOTS, __u32, struct work);
-
+MAP(state, ARRAY, BPF_F_RDONLY_PROG, 1, __u32, struct wire_state);
+MAP(plans, ARRAY, BPF_F_RDONLY_PROG, 2, __u32, struct wire_plan);
+MAP(values, LPM_TRIE, BPF_F_NO_PREALLOC | BPF_F_RDONLY_PROG, 1, struct wire_value, __u32);
 MAP(pod, ARRAY, 0, 1, __u32, struct wire_memory);
 MAP(streams, SK_STORAGE, BPF_F_NO_PREALLOC | BPF_F_CLONE, 0, int, struct stream);
 MAP(flows, LRU_HASH, 0, 1, struct tuple, struct flow);
@@ -127,6 +126,18 @@ pod_memory(void)
 	const __u32 only = 0;
 
 	return bpf_map_lookup_elem(&pod, &only);
+}
+
+static __always_inline void
+plan_read(struct wire_plan *plan)
+{
+	const __u32 only = 0;
+	const struct wire_state *now = bpf_map_lookup_elem(&state, &only);
+	const __u32 slot = now != NULL ? now->slot : 0;
+	const struct wire_plan *found = bpf_map_lookup_elem(&plans, &slot);
+
+	if (found != NULL)
+		*plan = *found;
 }
 
 static __always_inline __u32

@@ -141,7 +141,8 @@ packet_read_transport(struct __sk_buff *skb, struct packet *packet)
 	return true;
 }
 
-/* Fills in a zeroed packet, as one that the pod sends. Returns whether it could be read. */
+/* Fills in the rest of a zeroed packet, as one that the pod sends. Returns whether it could be
+ * read. */
 VERIFIED_ONCE int
 packet_read(struct __sk_buff *skb, struct packet *packet)
 {

@@ -1,6 +1,6 @@
 /*
- * Each plan gets new programs, which take over the pod's pinned maps, and then its pinned links. So
- * a change of plan and an upgrade are the same step, and no packet meets half a plan.
+ * A pod's programs are loaded for its first plan, and again only if another build left them. The
+ * new ones then take over its pinned maps, and after that its pinned links.
  */
 #include <limits.h>
 #include <stdio.h>
@@ -20,6 +20,9 @@ static const struct {
 	const char *name;
 	uint32_t entries; /* or 0, as declared */
 } kept_maps[] = {
+	{ "state", 0 },
+	{ "plans", 0 },
+	{ "values", 0 },
 	{ "pod", 0 },
 	{ "streams", 0 },
 	{ "flows", WIRE_FLOWS },
@@ -31,6 +34,13 @@ static const struct {
 /* The one that decides comes after the one that only learns, and before those that only hasten. */
 static const char *const programs[] = { "wire_ingress", "wire_egress", "wire_connect4",
 	"wire_connect6" };
+
+static const char *
+map_path(const char *pins, const char *name, char path[PATH_MAX])
+{
+	snprintf(path, PATH_MAX, "%s/%s-%d", pins, name, WIRE_LAYOUT);
+	return path;
+}
 
 static int
 keep_maps(struct bpf_object *object, const char *pins)
@@ -45,33 +55,30 @@ keep_maps(struct bpf_object *object, const char *pins)
 		if (kept_maps[i].entries > 0)
 			error = bpf_map__set_max_entries(
 			    map, kept_maps[i].entries + ENTRIES_PER_CPU * (uint32_t)cpus);
-		if (error != 0 || pins == NULL)
-			continue;
-		snprintf(path, sizeof(path), "%s/%s-%d", pins, kept_maps[i].name, WIRE_LAYOUT);
-		error = bpf_map__set_pin_path(map, path);
+		if (error == 0 && pins != NULL)
+			error = bpf_map__set_pin_path(map, map_path(pins, kept_maps[i].name, path));
 	}
 	return error;
 }
 
 int
-wire_load(struct loader *loader, const struct wire_pod *pod, const struct runtime_plan *plan,
-    struct bpf_object **object)
+wire_load(
+    struct loader *loader, const char *pins, struct bpf_object **object, struct wire_maps *maps)
 {
 	int error = loader_open_object(loader, wire_object(), object);
 
 	if (error != 0)
 		return error;
-	if ((error = keep_maps(*object, pod->pins)) != 0 ||
-	    (error = wire_plan_declare(*object, pod->id, plan)) != 0 ||
+	if ((error = keep_maps(*object, pins)) != 0 ||
+	    (error = bpf_map__set_max_entries(
+	         bpf_object__find_map_by_name(*object, "values"), 2 * RUNTIME_ENTRIES_MAX)) != 0 ||
 	    (error = bpf_object__load(*object)) != 0)
-		loader_fail(loader, error, "cannot load the egress filter");
-	else if ((error = wire_plan_fill(*object, plan)) != 0)
-		loader_fail(loader, error, "cannot give the egress filter its plan");
-	if (error != 0) {
-		bpf_object__close(*object);
-		*object = NULL;
-	}
-	return error;
+		return loader_fail(loader, error, "cannot load the egress filter");
+	*maps = (struct wire_maps){ bpf_object__find_map_fd_by_name(*object, "state"),
+		bpf_object__find_map_fd_by_name(*object, "plans"),
+		bpf_object__find_map_fd_by_name(*object, "values"),
+		bpf_object__find_map_fd_by_name(*object, "pod") };
+	return 0;
 }
 
 static const char *
@@ -104,11 +111,26 @@ attach(struct loader *loader, const struct wire_pod *pod, const struct bpf_progr
 	return error;
 }
 
-int
-wire_apply(struct loader *loader, const struct wire_pod *pod, const struct runtime_plan *plan)
+static int
+set_stamp(struct loader *loader, int fd, uint64_t stamp)
+{
+	const uint32_t only = 0;
+	struct wire_state state;
+	int error = bpf_map_lookup_elem(fd, &only, &state);
+
+	state.stamp = stamp;
+	if (error == 0)
+		error = bpf_map_update_elem(fd, &only, &state, BPF_ANY);
+	return error != 0 ? loader_fail(loader, error, "cannot stamp the egress filter") : 0;
+}
+
+static int
+install(struct loader *loader, const struct wire_pod *pod, const struct runtime_plan *plan,
+    uint64_t stamp)
 {
 	static bool proved;
 	struct bpf_object *object = NULL;
+	struct wire_maps maps = { -1, -1, -1, -1 };
 	char path[PATH_MAX];
 	const bool first = access(link_path(pod, "wire_egress", path), F_OK) != 0;
 	/* A pinned link was made after a proof, and in this same kernel. */
@@ -116,11 +138,48 @@ wire_apply(struct loader *loader, const struct wire_pod *pod, const struct runti
 
 	proved |= first && error == 0;
 	if (error == 0)
-		error = wire_load(loader, pod, plan, &object);
+		error = wire_load(loader, pod->pins, &object, &maps);
+	if (error == 0)
+		error = wire_write_plan(loader, &maps, pod->id, plan);
+	/* Until all are replaced, the programs are no one build's. */
+	if (error == 0)
+		error = set_stamp(loader, maps.state, 0);
 	for (size_t i = 0; error == 0 && i < COUNT(programs); i++)
 		error = attach(loader, pod, bpf_object__find_program_by_name(object, programs[i]));
+	if (error == 0)
+		error = set_stamp(loader, maps.state, stamp);
 	for (size_t i = 0; error != 0 && first && i < COUNT(programs); i++)
 		unlink(link_path(pod, programs[i], path));
 	bpf_object__close(object);
+	return error;
+}
+
+static int
+open_map(const struct wire_pod *pod, const char *name)
+{
+	char path[PATH_MAX];
+
+	return bpf_obj_get(map_path(pod->pins, name, path));
+}
+
+int
+wire_apply(struct loader *loader, const struct wire_pod *pod, const struct runtime_plan *plan)
+{
+	const struct wire_maps maps = { open_map(pod, "state"), open_map(pod, "plans"),
+		open_map(pod, "values"), open_map(pod, "pod") };
+	const int opened[] = { maps.state, maps.plans, maps.values, maps.pod };
+	/* Programs are bound to one ring. */
+	const uint64_t stamp = loader_stamp(wire_object()) + loader->ring_id;
+	const uint32_t only = 0;
+	struct wire_state state;
+	const bool current = maps.state >= 0 &&
+	    bpf_map_lookup_elem(maps.state, &only, &state) == 0 && state.stamp == stamp;
+	const int error = current ? wire_write_plan(loader, &maps, pod->id, plan)
+	                          : install(loader, pod, plan, stamp);
+
+	for (size_t i = 0; i < COUNT(opened); i++) {
+		if (opened[i] >= 0)
+			close(opened[i]);
+	}
 	return error;
 }

@@ -131,11 +131,14 @@ wire_prove(struct loader *loader, int cgroup)
 		MARK_DENY };
 	const struct runtime_plan plan = { .entries = &entry, .count = 1 };
 	struct bpf_object *object = NULL;
+	struct wire_maps maps;
 	struct loader apart; /* with a ring that nobody reads */
 	int error = loader_open(&apart, false, (uint32_t)sysconf(_SC_PAGESIZE));
 
 	if (error == 0)
-		error = wire_load(&apart, &(struct wire_pod){ .cgroup = cgroup }, &plan, &object);
+		error = wire_load(&apart, NULL, &object, &maps);
+	if (error == 0)
+		error = wire_write_plan(&apart, &maps, 0, &plan);
 	if (error == 0 &&
 	    try_both(bpf_program__fd(bpf_object__find_program_by_name(object, "wire_egress")),
 	        cgroup) != PROOF_HOLDS)

@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-import os
 import pathlib
+import shutil
 import socket
 import subprocess
 import sys
@@ -131,7 +131,7 @@ class Filter(contextlib.ExitStack):
     def __init__(self, container):
         super().__init__()
         self.pins = BPFFS / container.cgroup.folder.name
-        self.pins.mkdir()
+        self.pins.mkdir(exist_ok=True)
         self.lost = 0
         self._driver = self.enter_context(subprocess.Popen(
             [BUILD / "wire/drive", container.cgroup.folder, self.pins], text=True,
@@ -139,9 +139,7 @@ class Filter(contextlib.ExitStack):
 
     def __exit__(self, *exception):
         super().__exit__(*exception)
-        for pin in self.pins.iterdir():
-            pin.unlink()
-        os.rmdir(self.pins)
+        shutil.rmtree(self.pins, ignore_errors=True)
         if self._driver.returncode != 0:
             raise RuntimeError(f"the driver ended with {self._driver.returncode}")
 

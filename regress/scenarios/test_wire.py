@@ -1,8 +1,10 @@
 """The kernel's verdict on a cgroup's packets, and each record that it writes of them."""
 
+import concurrent.futures
 import contextlib
 import fcntl
 import ipaddress
+import itertools
 import json
 import socket
 import ssl
@@ -222,6 +224,34 @@ def test_a_new_plan_decides_open_flows_again(network, pod, wire):
     wire.apply(protocol=only("ssh", "quic"))
     assert sends(sock, b"more", OTHER)
     assert shell.recv(len(SSH), socket.MSG_WAITALL) == SSH and shell.recv(4) == b"more"
+
+
+def test_no_packet_meets_half_a_plan_and_no_plan_leaves_a_trace(pod, wire):
+    plans = [{"deny": [OUTSIDE, "192.0.2.0/24", "192.0.2.0/25"]}, only(OTHER), {"deny": ["0.0.0.0/0"]}]
+    wire.apply(network=plans[0])
+    sock, ports, leaks = pod.udp(), itertools.cycle(range(1, 65536)), 0
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        changes = pool.submit(lambda: [wire.apply(network=plan) for plan in plans * 30])
+        while not changes.done():
+            leaks += sends(sock, b"", OUTSIDE, next(ports))
+    assert changes.result() and leaks == 0
+    for _ in range(2):
+        wire.apply(network={"deny": [OTHER]})
+        assert [reaches(pod, each) for each in (OUTSIDE, "192.0.2.1", OTHER)] == [1, 1, 0]
+
+
+def test_new_programs_take_over_a_pods_flows_and_names(network, pod, wire, bound):
+    network.server(echo)
+    rules = {"network": only(RESOLVER, "api.test"), "protocol": only("dns", "ssh")}
+    wire.apply(**rules)
+    resolve(pod, bound(RESOLVER, 53), "api.test", OUTSIDE)
+    stream = pod.connect(OUTSIDE, 80)
+    assert passes(stream, SSH)
+    with Filter(pod) as successor:  # it has another ring, and so loads its own
+        successor.apply(**rules)
+        assert passes(stream, b"more") and passes(pod.connect(OUTSIDE, 80), SSH)
+        assert not reaches(pod, OTHER)
+        assert (wire.told("address"), successor.told("address")) == ([], [(OTHER,)])
 
 
 def test_extension_headers_and_fragments_hide_nothing(pod, wire, bound):
