@@ -13,6 +13,7 @@ struct tally {
 	struct unit *unit;
 	struct runtime_fault *faults;
 	struct runtime_value *values[BEHAVIORS][2];
+	struct hash resolved[2];      /* the names that each side has looked up */
 	const struct spec_rule *rule; /* in hand */
 };
 
@@ -90,8 +91,15 @@ add_text(struct tally *tally, const struct cursor *field, struct slice text)
 		return;
 	}
 	add_value(tally, &value);
-	if (rule->behavior == BEHAVIOR_NETWORK &&
-	    !resource_resolve(tally->policy, value.text, add_value, tally))
+	if (rule->behavior != BEHAVIOR_NETWORK || value.match != MATCH_NAME)
+		return;
+	/* A feed that repeats a large Service's name must not multiply its backends. */
+	struct hash *resolved = &tally->resolved[rule->deny];
+
+	if (hash_get(resolved, value.text, strlen(value.text)) != NULL)
+		return;
+	arena_index(resolved, value.text, strlen(value.text), tally);
+	if (!resource_resolve(tally->policy, value.text, add_value, tally))
 		add_fault(tally, RUNTIME_UNRESOLVED, field, text,
 		    "is no Service or workload in the policy, so only the name itself is matched");
 }
@@ -153,6 +161,8 @@ unit_settle(const struct runtime_program *program, struct unit *unit)
 			list->values = tally.values[behavior][deny];
 		}
 	}
+	hash_free(&tally.resolved[0], NULL);
+	hash_free(&tally.resolved[1], NULL);
 }
 
 /* Returns whether its values have changed. */
@@ -189,18 +199,22 @@ runtime_evaluate(
 {
 	struct evaluation evaluation = { .program = program, .fetcher = fetcher, .index = index };
 	struct unit *unit = &program->units[index];
-	bool changed = false, computes = false;
+	bool changed = false, faults_changed = false;
 
 	unit->facts.waiting = false;
 	for (size_t i = 0; i < unit->spec.rule_count; i++) {
-		if (unit->computed[i].program == NULL)
+		struct computed *computed = &unit->computed[i];
+		char failure[CEL_MESSAGE_SIZE];
+
+		if (computed->program == NULL)
 			continue;
-		computes = true;
-		changed |= compute(&evaluation, &unit->spec.rules[i], &unit->computed[i]);
+		memcpy(failure, computed->failure, sizeof(failure));
+		changed |= compute(&evaluation, &unit->spec.rules[i], computed);
+		faults_changed |= strcmp(failure, computed->failure) != 0;
 		unit->facts.waiting |= evaluation.waiting;
 	}
 	arena_free(&evaluation.arena);
-	if (computes)
+	if (changed || faults_changed)
 		unit_settle(program, unit);
 	return changed;
 }

@@ -1,4 +1,5 @@
-# make conformance CASES=DIR runs the cases in DIR/spiffe-id.tsv, and imports DIR/seccomp/*.json.
+# make conformance CASES=DIR runs the cases in DIR/spiffe-id.tsv, imports DIR/seccomp/*.json, and
+# checks DIR/runtimepolicy/*/*.yaml.
 
 .PHONY: conformance
 conformance: $(BUILD)/conformance/spiffe_id $(SBIN)/novactl
@@ -8,6 +9,8 @@ conformance: $(BUILD)/conformance/spiffe_id $(SBIN)/novactl
 	@$(PACKAGES) test
 	@NOVA_BUILD=$(abspath $(BUILD)) PYTHONPATH=regress \
 	    $(PYTHON) regress/conformance/seccomp_profiles.py "$(CASES)/seccomp"
+	@NOVA_BUILD=$(abspath $(BUILD)) PYTHONPATH=regress \
+	    $(PYTHON) regress/conformance/runtime_policies.py "$(CASES)/runtimepolicy"
 
 $(BUILD)/conformance/spiffe_id: $(BUILD)/obj/regress/conformance/spiffe_id.o $(PROTOCOL)
 	@mkdir -p $(@D)

@@ -74,3 +74,6 @@ $(FUZZ_BUILD)/fuzz_shim_frames: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,proxy/sysca
     $(wildcard conf/profile/*.c conf/yaml/*.c privsep/syscalls_*.c))
 $(FUZZ_BUILD)/fuzz_cel_library: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/cel/*.c \
     conf/cel/ext/*.c conf/yaml/*.c)) $(PRIVSEP)
+$(FUZZ_BUILD)/fuzz_runtime $(FUZZ_BUILD)/fuzz_runtime_wire: \
+    $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/runtime/*.c conf/cel/*.c \
+    conf/cel/ext/*.c conf/policy/*.c conf/yaml/*.c) privsep/runtime.c privsep/file.c)

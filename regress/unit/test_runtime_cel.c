@@ -196,6 +196,27 @@ START_TEST(a_bad_computed_value_is_a_fault_and_the_others_hold)
 }
 END_TEST
 
+START_TEST(a_feed_may_be_as_large_as_a_reply)
+{
+	struct loaded loaded = load(WORKLOADS ENFORCE("p", NETWORK("deny", FEED)));
+	struct buffer body = { 0 };
+
+	for (int i = 0; i < 250000; i++)
+		buffer_printf(
+		    &body, "%c\"10.%d.%d.%d\"", i > 0 ? ',' : '[', i >> 16, i >> 8 & 255, i & 255);
+	buffer_printf(&body, "]");
+	poll_body(&loaded, 200, buffer_slice(&body).data);
+	const struct runtime_facts *facts = runtime_program_facts(loaded.program, 0);
+
+	ck_assert_msg(
+	    facts->fault_count == 0, "%s", facts->fault_count ? facts->faults[0].text : "");
+	ck_assert(denies(&loaded, BEHAVIOR_NETWORK, "10.3.0.1"));
+	ck_assert(!denies(&loaded, BEHAVIOR_NETWORK, "10.4.0.1"));
+	buffer_free(&body);
+	unload(&loaded);
+}
+END_TEST
+
 START_TEST(urls_are_fetched_once_and_are_bounded)
 {
 	struct loaded twice =
@@ -298,6 +319,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_deny_is_closed_until_its_feed_comes_and_then_outlives_it);
 	tcase_add_test(tests, an_allow_outlives_its_server_but_not_its_config_map);
 	tcase_add_test(tests, a_bad_computed_value_is_a_fault_and_the_others_hold);
+	tcase_add_test(tests, a_feed_may_be_as_large_as_a_reply);
 	tcase_add_test(tests, urls_are_fetched_once_and_are_bounded);
 	tcase_add_loop_test(tests, a_filter_sees_the_event, 0, COUNT(filterings));
 }
