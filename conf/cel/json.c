@@ -89,7 +89,7 @@ cel_parse_json(struct cel_run *run, struct slice text)
 {
 	json_error_t error;
 
-	cel_scan(&text, "\xef\xbb\xbf");
+	cel_scan(&text, CEL_BYTE_ORDER_MARK);
 	if (!cel_charge(run, text.length / 2) || !cel_has_room(run, estimate_tree(text), 1))
 		return cel_halted(run);
 

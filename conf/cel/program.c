@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/cel/scan.h"
 #include "conf/cel/tree.h"
 #include "conf/cel/type.h"
 #include "privsep/log.h"
@@ -53,6 +54,7 @@ build(struct cel_compiler *compiler, struct cel_program *program, struct slice s
 		    CEL_SOURCE_MAX);
 		return;
 	}
+	cel_scan(&source, CEL_BYTE_ORDER_MARK);
 	source.data = source.length > 0 ? arena_text(&program->store.arena, source) : "";
 	program->root = cel_parse(compiler, source);
 	if (program->root == NULL || !cel_resolve(compiler, program->root))

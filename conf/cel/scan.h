@@ -4,6 +4,8 @@
 
 #include "privsep/slice.h"
 
+#define CEL_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 static inline bool
 cel_scan(struct slice *text, const char *wanted)
 {

@@ -7,6 +7,7 @@ conformance: $(BUILD)/conformance/spiffe_id $(SBIN)/novactl
 	@$< "$(CASES)/spiffe-id.tsv"
 	@$(REQUIRE_ROOT)
 	@$(PACKAGES) test
+	@$(PYTHON) regress/conformance/cel_cases.py $(SBIN)/novactl "$(CASES)/cel/cases.jsonl"
 	@NOVA_BUILD=$(abspath $(BUILD)) PYTHONPATH=regress \
 	    $(PYTHON) regress/conformance/seccomp_profiles.py "$(CASES)/seccomp"
 	@NOVA_BUILD=$(abspath $(BUILD)) PYTHONPATH=regress \

@@ -55,6 +55,8 @@ $(FUZZ_BUILD)/fuzz_bridge: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard relay
     privsep/channel.c privsep/file.c)
 $(FUZZ_BUILD)/fuzz_suggest: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/suggest/*.c \
     conf/policy/*.c conf/yaml/*.c))
+$(FUZZ_BUILD)/fuzz_cel: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/cel/*.c \
+    conf/cel/ext/*.c conf/yaml/*.c))
 $(FUZZ_BUILD)/fuzz_dns: $(BUILD)/obj/fuzz/relay/dns.o
 $(FUZZ_BUILD)/fuzz_packet: $(BUILD)/obj/fuzz/relay/packet.o
 $(FUZZ_BUILD)/fuzz_profile: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/profile/*.c \
