@@ -11,6 +11,7 @@
 #include "bpfprog/tell.h"
 
 #define SCRATCHES 8 /* for each CPU: a kernel that preempts can stop a program halfway */
+#define LINGER_NS 2000000
 #define STEPS_MAX ((OBSERVATION_TARGET_MAX + 2) / HOOKS_STEP + 1)
 #define MARKS_REFUSING (MARK_DENY | MARK_CLOSED)
 #define MARKS_OBJECTING (MARKS_REFUSING | MARK_REPORT | MARK_WATCHED)
@@ -234,6 +235,12 @@ is_exempt(struct file *file)
 	return file->f_inode->i_sb->s_magic == PIPEFS_MAGIC || is_overlays_own(file);
 }
 
+static long
+linger(__u32 index, const __u64 *until)
+{
+	return bpf_ktime_get_ns() >= *until;
+}
+
 static __always_inline long
 at_level(enum stage stage, __u32 level, struct act *act)
 {
@@ -254,8 +261,15 @@ at_level(enum stage stage, __u32 level, struct act *act)
 	        0 ||
 	    (stage == STAGE_OPEN && is_exempt(act->file)))
 		return 0;
-	if (judge(stage, plan, head, act))
-		act->result = -EPERM;
+	if (!judge(stage, plan, head, act))
+		return 0;
+	act->result = -EPERM;
+	/* This proof is also a race, for which the kernel is given every chance to preempt. */
+	if (stage == STAGE_OPEN && head->proof == PROOF_FMOD_RET) {
+		__u64 until = bpf_ktime_get_ns() + LINGER_NS;
+
+		bpf_loop(LINGER_NS, linger, &until, 0);
+	}
 	return 0;
 }
 

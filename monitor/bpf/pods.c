@@ -98,14 +98,11 @@ hooks_pins(void)
 static int
 plan_files(uint32_t pod, const struct cgroup *cgroup, const struct runtime_plan *plan)
 {
-	const uint32_t wanted = helper.bounds.hooks;
-
 	if ((plan->behaviors & BEHAVIORS_FILE) == 0)
 		return hooks_remove_pinned(&loader, cgroup->id);
 	if (hooks.kind == HOOKS_NONE || hooks_pins() != proved_pins) {
 		hooks_close(&hooks);
-		const int error =
-		    hooks_start(&hooks, &loader, wanted < HOOKS_NONE ? wanted : HOOKS_NONE);
+		const int error = hooks_start(&hooks, &loader, helper.bounds.hooks);
 
 		if (error != 0)
 			return error;

@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,8 +12,6 @@
 #define PLANS_PIN HOOKS_PINS "/plans-" HOOKS_LAYOUT
 #define STAMP_LINK HOOKS_PINS "/stamp" /* says which programs the pinned links have */
 #define STAMP_SIZE 48
-#define ROOT_CGROUP 1
-#define PROOF_NAME "nova-proof"
 
 LOADER_EMBED(hooks)
 
@@ -30,85 +27,6 @@ static const struct way {
 	{ HOOKS_FMOD_RET, PROOF_FMOD_RET, "fmod_ret",
 	    { "fmod_ret_open", "fmod_ret_exec", "trace_exec" } },
 };
-
-static int
-install(const struct hooks *hooks, const struct hooks_pod *pod, const struct runtime_plan *plan,
-    enum hooks_proof proof)
-{
-	const int trie = hooks_plan_make(pod, plan, proof);
-	const int error =
-	    trie < 0 ? trie : bpf_map_update_elem(hooks->plans, &pod->cgroup, &trie, BPF_ANY);
-
-	if (trie >= 0)
-		close(trie);
-	return error != 0 ? loader_fail(hooks->loader, error, "cannot give the kernel a plan") : 0;
-}
-
-static int
-try_open(int file)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	return fd < 0 ? errno : close(fd);
-}
-
-/* The file is no program, so this never succeeds. */
-static int
-try_exec(int file)
-{
-	char name[] = PROOF_NAME;
-
-	execveat(file, "", (char *[]){ name, NULL }, (char *[]){ NULL }, AT_EMPTY_PATH);
-	return errno;
-}
-
-/* For a moment the whole machine has a plan, which denies one file that only this process has. */
-static int
-prove_one(struct hooks *hooks, const struct way *way, enum behavior behavior)
-{
-	const char *name = behavior == BEHAVIOR_OPEN ? "open" : "exec";
-	int (*attempt)(int) = behavior == BEHAVIOR_OPEN ? try_open : try_exec;
-	char label[48], path[80];
-
-	snprintf(label, sizeof(label), PROOF_NAME "-%s-%" PRIu32, name, hooks->loader->ring_id);
-	snprintf(path, sizeof(path), "/memfd:%s (deleted)", label);
-	struct runtime_entry entry = { behavior, { .match = MATCH_PATH, .text = path }, MARK_DENY };
-	const struct runtime_plan plan = { .entries = &entry, .count = 1 };
-	const int file = memfd_create(label, MFD_CLOEXEC);
-
-	if (file < 0)
-		return loader_fail(hooks->loader, -errno, "cannot make a file to deny");
-	/* Given letters, the kernel does not look for a module that could run them. */
-	const int before = write(file, label, strlen(label)) < 0 ? errno : attempt(file);
-	int error = before != 0 && before != ENOEXEC
-	    ? loader_fail(hooks->loader, -before, "cannot try an %s", name)
-	    : install(hooks, &(struct hooks_pod){ .cgroup = ROOT_CGROUP }, &plan, way->proof);
-
-	if (error == 0 && attempt(file) != EPERM)
-		error =
-		    loader_fail(hooks->loader, -EOPNOTSUPP, "%s did not deny an %s%s", way->name,
-		        name, way->kind == HOOKS_LSM ? " (is \"bpf\" in the kernel's lsm=?)" : "");
-	close(file);
-	return error;
-}
-
-static int
-prove(struct hooks *hooks, const struct way *way)
-{
-	/* A helper that was killed may have left its own. */
-	int error = hooks_remove(hooks, ROOT_CGROUP);
-
-	if (error == 0)
-		error = prove_one(hooks, way, BEHAVIOR_OPEN);
-	if (error == 0)
-		error = prove_one(hooks, way, BEHAVIOR_EXEC);
-	const int removal = hooks_remove(hooks, ROOT_CGROUP);
-
-	return error != 0 ? error : removal;
-}
 
 static int
 load(struct hooks *hooks, const struct way *way, struct bpf_object *object)
@@ -161,6 +79,10 @@ is_pinned(const struct hooks *hooks, const struct way *way)
 {
 	char stamp[STAMP_SIZE], found[STAMP_SIZE] = "";
 
+	for (size_t i = 0; i < HOOKS_LINKS; i++) {
+		if (!hooks->loader->pinned || access(link_pins[i], F_OK) != 0)
+			return false;
+	}
 	make_stamp(way, stamp);
 	return hooks->plans >= 0 && readlink(STAMP_LINK, found, sizeof(found) - 1) > 0 &&
 	    strcmp(found, stamp) == 0;
@@ -194,7 +116,7 @@ attach(struct hooks *hooks, const struct way *way)
 		error = load(hooks, way, object);
 	bpf_object__close(object);
 	if (error == 0)
-		error = prove(hooks, way);
+		error = hooks_prove(hooks, way->proof);
 	if (error == 0 && hooks->loader->pinned)
 		error = pin(hooks, way);
 	if (error != 0 || hooks->loader->pinned)
@@ -202,37 +124,50 @@ attach(struct hooks *hooks, const struct way *way)
 	return error;
 }
 
+/* A second copy of what is pinned would only hide why the first fails. */
+static int
+try_way(struct hooks *hooks, const struct way *way, char faults[BPF_FAULT_SIZE])
+{
+	const int error =
+	    is_pinned(hooks, way) ? hooks_prove(hooks, way->proof) : attach(hooks, way);
+	const size_t length = strlen(faults);
+
+	if (error == 0)
+		hooks->kind = way->kind;
+	else
+		snprintf(faults + length, BPF_FAULT_SIZE - length, "%s%.200s",
+		    length > 0 ? "; " : "", hooks->loader->fault);
+	return error;
+}
+
 int
 hooks_start(struct hooks *hooks, struct loader *loader, enum hooks_kind wanted)
 {
-	char earlier[BPF_FAULT_SIZE] = "";
+	char faults[BPF_FAULT_SIZE] = "";
 	int error = -EOPNOTSUPP;
 
-	*hooks = (struct hooks){ loader, HOOKS_NONE,
-		loader->pinned ? bpf_obj_get(PLANS_PIN) : -ENOENT, { -1, -1, -1 } };
-	if (hooks->plans < 0 && hooks->plans != -ENOENT)
-		return loader_fail(loader, hooks->plans, "cannot open " PLANS_PIN);
-	snprintf(loader->fault, sizeof(loader->fault),
-	    "runtime.hooks is none, so this node judges no open or exec");
-	/* First what is there already, and only then anew. */
-	for (size_t i = 0; i < 2 * COUNT(ways); i++) {
-		const struct way *way = &ways[i % COUNT(ways)];
-		const bool anew = i >= COUNT(ways);
-
-		if ((wanted != HOOKS_AUTO && wanted != way->kind) ||
-		    (!anew && !is_pinned(hooks, way)))
-			continue;
-		if ((error = anew ? attach(hooks, way) : prove(hooks, way)) == 0) {
-			hooks->kind = way->kind;
-			return 0;
-		}
-		if (anew)
-			snprintf(earlier + strlen(earlier), sizeof(earlier) - strlen(earlier),
-			    "%s%.200s", earlier[0] != '\0' ? "; " : "", loader->fault);
+	*hooks = (struct hooks){ loader, HOOKS_NONE, -ENOENT, { -1, -1, -1 } };
+	if (wanted >= HOOKS_NONE) {
+		snprintf(loader->fault, sizeof(loader->fault),
+		    "runtime.hooks is none, so this node judges no open or exec");
+		return error;
 	}
-	if (earlier[0] != '\0')
-		memcpy(loader->fault, earlier, sizeof(earlier));
-	hooks_close(hooks);
+	if (loader->pinned && (hooks->plans = bpf_obj_get(PLANS_PIN)) < 0 &&
+	    hooks->plans != -ENOENT)
+		return loader_fail(loader, hooks->plans, "cannot open " PLANS_PIN);
+	/* What is there already comes first. */
+	const size_t first = is_pinned(hooks, &ways[1]) ? 1 : 0;
+
+	for (size_t i = 0; error != 0 && i < COUNT(ways); i++) {
+		const struct way *way = &ways[(first + i) % COUNT(ways)];
+
+		if (wanted == HOOKS_AUTO || wanted == way->kind)
+			error = try_way(hooks, way, faults);
+	}
+	if (error != 0) {
+		memcpy(loader->fault, faults, sizeof(faults));
+		hooks_close(hooks);
+	}
 	return error;
 }
 
@@ -251,7 +186,7 @@ hooks_apply(struct hooks *hooks, const struct hooks_pod *pod, const struct runti
 {
 	if (pod->cgroup == ROOT_CGROUP)
 		return loader_fail(hooks->loader, -EINVAL, "the root cgroup cannot be a pod's");
-	return install(hooks, pod, plan, PROOF_NONE);
+	return hooks_plan_install(hooks, pod, plan, PROOF_NONE);
 }
 
 int

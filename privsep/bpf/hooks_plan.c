@@ -167,15 +167,17 @@ fill(int trie, const struct hooks_pod *pod, const struct runtime_plan *plan, enu
 }
 
 int
-hooks_plan_make(
-    const struct hooks_pod *pod, const struct runtime_plan *plan, enum hooks_proof proof)
+hooks_plan_install(const struct hooks *hooks, const struct hooks_pod *pod,
+    const struct runtime_plan *plan, enum hooks_proof proof)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
 	const int trie = bpf_map_create(BPF_MAP_TYPE_LPM_TRIE, "plan", sizeof(struct hooks_key),
 	    sizeof(union hooks_value), TRIE_ENTRIES_MAX, &options);
-	const int error = trie < 0 ? trie : fill(trie, pod, plan, proof);
+	int error = trie < 0 ? trie : fill(trie, pod, plan, proof);
 
-	if (error != 0 && trie >= 0)
+	if (error == 0)
+		error = bpf_map_update_elem(hooks->plans, &pod->cgroup, &trie, BPF_ANY);
+	if (trie >= 0)
 		close(trie);
-	return error != 0 ? error : trie;
+	return error != 0 ? loader_fail(hooks->loader, error, "cannot give the kernel a plan") : 0;
 }

@@ -1,4 +1,4 @@
-/* From a plan's values to the trie that bpfprog/hooks.h describes. */
+/* What the files behind hooks.h share. */
 #ifndef PRIVSEP_BPF_HOOKS_PLAN_H
 #define PRIVSEP_BPF_HOOKS_PLAN_H
 
@@ -7,9 +7,12 @@
 #include "bpfprog/hooks.h"
 #include "privsep/bpf/hooks.h"
 
-/* Returns a new trie, or a negative errno. */
-int hooks_plan_make(
-    const struct hooks_pod *pod, const struct runtime_plan *plan, enum hooks_proof proof);
+#define ROOT_CGROUP 1
+
+/* Makes the trie that bpfprog/hooks.h describes, and puts it in the place of the cgroup's. */
+int hooks_plan_install(const struct hooks *hooks, const struct hooks_pod *pod,
+    const struct runtime_plan *plan, enum hooks_proof proof);
+int hooks_prove(struct hooks *hooks, enum hooks_proof proof);
 
 /*
  * Gives the path with each symbolic link in it replaced, as a process with that root would find it.

@@ -350,6 +350,20 @@ def test_a_cgroup_that_changes_hands_stays_bound(engine, ring, cgroup):
     assert [record.pod for record in ring.take()] == [OTHER]
 
 
+def test_hooks_that_a_race_gets_past_are_not_called_available(engine, run_dir, cgroup, folder):
+    """The kernel skips an fmod_ret program while it has that one preempted."""
+    subprocess.run(["/bin/busybox", "mount", "-t", "debugfs", "none", folder / "bin"], check=True)
+    preemption = folder / "bin/sched/preempt"
+    try:
+        preemption.write_text("full")
+        with Helper(run_dir, "fmod_ret") as helper:
+            reply = helper.plan(POD, cgroup.path, opens={"/etc/passwd": DENY}, check=False)
+    finally:
+        preemption.write_text("voluntary")
+        subprocess.run(["/bin/busybox", "umount", folder / "bin"], check=True)
+    assert reply.failed == FILES and "preempt=voluntary" in reply.fault
+
+
 def test_enforcement_outlives_the_helper_and_goes_with_the_last_plan(
         engine, ring, run_dir, bpffs, hooks, cgroup):
     """It ends the module's helper, and so comes last."""
