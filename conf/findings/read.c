@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -197,7 +198,7 @@ findings_read(struct slice text, struct findings_reader *reader)
 		json_error_t failure;
 
 		reading.line += text.data[at] == '\n';
-		if (at < consumed || memchr(" \t\r\n", text.data[at], 4) != NULL)
+		if (at < consumed || isspace((uint8_t)text.data[at]))
 			continue;
 		json_t *value =
 		    json_loadb(text.data + at, text.length - at, JSON_DISABLE_EOF_CHECK, &failure);

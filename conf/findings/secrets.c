@@ -5,6 +5,7 @@
 #define PLACEHOLDER_TOKEN_LENGTH 32
 #define TOKEN_PART_LEAST 16
 #define TRIES_MAX 8
+#define BUNDLE_MAX 6 /* of short options with one dash, as in "curl -fsSu" */
 
 struct scan {
 	struct slice text;
@@ -259,6 +260,25 @@ hide_after_user(const struct scan *scan, size_t at)
 	return hide_value(scan, colon + 1, whole ? "" : " \t\n");
 }
 
+/* Options whose names do not tell. Returns the name's end if it is none of them. */
+static size_t
+hide_after_option(const struct scan *scan, size_t start, size_t end)
+{
+	const struct slice name = part(scan, start, end);
+	const char after_letter = byte_at(scan, start + 2);
+
+	if (has_at(scan, start, "-u") && byte_at(scan, end) == ':')
+		return hide_value(scan, end + 1, " \t\n");
+	if (is_listed(name, user_options) ||
+	    (name.length <= BUNDLE_MAX && name.data[name.length - 1] == 'u'))
+		return hide_after_user(scan, end);
+	if (name.length == 1 || !is_among(name.data[1], scan->letters))
+		return end;
+	if (after_letter == '\0' || after_letter == ' ')
+		return hide_next(scan, end);
+	return hide_value(scan, start + 2, byte_at(scan, start - 1) != '\0' ? " \t\n" : "");
+}
+
 static size_t
 hide_after_name(struct scan *scan, size_t start, size_t end)
 {
@@ -266,23 +286,13 @@ hide_after_name(struct scan *scan, size_t start, size_t end)
 	const bool is_option = name.data[0] == '-', is_file = byte_at(scan, start - 1) == '/';
 	size_t next;
 
-	if (is_option && !scan->is_path) {
-		if (is_listed(name, user_options) ||
-		    (name.length <= 5 && name.data[name.length - 1] == 'u' &&
-		        byte_at(scan, end) != ':'))
-			return hide_after_user(scan, end);
-		if (has_at(scan, start, "-u") && byte_at(scan, end) == ':')
-			return hide_value(scan, end + 1, " \t\n");
-		if (name.length > 1 && is_among(name.data[1], scan->letters))
-			return byte_at(scan, start + 2) == '\0' || byte_at(scan, start + 2) == ' '
-			    ? hide_next(scan, end)
-			    : hide_value(scan, start + 2, byte_at(scan, start - 1) ? " \t\n" : "");
-	}
+	if (is_option && !scan->is_path && (next = hide_after_option(scan, start, end)) != end)
+		return next;
 	for (size_t i = 0; i < COUNT(programs); i++) {
 		if (slice_equal(name, slice_of(programs[i].name)))
 			scan->letters = programs[i].letters;
 	}
-	if (is_among(byte_at(scan, end), "/") || (scan->is_path && end == scan->text.length))
+	if (byte_at(scan, end) == '/' || (scan->is_path && end == scan->text.length))
 		return end;
 	const bool tells = name_tells(name);
 

@@ -138,7 +138,7 @@ static bool
 may_speak(const struct sighting *sighting, const struct endpoint *pod)
 {
 	return sighting->source != SOURCE_SUPERVISOR ||
-	    (view_worker_serves(sighting->worker, pod) &&
+	    (!endpoint_is_cgroup(pod) && view_worker_serves(sighting->worker, pod) &&
 	        (BEHAVIORS_WIRE & 1U << sighting->record.observation.behavior) != 0);
 }
 

@@ -56,7 +56,7 @@ consumer_take(const struct consumer *consumer, char *bytes, size_t room)
 		if ((head & (uint32_t)BPF_RINGBUF_BUSY_BIT) != 0)
 			return -EAGAIN;
 		const bool fits = length <= room && length + BPF_RINGBUF_HDR_SZ <= consumer->size;
-		const uint64_t next = at + (BPF_RINGBUF_HDR_SZ + length + 7) / 8 * 8;
+		const uint64_t next = at + ((uint64_t)length + BPF_RINGBUF_HDR_SZ + 7) / 8 * 8;
 
 		if (fits && head == length)
 			memcpy(bytes, record + BPF_RINGBUF_HDR_SZ, length);

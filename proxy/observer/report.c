@@ -241,11 +241,11 @@ static void
 trim_fresh(struct report_file *report, size_t bytes, enum drop reason)
 {
 	fresh_bytes -= size_of(report->fresh);
-	const uint64_t dropped = trim(report->fresh, PILE_FINDINGS, bytes);
+	const uint64_t count = trim(report->fresh, PILE_FINDINGS, bytes);
 
 	fresh_bytes += size_of(report->fresh);
-	report->fresh_dropped = sum(report->fresh_dropped, dropped);
-	tally_drops(SOURCE_REPORTS, reason, dropped);
+	report->fresh_dropped = sum(report->fresh_dropped, count);
+	tally_drops(SOURCE_REPORTS, reason, count);
 }
 
 static void

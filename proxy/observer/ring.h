@@ -5,7 +5,7 @@
 #include "privsep/link.h"
 
 /* PEER_RING. */
-int ring_handle_number(struct link *engine, struct message *message);
+int ring_handle_number(struct link *link, struct message *message);
 /* Takes what the ring holds by now, and tells the engine of new losses. */
 void ring_drain(void);
 /* The same, and leaves the rest to the next observer. */

@@ -63,7 +63,8 @@ workers_follow(void)
 	bool needed = false;
 
 	for (size_t i = 0; i < view.table.count && !needed; i++)
-		needed = roster_watches(&view.table.endpoints[i], BEHAVIORS_WIRE);
+		needed = !endpoint_is_cgroup(&view.table.endpoints[i]) &&
+		    roster_watches(&view.table.endpoints[i], BEHAVIORS_WIRE);
 	tally_state(SOURCE_SUPERVISOR, needed ? SOURCE_AVAILABLE : SOURCE_IDLE, NULL);
 }
 

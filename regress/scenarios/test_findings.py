@@ -4,6 +4,7 @@ import datetime
 import json
 import os
 import pathlib
+import signal
 import time
 
 import pytest
@@ -118,7 +119,8 @@ def test_each_policy_answers_for_its_own_part(node, pod):
 
 def test_a_path_is_attributed_by_its_links_and_when_it_cannot_be_read(node, pod):
     node.reload(WORKLOADS + runtime("shell", "monitor", exec={"deny": ["/bin/sh"]}))
-    tell(pod, observed(EXEC, "/usr/bin/dash", aliases=b"\0/bin/sh\0"), observed(EXEC, "", flags=CUT))
+    tell(pod, observed(EXEC, "/usr/bin/dash", aliases=b"\0/bin/sh\0"),
+         observed(EXEC, "", flags=CUT))
     assert [(each["policy"], each.get("target"), each["inexact"]) for each in findings(node)] == [
         ("shell", "/usr/bin/dash", False), ("shell", None, True)]
 
@@ -170,6 +172,13 @@ def test_a_flood_fills_only_its_own_report_and_leaves_its_denials(node, pod):
     assert counts(node, pod=other.name) == {"/quiet": 1}
     assert "acts left out: 8" in node.novactl("findings", "web").stderr
     assert drops(node, "reports", "report_full") == 8
+
+
+def test_a_guest_over_its_rate_is_made_to_wait_and_loses_nothing(node, pod):
+    started = time.monotonic()
+    tell(pod, lost(0, 0, 1) * 75000)
+    assert time.monotonic() - started > 1
+    assert drops(node, "guests", "ring_full") == 75000
 
 
 def test_counts_go_on_across_restarts_and_an_upgrade(node, pod):
@@ -242,7 +251,8 @@ def test_reports_of_ended_pods_go_after_a_week(node, pod):
         os.utime(folder / name, (time.time() - days * 86400,) * 2)
     node.kill_child(*node.children("observer"))
     wait_for(lambda: not (folder / "t_old_900.json").exists())
-    assert sorted(os.listdir(folder)) == ["notes.txt", report_of(node, pod).name, "t_young_901.json"]
+    assert sorted(os.listdir(folder)) == [
+        "notes.txt", report_of(node, pod).name, "t_young_901.json"]
 
 
 def test_the_observer_is_jailed_and_runs_only_while_there_is_a_runtime_policy(make_node):
@@ -260,3 +270,43 @@ def test_the_observer_is_jailed_and_runs_only_while_there_is_a_runtime_policy(ma
     node.reload(WORKLOADS)
     wait_for(lambda: not process.alive(pid))
     assert counts(node) == {"bad.example.com": 1}
+
+
+SEND = """
+import contextlib, socket, sys
+for port in range(1, int(sys.argv[1]) + 1):
+    with socket.socket(type=socket.SOCK_DGRAM) as out, contextlib.suppress(PermissionError):
+        out.sendto(b"x", ("192.0.2.9", port))
+"""
+
+
+def test_each_denial_in_the_kernel_is_a_finding_or_a_loss(network, bpffs, cgroup, make_node):
+    network.ip("link add near type veth peer far", "address add 192.0.2.1/24 dev near",
+               "link set near up", "link set far up")
+    node = make_node(**{**NODE, "policy": WORKLOADS + runtime(
+        "block", "enforce", network={"deny": ["192.0.2.0/24"]})})
+    node.novactl("endpoint", "apply", "-", input=json.dumps(
+        {"workload_id": "y", "pod_uid": "service", "cgroup": cgroup.path}))
+
+    def send(count):
+        cgroup.run("/usr/bin/python3", "-c", SEND, count, check=True)
+
+    def accounted():
+        return sum(counts(node, pod="service", policy="block").values()) + node.metric(
+            "nova_events_dropped_total", source="egress")
+    send(1)
+    assert {"target": "192.0.2.9", "transport": "udp", "verdict": "deny"}.items() <= \
+        wait_finding(node).items()
+    pid, = node.children("observer")
+    os.kill(pid, signal.SIGSTOP)
+    send(2)
+    node.kill_child(pid)
+    wait_finding(node, count=3)
+    node.novactl("upgrade")
+    wait_for(lambda: len(node.children("observer")) == 1)
+    pid, = node.children("observer")
+    os.kill(pid, signal.SIGSTOP)
+    send(60000)
+    os.kill(pid, signal.SIGCONT)
+    assert accounted() == 60003
+    assert node.metric("nova_events_dropped_total", source="egress") > 0
