@@ -83,6 +83,12 @@ packet_read_ipv4(struct __sk_buff *skb, struct packet *packet)
 }
 
 static __always_inline bool
+is_extension(__u32 type)
+{
+	return type == IPPROTO_HOPOPTS || type == IPPROTO_DSTOPTS || type == IPPROTO_ROUTING;
+}
+
+static __always_inline bool
 packet_read_ipv6(struct __sk_buff *skb, struct packet *packet)
 {
 	struct ipv6hdr header;
@@ -93,21 +99,16 @@ packet_read_ipv6(struct __sk_buff *skb, struct packet *packet)
 	__builtin_memcpy(&packet->tuple.remote, &header.daddr, sizeof(header.daddr));
 	packet->tuple.transport = header.nexthdr;
 	packet->payload = sizeof(header);
-	for (__u32 i = 0; i <= EXTENSION_HEADERS_MAX; i++) {
-		const __u32 type = packet->tuple.transport;
+	for (__u32 i = 0; i < EXTENSION_HEADERS_MAX && is_extension(packet->tuple.transport); i++) {
 		struct ipv6_opt_hdr extension;
 
-		if (type != IPPROTO_HOPOPTS && type != IPPROTO_DSTOPTS)
-			break;
+		packet->routed |= packet->tuple.transport == IPPROTO_ROUTING;
 		if (bpf_skb_load_bytes(skb, packet->payload, &extension, sizeof(extension)) != 0)
 			return false;
 		packet->tuple.transport = extension.nexthdr;
 		packet->payload += (extension.hdrlen + 1U) * 8;
 	}
-	const __u32 last = packet->tuple.transport;
-
-	packet->routed =
-	    last == IPPROTO_ROUTING || last == IPPROTO_HOPOPTS || last == IPPROTO_DSTOPTS;
+	packet->routed |= is_extension(packet->tuple.transport);
 	return true;
 }
 

@@ -25,6 +25,7 @@ packages_for() {
 		    openssh-server postgresql-15 python3-botocore python3-grpcio python3-h2 python3-jwt \
 		    python3-pip redis-server tinyproxy-bin
 		echo hey # a client written in Go, which has a resolver of its own
+		echo bpftool # it reads pinned maps
 		echo crun # it runs exported syscall profiles
 		echo skopeo umoci zstd # they make images
 		echo busybox-static ethtool openvswitch-switch python3-grpc-tools python3-protobuf

@@ -14,10 +14,11 @@ import time
 
 import pytest
 
-from harness import OUTSIDE, OUTSIDE_V6, PATIENCE, echo, wait_for
+from harness import BUILD, OUTSIDE, OUTSIDE_V6, PATIENCE, echo, wait_for
 from harness.container import (ADDRESS, ADDRESS_V6, GATEWAY, GATEWAY_V6, Container, Filter,
                                family_of, only, runtime_policy)
 from harness.network import call_libc
+from harness.outer import Outer
 
 OTHER, THIRD, RESOLVER = "198.51.100.20", "198.51.100.30", "203.0.113.53"
 SIOCOUTQNSD = 0x894B
@@ -126,8 +127,9 @@ def test_prefixes_of_any_width_are_judged_as_the_supervisor_judges_them(pod, wir
         "2002:c633:6481::1": False, "2002:c633:640a::1": True, "2001:0:1::39cc:9b7e": False,
         "64:ff9b:1:c633:64:8100::": False, "64:ff9b:1::198.51.100.129": False,
         "::198.51.100.129": False, "::ffff:0:198.51.100.129": False}
+    denied = ["198.51.100.128/25", "2001:db8:bad::/48"]
     wire.apply(runtime_policy(network=only("128.0.0.0/1", "::/1", "198.51.100.130")),
-               runtime_policy(name="q", network={"deny": ["198.51.100.128/25", "2001:db8:bad::/48"]}))
+               runtime_policy(name="q", network={"deny": denied}))
     assert {address: reaches(pod, address) for address in verdicts} == verdicts
     assert {address: not wire.ask("denies", address) for address in verdicts} == verdicts
     assert [ipaddress.ip_address(address) for address, in wire.told("address")] == [
@@ -216,7 +218,8 @@ def test_a_new_plan_decides_open_flows_again(network, pod, wire):
     network.server(echo, OUTSIDE), network.server(echo, OTHER)
     older = pod.connect(OUTSIDE, 80)
     wire.apply(network=only(OUTSIDE, OTHER))
-    web, shell, far, sock = *(pod.connect(each, 80) for each in (OUTSIDE, OUTSIDE, OTHER)), pod.udp()
+    web, shell, far = (pod.connect(each, 80) for each in (OUTSIDE, OUTSIDE, OTHER))
+    sock = pod.udp()
     assert passes(web, GET) and passes(shell, SSH) and passes(far, GET) and sends(sock, QUIC, OTHER)
     wire.apply(network=only(OUTSIDE), protocol=only("http/1.1", "quic", "tls"))
     assert passes(web, b"more") and passes(older, b"\x17\3\3\0\1.")
@@ -227,7 +230,8 @@ def test_a_new_plan_decides_open_flows_again(network, pod, wire):
 
 
 def test_no_packet_meets_half_a_plan_and_no_plan_leaves_a_trace(pod, wire):
-    plans = [{"deny": [OUTSIDE, "192.0.2.0/24", "192.0.2.0/25"]}, only(OTHER), {"deny": ["0.0.0.0/0"]}]
+    plans = [{"deny": [OUTSIDE, "192.0.2.0/24", "192.0.2.0/25"]}, only(OTHER),
+             {"deny": ["0.0.0.0/0"]}]
     wire.apply(network=plans[0])
     sock, ports, leaks = pod.udp(), itertools.cycle(range(1, 65536)), 0
     with concurrent.futures.ThreadPoolExecutor() as pool:
@@ -267,6 +271,7 @@ def test_extension_headers_and_fragments_hide_nothing(pod, wire, bound):
     route = b"\0\4\4\1\1\0\0\0" + bytes(16) + ipaddress.ip_address(OUTSIDE_V6).packed
     sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RTHDR, route)
     assert not sends(sock, QUIC, "2001:db8::2")
+    assert wire.told("behavior", "address", "port") == [("network", OUTSIDE_V6, 9)]
 
 
 def test_the_kernel_classifies_as_the_supervisor_does(network, pod, wire):
@@ -410,3 +415,19 @@ def test_a_flood_of_findings_is_counted_and_weakens_nothing(pod, wire):
     sock, count = pod.udp(), 20000
     assert not any(sends(sock, b"", OUTSIDE, 1000 + port) for port in range(count))
     assert len(wire.told()) + wire.lost == count and wire.lost > 0
+
+
+@pytest.mark.parametrize("room", ["max", "0"])
+def test_the_proof_is_a_dry_run_only_where_no_cgroup_can_be_made(capfd, pod, room):
+    (pod.cgroup.folder / "cgroup.max.descendants").write_text(room)
+    with Filter(pod) as wire:
+        wire.apply(network=only())
+        assert not reaches(pod, OUTSIDE) and wire.told("address") == [(OUTSIDE,)]
+    assert ("dry run" in capfd.readouterr().err) == (room == "0")
+    assert not any(entry.is_dir() for entry in pod.cgroup.folder.iterdir())
+
+
+def test_the_verifier_of_debians_kernel_takes_the_programs():
+    with Outer("mount -t bpf bpf /sys/fs/bpf && "
+               f"bpftool prog loadall {BUILD}/generated/wire.bpf.o /sys/fs/bpf/wire") as outer:
+        assert outer.wait() == 0, outer.output()
