@@ -48,7 +48,7 @@ read_name(const struct scope *scope, const struct node *node, size_t size)
 {
 	const char *name = field_text(scope, node, size);
 
-	if (name == NULL || is_subdomain(name))
+	if (node == NULL || name == NULL || is_subdomain(name))
 		return name;
 	field_error(scope, node,
 	    "metadata.%s \"%s\" must be lower-case letters and digits, with inner \"-\" and \".\"",

@@ -13,7 +13,7 @@
 #include "conf/yaml/word.h"
 
 #define DEFAULT_TENANT "default"
-#define RULES_MAX 500000 /* with each variant counted */
+#define RULES_MAX 500000    /* with each variant counted */
 #define SELECTORS_MAX 128   /* different ones that select any one workload along with others */
 #define PORTS_MAX 1024      /* of one workload */
 #define CREDENTIALS_MAX 256 /* of one workload */

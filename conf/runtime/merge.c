@@ -126,7 +126,7 @@ merge(struct runtime_set *set, const uint8_t *chosen)
 		for (size_t j = 0; j < BEHAVIORS; j++)
 			room += policy->allow[j].count + policy->deny[j].count;
 	}
-	if (rules->count == 0)
+	if (policies == NULL)
 		return &nothing;
 	rules->policies = policies;
 	rules->plan.entries = arena_array(&set->arena, room, sizeof(*rules->plan.entries));

@@ -92,6 +92,32 @@ def test_a_new_revision_reaches_running_pods_by_long_poll(bundled, server, signe
     assert (node.metric("nova_bundle_revision"), node.metric("nova_bundle_current")) == (6, 1)
 
 
+def blocking(hosts):
+    return allowing("/**").replace("tenant: t", "tenant: t, labels: { app: x }") + f"""
+---
+kind: RuntimePolicy
+metadata: {{ name: blocklist }}
+spec:
+  mode: enforce
+  podSelector: {{ matchLabels: {{ app: x }} }}
+  behaviors:
+    - network:
+        deny:
+          expression: resource.get("v1", "configmaps", "t", "list").data.hosts.split(",")
+---
+{{ kind: ConfigMap, metadata: {{ name: list, namespace: t }}, data: {{ hosts: "{hosts}" }} }}
+"""
+
+
+def test_a_bundles_runtime_policy_is_evaluated_on_the_node(bundled, server, signer):
+    server.publish(signer.compile(blocking("b.test, API.test"), 6, "--node", "node-1"))
+    node = bundled(url=URL, interval="1h").start()
+    pod = node.start_pod("x")
+    assert not passes(pod, "/one")
+    server.publish(signer.compile(blocking("b.test"), 7))
+    wait_for(lambda: passes(pod, "/one"), "the shorter list")
+
+
 def test_a_server_that_holds_requests_need_not_say_so(bundled, server, signer):
     server.content_type = "application/gzip"
     node = bundled(url=URL, interval="1h").start()
