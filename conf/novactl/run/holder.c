@@ -290,6 +290,8 @@ holder_close(int status)
 	close(segment.fd);
 	listener = watcher = segment.fd = -1;
 	unlinkat(record.folder, RECORD_SOCKET, 0);
+	if (faccessat(record.folder, RECORD_CGROUP, F_OK, 0) != 0)
+		unlinkat(record.folder, RECORD_CGROUP, 0);
 	dprintf(record.status, "%d\n", status);
 	const int all = kept ? -1 : record_lock_all(false);
 	if (all >= 0) {
