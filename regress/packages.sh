@@ -36,7 +36,7 @@ packages_for() {
 	lint) echo clang-format clang-tidy cppcheck flake8 mandoc shellcheck ;;
 	bench)
 		packages_for demo
-		echo haproxy libnginx-mod-stream nghttp2-client nginx socat wrk
+		echo busybox-static haproxy libnginx-mod-stream nghttp2-client nginx socat wrk
 		;;
 	*)
 		echo "usage: $0 build|guest|demo|test|fuzz|lint|bench ..." >&2

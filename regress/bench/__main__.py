@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bench import growth, packets, report, vm
+from bench import growth, hooks, packets, report, vm
 from bench.contender import Contender, Site
 from bench.measures import MEASURES, Trial, memory, warm_up
 from bench.nova import ENTRIES, Nova
@@ -41,7 +41,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", usage="make bench BENCH='OPTION...'",
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
-    measures = [*MEASURES, *growth.MEASURES, *packets.MEASURES, *vm.MEASURES]
+    measures = [*MEASURES, *growth.MEASURES, *packets.MEASURES, *vm.MEASURES, *hooks.MEASURES]
     add("--measures", type=some_of(measures), default=",".join(measures), help="what to measure")
     add("--contenders", type=some_of(CONTENDERS), default=",".join(CONTENDERS), help="whom")
     add("--rounds", type=up_to(25), default=3, help="rounds; memory is measured once")
@@ -119,7 +119,7 @@ def main() -> None:
     options = parse_options()
     print(report.describe_machine())
     for known, run in ((MEASURES, compare), (growth.MEASURES, growth.measure),
-                       (packets.MEASURES, packets.measure), (vm.MEASURES, vm.measure)):
+                       (packets.MEASURES, packets.measure), (vm.MEASURES, vm.measure), (hooks.MEASURES, hooks.measure)):
         if chosen := [key for key in options.measures if key in known]:
             run(chosen, options)
 
