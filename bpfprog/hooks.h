@@ -10,8 +10,8 @@
 
 #include "bpfprog/observation.h"
 
-#define HOOKS_LAYOUT "1" /* in the name of the pinned map of plans; raise it with any change here \
-	                  */
+/* It is in the name of the pinned map of plans. Raise it with any change here. */
+#define HOOKS_LAYOUT "1"
 #define HOOKS_PLANS_MAX 8192
 #define HOOKS_LEVELS_MAX 64 /* how deep a pod's own cgroup may be */
 #define HOOKS_STEP 252      /* with the node, the longest key that a trie takes */

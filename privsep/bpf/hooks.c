@@ -32,10 +32,11 @@ static int
 load(struct hooks *hooks, const struct way *way, struct bpf_object *object)
 {
 	struct bpf_map *plans = bpf_object__find_map_by_name(object, "plans");
-	struct bpf_program *program;
+	struct bpf_program *program = NULL;
 	int error = hooks->plans >= 0 ? bpf_map__reuse_fd(plans, hooks->plans) : 0;
 
-	bpf_object__for_each_program(program, object) bpf_program__set_autoload(program, false);
+	while ((program = bpf_object__next_program(object, program)) != NULL)
+		bpf_program__set_autoload(program, false);
 	for (size_t i = 0; i < HOOKS_LINKS; i++)
 		bpf_program__set_autoload(
 		    bpf_object__find_program_by_name(object, way->programs[i]), true);

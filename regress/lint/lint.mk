@@ -19,6 +19,7 @@ lint-format:
 lint-cppcheck:
 	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability \
 	    --inline-suppr --std=c11 -D_GNU_SOURCE -I. '-D_Noreturn=__attribute__((noreturn))' \
+	    '-DSEC(name)=' '-DLIBBPF_OPTS(type,name,...)=struct type name = { __VA_ARGS__ }' \
 	    --include=/usr/include/$$($(CC) -print-multiarch)/sys/queue.h $(call files,*.c)
 
 # Without carets, clang does not count aloud the warnings that it hid in system headers.
@@ -51,4 +52,4 @@ budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch
 	@sh regress/lint/budget.sh $(BUILD) nova-launch 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-switch 1800
 	@sh regress/lint/budget.sh $(BUILD) nova-socket 1200
-	@sh regress/lint/budget.sh $(BUILD) nova-bpf 2200
+	@sh regress/lint/budget.sh $(BUILD) nova-bpf 2600

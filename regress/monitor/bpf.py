@@ -52,8 +52,9 @@ class Helper(contextlib.ExitStack):
         self.channel = Channel(ours)
         self._log = self.enter_context(open(os.memfd_create("log"), "w+"))
         with theirs, open(os.memfd_create("bounds"), "wb") as bounds:
-            subprocess.run([BUILD / "monitor/bounds", run_dir, str(number(f"HOOKS_{hooks.upper()}")),
-                            cgroup_root], stdout=bounds, check=True)
+            kind = str(number(f"HOOKS_{hooks.upper()}"))
+            subprocess.run([BUILD / "monitor/bounds", run_dir, kind, cgroup_root], stdout=bounds,
+                           check=True)
             self.process = subprocess.Popen(
                 ["/bin/sh", "-c", 'exec "$@" 3<&0 4<&1 </dev/null >/dev/null', "sh",
                  BUILD / "libexec/nova/nova-bpf", str(number(f"ROLE_{role.upper()}")), "-v"],

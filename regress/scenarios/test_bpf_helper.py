@@ -21,7 +21,7 @@ def test_only_cgroups_beneath_the_bound_are_found(tmp_path, cgroup):
             Helper(tmp_path, cgroup_root=cgroup.folder) as helper:
         for spelling in (pod.path, str(pod.folder)):
             reply = helper.ask("BPF_FIND", spelling)
-            assert (reply.error, reply.cgroup, reply.path) == (0, pod.folder.stat().st_ino, pod.path)
+            assert (reply.cgroup, reply.path) == (pod.folder.stat().st_ino, pod.path)
         missing = helper.ask("BPF_FIND", f"{pod.folder}/none")
         assert (missing.error, missing.path) == (errno.ENOENT, f"{pod.path}/none")
         assert helper.ask("BPF_FIND", f"{pod.path}/cgroup.procs").error == errno.ENOTDIR

@@ -296,7 +296,8 @@ def test_a_container_is_judged_by_the_paths_that_it_sees(engine, ring, cgroup, f
     assert reply.view != 0 and engine.ask("BPF_FIND", cgroup.path).view == 0
     assert output.splitlines()[0] == "text /data/key /data/page"
     assert output.count("Operation not permitted") == 2
-    assert told(ring) == [("/data/page", 0)] * 2 + [("/data/key", DENIED), ("/usr/bin/tool", DENIED)]
+    assert told(ring) == [("/data/page", 0), ("/data/page", 0), ("/data/key", DENIED),
+                          ("/usr/bin/tool", DENIED)]
 
 
 def test_a_change_of_plan_has_no_moment_between(engine, cgroup, folder):
