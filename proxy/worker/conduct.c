@@ -58,6 +58,14 @@ conduct_is_barred(
 	return conduct->barred;
 }
 
+void
+conduct_note_refusal(const struct pod *pod, struct conduct *conduct)
+{
+	struct decision ignored;
+
+	conduct_is_barred(pod, conduct, false, &ignored);
+}
+
 static void
 tell(const struct pod *pod, struct conduct *conduct, const struct runtime_act *act,
     struct observation observation, struct slice detail)
@@ -70,7 +78,8 @@ tell(const struct pod *pod, struct conduct *conduct, const struct runtime_act *a
 	if (conduct->barred && marks_deny(marks))
 		observation.flags = OBSERVATION_DENIED;
 	observation.behavior = (uint8_t)act->behavior;
-	if (observation.flags != 0 || (marks_tell(marks) && (conduct->told & bit) == 0))
+	if (observation.flags != 0 ||
+	    (marks_tell(marks & ~(MARK_DENY | MARK_CLOSED)) && (conduct->told & bit) == 0))
 		witness_add(observation, act->text, detail);
 	conduct->told |= bit;
 }

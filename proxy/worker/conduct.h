@@ -40,6 +40,8 @@ bool conduct_hear_datagram(const struct pod *pod, struct conduct *conduct, struc
 /* As restraint_bars_call(), and for the protocol once that is known. */
 bool conduct_is_barred(
     const struct pod *pod, struct conduct *conduct, bool last, struct decision *decision);
+/* The rules have refused it. If a runtime policy would have too, that is a finding. */
+void conduct_note_refusal(const struct pod *pod, struct conduct *conduct);
 /* Tells the observer what it has not been told. A denial is told even of a call that was. */
 void conduct_tell(const struct pod *pod, struct conduct *conduct);
 void conduct_tell_question(const struct pod *pod, const char *name);

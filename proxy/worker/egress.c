@@ -59,6 +59,7 @@ deny(struct exchange *exchange, const struct judgement *judgement)
 	struct buffer hint = { 0 };
 
 	exchange_set_verdict(exchange, VERDICT_DENY, decision->rule, decision->reason);
+	conduct_note_refusal(exchange->caller->pod, &exchange->conduct);
 	policy_hint(view.ruleset->policy, &judgement->query, decision, &hint);
 	exchange_deny(exchange, buffer_append(&hint, "", 1) == 0 ? buffer_slice(&hint).data : NULL);
 	buffer_free(&hint);

@@ -138,6 +138,7 @@ deny_as_judged(struct errand *errand, const struct errand_judgement *judgement, 
 	struct buffer hint = { 0 };
 
 	set_verdict(errand, VERDICT_DENY, decision->rule, decision->reason);
+	conduct_note_refusal(errand->session->pod, &errand->conduct);
 	if (errand->kind == ERRAND_NAME && errand->rule[0] == '\0')
 		buffer_printf(&hint, "add a rule from this workload to %s, with the port to call",
 		    errand->destination.host);
