@@ -34,6 +34,8 @@ const struct suggest_counts *suggest_counts(const struct suggester *suggester);
 json_t *suggest_rules(struct suggester *suggester);
 /* Appends those as a bare YAML list, with the notes as comments. */
 void suggest_append_yaml(const json_t *suggestions, struct buffer *yaml);
+/* Appends the result of promote_policies() as YAML documents, likewise. */
+void suggest_append_documents(const json_t *policies, struct buffer *yaml);
 void suggest_free(struct suggester *suggester);
 
 #endif

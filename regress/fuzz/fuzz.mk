@@ -54,7 +54,7 @@ $(FUZZ_BUILD)/fuzz_syscall_plan: $(patsubst %,$(BUILD)/obj/fuzz/%.o,relay/shim/f
 $(FUZZ_BUILD)/fuzz_bridge: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard relay/bridge/*.c) \
     privsep/channel.c privsep/file.c)
 $(FUZZ_BUILD)/fuzz_suggest: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/suggest/*.c \
-    conf/policy/*.c conf/yaml/*.c))
+    conf/policy/*.c conf/yaml/*.c)) $(CONF) $(PRIVSEP)
 $(FUZZ_BUILD)/fuzz_cel: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/cel/*.c \
     conf/cel/ext/*.c conf/yaml/*.c))
 $(FUZZ_BUILD)/fuzz_dns: $(BUILD)/obj/fuzz/relay/dns.o
