@@ -59,10 +59,9 @@ enum control {
 	CONTROL_POD_PLANS = 260,    /* <- on creation and on attaching: the route is wanted */
 	CONTROL_POD_UNHOOKED = 261, /* <- on creation: runtime.hooks is none, so make no cgroup */
 	CONTROL_POD_ROUTE = 262,    /* control_route, why there is none; again once it is known */
-	/* <- then, and at each change: whether a plan is on its way; whether no command may start,
-	 * why */
+	/* <- then, and at each change: whether a plan is pending, whether it bars commands, why */
 	CONTROL_POD_STANDING = 263,
-	CONTROL_POD_RUNTIME = 264, /* <- for a guest: serial, whether a sealed plan comes with it */
+	CONTROL_POD_RUNTIME = 264,  /* <- for a guest: serial, whether a sealed plan is passed */
 	CONTROL_POD_ENFORCED = 265, /* that serial, and why it is not in force or "" */
 
 	/* These are open to the control group too. */

@@ -94,8 +94,7 @@ enum launch {
 	LAUNCH_SUPERVISOR,
 	LAUNCH_CGROUP, /* on LAUNCH_SHIM_FD, if the pod has one: the app's, for every command */
 
-	/* After READY, to a guest's init: a descriptor, the channel of one change of runtime plan.
-	 */
+	/* After READY, to a guest's init: a descriptor, the channel of one change of plan. */
 	LAUNCH_RUNTIME,
 	/*
 	 * On that: whether there is a plan, and it as runtime_plan_seal() makes it. The answer is

@@ -93,7 +93,7 @@ def test_every_command_is_in_the_apps_cgroup_and_the_plumbing_is_not(sandbox, cg
 
 def test_an_app_that_may_mount_cannot_leave_its_cgroup(sandbox, cgroup):
     made = sandbox(plan=plan([rule(name, ALLOW) for name in shim.NUMBERS]))
-    status, output = made.run("unshare", "-UmC", "--map-current-user", "--keep-caps", "sh", "-c", """
+    status, output = made.run("unshare", "-UmCc", "--keep-caps", "sh", "-c", """
         mkdir /tmp/c && mount -t cgroup2 none /tmp/c || exit 1
         find /tmp/c/ -mindepth 1 -type d; cat /tmp/c/../cgroup.procs; ls /proc/1/fd
         perl -e 'syscall(435, 0, 0); print $! + 0, "\\n"'""")

@@ -1,5 +1,4 @@
-/* While the observer takes nothing the backlog fills, and then the ring, which counts its losses.
- */
+/* While the observer takes nothing the backlog fills, then the ring, and then losses count. */
 #include <errno.h>
 #include <sys/mman.h>
 

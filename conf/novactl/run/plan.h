@@ -14,8 +14,7 @@ void plan_forget_engine(void);
 bool plan_is_heeded(void);
 /* Deals with a message from the engine, if it is about plans. */
 bool plan_take(struct message *notice);
-/* For a sandbox that stands. Returns false if the pod was stopped, or ended, before its plan came.
- */
+/* For a sandbox that stands. Returns false if the pod was stopped, or ended, meanwhile. */
 bool plan_await(struct channel *sandbox, const struct run_pod *pod);
 /* Takes the channel of a "novactl exec", to pass it on, hold it back or refuse it. */
 void plan_admit(int fd);
