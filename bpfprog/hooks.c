@@ -305,7 +305,7 @@ static __always_inline int
 on_exec(struct linux_binprm *program, enum hooks_proof proof)
 {
 	const __u16 native =
-	    bpf_core_field_exists(((struct pt_regs *)0)->orig_ax) ? EM_X86_64 : EM_AARCH64;
+	    bpf_core_field_exists(struct pt_regs, orig_ax) ? EM_X86_64 : EM_AARCH64;
 	struct {
 		char magic[4], rest[14];
 		__u16 machine;

@@ -50,7 +50,7 @@ struct turn {
 static __always_inline struct mount *
 mount_of(struct vfsmount *inner)
 {
-	return (void *)((char *)inner - bpf_core_field_offset(((struct mount *)0)->mnt));
+	return (void *)((char *)inner - bpf_core_field_offset(struct mount, mnt));
 }
 
 /*
@@ -200,8 +200,7 @@ name_executed(struct scratch *scratch, const struct file *file)
 	return length;
 }
 
-/* Appends one argument to the detail. Leaves "done" at 1 if they could be read, as far as they fit.
- */
+/* Appends one argument to the detail. Sets "done" once all that fit have been read. */
 static long
 copy_argument(__u32 index, const struct turn *turn)
 {

@@ -26,14 +26,12 @@ struct hooks {
 struct hooks_pod {
 	uint32_t id;
 	uint64_t cgroup; /* the inode number of its folder */
-	/* Folders that its processes have as "/". A value also stands for where it leads in each.
-	 */
+	/* Folders that its processes have as "/". Values' links are followed in each. */
 	const int *roots;
 	size_t root_count;
 };
 
-/* Attaches the programs, or takes up the pinned ones, and proves that they deny. Or it holds
- * nothing. */
+/* Attaches the programs, or takes up the pinned ones, and proves that they deny. */
 int hooks_start(struct hooks *hooks, struct loader *loader, enum hooks_kind wanted);
 /* What is pinned stays in force. */
 void hooks_close(struct hooks *hooks);

@@ -13,8 +13,7 @@
 struct bpf_object;
 
 struct loader {
-	/* The working folder is the node's, in a bpffs. Otherwise all lasts as long as the process.
-	 */
+	/* The working folder is the node's, in a bpffs. Otherwise all ends with the process. */
 	bool pinned;
 	int ring, losses; /* maps, as bpfprog/tell.h declares them */
 	uint32_t ring_id, ring_size;
@@ -33,9 +32,7 @@ struct loader {
 			(uintptr_t)name##_last - (uintptr_t)name##_first }; \
 	}
 
-/* Makes the two maps, or takes up the pinned ones. The size is a power of two, of a page or more;
- * with 0, none is made.
- */
+/* Takes up the pinned maps, or makes them unless the size is 0. It is a power of two, in bytes. */
 int loader_open(struct loader *loader, bool pinned, uint32_t ring_size);
 void loader_close(struct loader *loader);
 /* Notes the cause, followed by the errno's own words, and returns the error. */

@@ -119,7 +119,8 @@ def main() -> None:
     options = parse_options()
     print(report.describe_machine())
     for known, run in ((MEASURES, compare), (growth.MEASURES, growth.measure),
-                       (packets.MEASURES, packets.measure), (vm.MEASURES, vm.measure), (hooks.MEASURES, hooks.measure)):
+                       (packets.MEASURES, packets.measure), (vm.MEASURES, vm.measure),
+                       (hooks.MEASURES, hooks.measure)):
         if chosen := [key for key in options.measures if key in known]:
             run(chosen, options)
 
