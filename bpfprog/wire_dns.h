@@ -123,9 +123,10 @@ learn_address(const struct work *work, const struct wire_address *address, __u32
 
 	if (known == NULL) {
 		bpf_map_update_elem(&addresses, &key, &(struct wire_names){ 0 }, BPF_NOEXIST);
-		if ((known = bpf_map_lookup_elem(&addresses, &key)) == NULL)
-			return 0;
+		known = bpf_map_lookup_elem(&addresses, &key);
 	}
+	if (known == NULL)
+		return 0;
 	const __u32 victim = names_victim(work, known, now);
 
 	if (victim == WIRE_NAMES_EACH)
