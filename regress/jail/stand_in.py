@@ -130,7 +130,7 @@ class Worker:
             engine.put(C.PEER_COLLECTED, *fields)
         elif kind == C.PEER_LEDGER:
             os.close(fields[-1])
-        elif kind is not None:
+        elif kind not in (None, C.PEER_RING):
             serial, fd = fields
             table = decode(os.pread(fd, 1 << 20, 0))[1:] if kind == C.PEER_TABLE else []
             os.close(fd)

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import importlib.util
+import os
 import signal
 import ssl
 import subprocess
@@ -17,6 +18,7 @@ from harness import Authority, wait_for
 from harness.node import ROOT
 from harness.servers import Server, listen
 from harness.wait import PATIENCE
+from jail.stand_in import C, StandIns
 
 HOST, PORT = "collector.test", 9443
 QUEUE_MAX = 4096
@@ -300,3 +302,33 @@ def test_it_outlives_its_collector_its_helpers_and_an_upgrade(pusher, collect):
     pusher.wait_ready()
     call(pusher, "b.pod.test")
     wait_for(lambda: collector.targets() == ["a.pod.test", "b.pod.test"])
+
+
+@pytest.fixture
+def observers(network, tmp_path_factory, monkeypatch):
+    with StandIns(tmp_path_factory.mktemp("stand-in"), "observer") as stand_ins:
+        monkeypatch.setattr("harness.node.BUILD", stand_ins.tree)
+        yield stand_ins
+
+
+def test_the_observer_gets_no_key_and_no_connection_but_to_the_target(observers, pusher, ca):
+    """The test takes the observer's place. The file of authorities holds a key too."""
+    identity = ca.issue()
+    give_identity(pusher, identity)
+    pusher.write_secret("push_auth/ca.crt", identity.file.read_text())
+    pusher.start()
+    keeper, dialer = observers[0].signer, observers[0].dialer
+    _, _, why, serial, roots, chain = keeper.call(C.PEER_PUSH_IDENTITY, 1, 0, 0)
+    certificate = "-----BEGIN CERT" + identity.file.read_text().split("-----BEGIN CERT")[1]
+    assert (why, roots, chain) == (b"", *[ssl.PEM_cert_to_DER_cert(certificate)] * 2)
+    assert keeper.call(C.PEER_SIGN, 2, 0, serial, bytes(32))[2] != b""
+    assert keeper.call(C.PEER_SIGN, 3, 0, serial - 1, bytes(32))[2] == b""
+
+    with listen("127.0.0.1", PORT), listen("127.0.0.1", PORT + 1):
+        assert dialer.call(C.PEER_DIAL_FETCH, 4, HOST, PORT + 1)[2] == C.DIAL_DENIED
+        assert dialer.call(C.PEER_DIAL_FETCH, 5, "127.0.0.1", PORT)[2] == C.DIAL_DENIED
+        answer = dialer.call(C.PEER_DIAL_FETCH, 6, HOST, PORT)
+        assert answer[2] == C.DIAL_DONE
+        os.close(answer[-1])
+    pusher.reload(runtime={})
+    assert keeper.call(C.PEER_SIGN, 7, 0, serial, bytes(32))[2] == b""

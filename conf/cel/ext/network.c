@@ -106,7 +106,7 @@ parse_cidr(struct slice text, struct prefix *prefix)
 static struct cel_value
 parse(const struct cel_call *call, const struct cel_class *class)
 {
-	struct prefix prefix;
+	struct prefix prefix = { 0 };
 	const char *fault =
 	    (class == &ip_class ? parse_ip : parse_cidr)(call->arguments[0].text, &prefix);
 

@@ -65,7 +65,7 @@ add_not_finite(struct printer *printer, double number)
 static bool
 add_shortest(struct printer *printer, double number)
 {
-	char text[32];
+	char text[32] = "";
 	int last = 0;
 
 	if (!isfinite(number))

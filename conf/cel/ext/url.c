@@ -294,6 +294,8 @@ get_query(const struct cel_call *call)
 		    !cel_add_item(run, &values, cel_string(unescape(run, value, ' '))))
 			return HALTED;
 	}
+	if (values.data == NULL)
+		return cel_map(run, NULL, 0);
 	return group(run, cel_built_list(&keys), values.data);
 }
 
