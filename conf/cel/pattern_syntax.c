@@ -18,9 +18,13 @@ struct translator {
 	struct cel_run *run;
 	struct slice rest;
 	struct cel_builder *out;
-	size_t groups[NESTING_MAX], depth; /* where each open group starts in the output */
-	size_t atom;                       /* the same for what a repeat would apply to */
-	bool repeatable;
+	struct group {
+		size_t start;  /* in the output */
+		bool caseless; /* outside it */
+	} groups[NESTING_MAX];
+	size_t depth;
+	size_t atom; /* where that starts to which a repeat would apply */
+	bool repeatable, caseless;
 	size_t repeats;
 };
 
@@ -167,7 +171,11 @@ translate_named_set(struct translator *translator)
 	take(translator, "\\");
 	if (take_any(translator, "dDwW") != 0)
 		return emit_read(translator, start);
-	take_any(translator, "pP");
+
+	const char letter = take_any(translator, "pP");
+	/* PCRE2 does not fold the case of these. */
+	if (translator->caseless && (take(translator, "{Lu}") || take(translator, "{Ll}")))
+		return emit(translator, letter == 'p' ? "\\p{L&}" : "\\P{L&}");
 	if (take(translator, "{")) {
 		take(translator, "^");
 		if (take_word(translator) == 0 || !take(translator, "}"))
@@ -198,7 +206,7 @@ translate_posix_set(struct translator *translator)
 static const char *
 translate_range(struct translator *translator)
 {
-	uint32_t character;
+	uint32_t character, last;
 	const char *fault = read_character(translator, &character);
 
 	if (fault != NULL)
@@ -207,9 +215,13 @@ translate_range(struct translator *translator)
 	if (translator->rest.length < 2 || translator->rest.data[1] == ']' ||
 	    !take(translator, "-"))
 		return NULL;
+	if ((fault = read_character(translator, &last)) != NULL)
+		return fault;
+	/* PCRE2 looks up the other case of each character. */
+	if (translator->caseless && last > character)
+		cel_charge(translator->run, (last - character) / 4);
 	emit(translator, "-");
-	fault = read_character(translator, &character);
-	return fault != NULL ? fault : emit_character(translator, character);
+	return emit_character(translator, last);
 }
 
 static const char *
@@ -232,6 +244,7 @@ static const char *
 open_group(struct translator *translator)
 {
 	const char *start = translator->rest.data - 1;
+	char flag;
 
 	translator->repeatable = false;
 	if (take(translator, "?=") || take(translator, "?!") || take(translator, "?<=") ||
@@ -239,15 +252,16 @@ open_group(struct translator *translator)
 		return "RE2 has no look-ahead or look-behind";
 	if (translator->depth == NESTING_MAX)
 		return "its groups nest too deeply";
-	translator->groups[translator->depth++] = translator->out->count;
+	translator->groups[translator->depth++] =
+	    (struct group){ translator->out->count, translator->caseless };
 	if (take(translator, "?P<") || take(translator, "?<"))
 		return take_word(translator) > 0 && take(translator, ">")
 		    ? emit(translator, "(")
 		    : "a group's name is malformed";
 	if (!take(translator, "?"))
 		return emit(translator, "(");
-	while (take_any(translator, "imsU-") != 0)
-		continue;
+	for (bool on = true; (flag = take_any(translator, "imsU-")) != 0; on &= flag != '-')
+		translator->caseless = flag == 'i' ? on : translator->caseless;
 	if (translator->rest.data[-1] == '-' || take_any(translator, ":)") == 0)
 		return "RE2 has only the flags i, m, s and U after \"(?\"";
 	translator->depth -= translator->rest.data[-1] == ')';
@@ -259,7 +273,8 @@ close_group(struct translator *translator)
 {
 	if (translator->depth == 0)
 		return "a \")\" has no \"(\"";
-	translator->atom = translator->groups[--translator->depth];
+	translator->atom = translator->groups[--translator->depth].start;
+	translator->caseless = translator->groups[translator->depth].caseless;
 	return emit(translator, CEL_JOIN ")");
 }
 

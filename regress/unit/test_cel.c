@@ -211,6 +211,7 @@ static const char *const truths[] = {
 	"'a{,2}'.matches('^a{,2}$') && ':'.matches('[:a:]') && '-'.matches(r'[\\d-a]')",
 	"'a'.matches('^*a') && ']'.matches('[]]') && '(?C1)'.matches(r'^\\Q(?C1)\\E+$')",
 	"'É'.matches('(?i)é') && 'α'.matches(r'\\p{Greek}') && !'é'.matches(r'\\w|[[:alpha:]]')",
+	"'a'.matches(r'(?i)\\p{Lu}') && !'a'.matches(r'(?i:)\\p{Lu}|(?i)(?-i)\\p{Lu}')",
 	"'A\\n'.matches(r'\\101\\x{a}') && matches('ab', '(?P<x>a)' + '(?<x>b)')",
 	"'baaac'.found('a*') == ['', 'aaa', ''] && 'é'.found('') == ['', '']",
 	"'ab a'.found('a(b)?') == ['b', null] && 'aaa'.found('(?U)a+') == ['a', 'a', 'a']",
@@ -441,6 +442,8 @@ START_TEST(patterns_do_not_backtrack_without_end)
 	assert_outcome("(text + '!').matches('(a|aa)*$x|(a|a)+$')", true, "false", "");
 	assert_outcome("(text + '!').matches('a*a*a*a*a*a*a*[bc]')", true, "false", "");
 	assert_outcome("(text + '!b').found('(?:a|a)*c|(b)')[0]", true, "b", "");
+	assert_nested(
+	    "text.matches(r'(?i)[\\0-\\x{10ffff}]') && ", "true", "", 50, "refused", "costs");
 	assert_outcome("(text + '!').matches('^(a|a){40}$') || true", true, "failed", "costs more");
 }
 END_TEST
