@@ -53,7 +53,8 @@ def as_if_written_now(stored, released):
 def attach(node, holders, number, lease):
     holder = holders.enter_context(Channel.connect(node.run_dir / "novad.sock"))
     request = encode("CONTROL_POD_ATTACH", number, int.from_bytes(lease, "big"))
-    assert holder.exchange(request)[:2] == [constant("CONTROL_DONE"), 0]
+    assert holder.exchange(request) == [constant("CONTROL_POD_PLANS")]
+    assert holder.receive()[:2] == [constant("CONTROL_DONE"), 0]
 
 
 def wait_table(node, pods):
