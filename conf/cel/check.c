@@ -14,7 +14,8 @@ struct scope {
 	const struct cel_type *types[CEL_NAMES_MAX];
 };
 
-static const struct cel_type *check(struct cel_compiler *, struct cel_node *, const struct scope *);
+static const struct cel_type *check(
+    struct cel_compiler *compiler, struct cel_node *node, const struct scope *scope);
 
 static const struct cel_type *
 refuse_type(struct cel_compiler *compiler, const struct cel_node *node, const char *words,

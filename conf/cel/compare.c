@@ -192,10 +192,10 @@ cel_exact_whole(struct cel_value value)
 {
 	if (value.kind != CEL_DOUBLE)
 		return value;
-	if (value.real >= -0x1p63 && value.real < 0x1p63)
+	if (value.real >= -CEL_INT_END && value.real < CEL_INT_END)
 		return (double)(int64_t)value.real == value.real ? cel_int((int64_t)value.real)
 		                                                 : value;
-	return value.real > 0 && value.real < 0x1p64 ? cel_uint((uint64_t)value.real) : value;
+	return value.real > 0 && value.real < CEL_UINT_END ? cel_uint((uint64_t)value.real) : value;
 }
 
 const struct cel_value *

@@ -180,9 +180,9 @@ from_number(struct cel_run *run, struct cel_value value, enum cel_kind kind)
 		return refuse(run, value, kind);
 	if (!real && value.integer >= 0)
 		return CEL_VALUE(kind, .integer = value.integer);
-	if (real && kind == CEL_INT && value.real > -0x1p63 && value.real < 0x1p63)
+	if (real && kind == CEL_INT && value.real > -CEL_INT_END && value.real < CEL_INT_END)
 		return cel_int((int64_t)value.real);
-	if (real && kind == CEL_UINT && value.real >= 0 && value.real < 0x1p64)
+	if (real && kind == CEL_UINT && value.real >= 0 && value.real < CEL_UINT_END)
 		return cel_uint((uint64_t)value.real);
 	return cel_fail_with(
 	    run, kind == CEL_INT ? "out of range for an int:" : "out of range for a uint:", value);

@@ -20,7 +20,7 @@ struct cel_memo {
 };
 
 static struct cel_value evaluate(
-    struct cel_run *, const struct cel_node *, const struct cel_scope *);
+    struct cel_run *run, const struct cel_node *node, const struct cel_scope *scope);
 
 static struct cel_value
 read_local(struct cel_run *run, const struct cel_node *node, const struct cel_scope *scope)

@@ -87,21 +87,21 @@ estimate_tree(struct slice text)
 struct cel_value
 cel_parse_json(struct cel_run *run, struct slice text)
 {
-	json_error_t error;
+	json_error_t fault;
 
 	cel_scan(&text, CEL_BYTE_ORDER_MARK);
 	if (!cel_charge(run, text.length / 2) || !cel_has_room(run, estimate_tree(text), 1))
 		return cel_halted(run);
 
 	json_t *json = json_loadb(text.length > 0 ? text.data : "", text.length,
-	    JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
+	    JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &fault);
 	if (json == NULL) {
 		/* What follows is a piece of the text, which may be a secret. */
-		const char *quote = strstr(error.text, " near ");
+		const char *quote = strstr(fault.text, " near ");
 
-		return cel_fail(run, "not JSON: line %d, column %d: %.*s", error.line, error.column,
-		    (int)(quote != NULL ? (size_t)(quote - error.text) : strlen(error.text)),
-		    error.text);
+		return cel_fail(run, "not JSON: line %d, column %d: %.*s", fault.line, fault.column,
+		    (int)(quote != NULL ? (size_t)(quote - fault.text) : strlen(fault.text)),
+		    fault.text);
 	}
 
 	const struct cel_value value = cel_from_json(run, json);

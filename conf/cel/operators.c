@@ -1,57 +1,51 @@
 /* Arithmetic, negation, equality and order. */
 #include "conf/cel/standard.h"
+#include "conf/cel/type.h"
 
 #define ORDER_BIT(order) (1 << ((order)-CEL_LESS))
 
+/* Of +, - or *, in the type of the result. */
+#define OVERFLOWS(symbol, left, right, result) \
+	(((symbol) == '+' && __builtin_add_overflow(left, right, result)) || \
+	    ((symbol) == '-' && __builtin_sub_overflow(left, right, result)) || \
+	    ((symbol) == '*' && __builtin_mul_overflow(left, right, result)))
+
 static struct cel_value
-by_zero(const struct cel_call *call)
+overflow(const struct cel_call *call)
 {
-	return cel_fail(call->run, "%s by zero", call->variant == '/' ? "division" : "modulus");
+	const enum cel_kind kind = call->arguments[0].kind;
+
+	return cel_fail(
+	    call->run, "%s overflow", kind == CEL_DURATION ? "duration" : cel_kind_name(kind));
 }
 
 static struct cel_value
-calculate_int(const struct cel_call *call)
+calculate_whole(const struct cel_call *call)
 {
-	const int64_t left = call->arguments[0].integer, right = call->arguments[1].integer;
-	int64_t result = 0;
-	bool overflow;
+	const struct cel_value left = call->arguments[0], right = call->arguments[1];
+	struct cel_value result = left;
 
-	if (call->variant == '+')
-		overflow = __builtin_add_overflow(left, right, &result);
-	else if (call->variant == '-')
-		overflow = __builtin_sub_overflow(left, right, &result);
-	else if (call->variant == '*')
-		overflow = __builtin_mul_overflow(left, right, &result);
-	else if (right == 0)
-		return by_zero(call);
-	else if (left == INT64_MIN && right == -1)
-		overflow = true;
-	else
-		return cel_int(call->variant == '/' ? left / right : left % right);
-	if (overflow)
-		return cel_fail(call->run, "%s overflow",
-		    call->arguments[0].kind == CEL_INT ? "int" : "duration");
-	return CEL_VALUE(call->arguments[0].kind, .integer = result);
+	if (left.kind == CEL_UINT
+	        ? OVERFLOWS(call->variant, left.natural, right.natural, &result.natural)
+	        : OVERFLOWS(call->variant, left.integer, right.integer, &result.integer))
+		return overflow(call);
+	return result;
 }
 
 static struct cel_value
-calculate_uint(const struct cel_call *call)
+divide_whole(const struct cel_call *call)
 {
-	const uint64_t left = call->arguments[0].natural, right = call->arguments[1].natural;
-	uint64_t result;
-	bool overflow;
+	const struct cel_value left = call->arguments[0], right = call->arguments[1];
+	const bool quotient = call->variant == '/';
 
-	if (call->variant == '+')
-		overflow = __builtin_add_overflow(left, right, &result);
-	else if (call->variant == '-')
-		overflow = __builtin_sub_overflow(left, right, &result);
-	else if (call->variant == '*')
-		overflow = __builtin_mul_overflow(left, right, &result);
-	else if (right == 0)
-		return by_zero(call);
-	else
-		return cel_uint(call->variant == '/' ? left / right : left % right);
-	return overflow ? cel_fail(call->run, "uint overflow") : cel_uint(result);
+	if (right.natural == 0)
+		return cel_fail(call->run, "%s by zero", quotient ? "division" : "modulus");
+	if (left.kind == CEL_UINT)
+		return cel_uint(
+		    quotient ? left.natural / right.natural : left.natural % right.natural);
+	if (left.integer == INT64_MIN && right.integer == -1)
+		return overflow(call);
+	return cel_int(quotient ? left.integer / right.integer : left.integer % right.integer);
 }
 
 static struct cel_value
@@ -76,7 +70,7 @@ negate(const struct cel_call *call)
 	if (value.kind == CEL_DOUBLE)
 		return cel_double(-value.real);
 	if (value.integer == INT64_MIN)
-		return cel_fail(call->run, "int overflow");
+		return overflow(call);
 	return cel_int(-value.integer);
 }
 
@@ -98,9 +92,10 @@ test_order(const struct cel_call *call)
 
 #define ARITHMETIC(symbol, type, function) \
 	CEL_OVERLOAD("_" symbol "_(" type ", " type ") " type, function, .variant = (symbol)[0])
-#define WHOLE(symbol) \
-	ARITHMETIC(symbol, "int", calculate_int), ARITHMETIC(symbol, "uint", calculate_uint)
-#define NUMERIC(symbol) WHOLE(symbol), ARITHMETIC(symbol, "double", calculate_double)
+#define WHOLE(symbol, function) \
+	ARITHMETIC(symbol, "int", function), ARITHMETIC(symbol, "uint", function)
+#define NUMERIC(symbol, function) \
+	WHOLE(symbol, function), ARITHMETIC(symbol, "double", calculate_double)
 #define RELATION(symbol, types, orders) \
 	CEL_OVERLOAD("_" symbol "_(" types ") bool", test_order, .variant = (orders))
 #define ORDERED(types) \
@@ -109,13 +104,13 @@ test_order(const struct cel_call *call)
 	    RELATION(">=", types, ORDER_BIT(CEL_MORE) | ORDER_BIT(CEL_SAME))
 
 static const struct cel_overload overloads[] = {
-	NUMERIC("+"),
-	NUMERIC("-"),
-	NUMERIC("*"),
-	NUMERIC("/"),
-	WHOLE("%"),
-	ARITHMETIC("+", "duration", calculate_int),
-	ARITHMETIC("-", "duration", calculate_int),
+	NUMERIC("+", calculate_whole),
+	NUMERIC("-", calculate_whole),
+	NUMERIC("*", calculate_whole),
+	NUMERIC("/", divide_whole),
+	WHOLE("%", divide_whole),
+	ARITHMETIC("+", "duration", calculate_whole),
+	ARITHMETIC("-", "duration", calculate_whole),
 	CEL_OVERLOAD("-_(int) int", negate),
 	CEL_OVERLOAD("-_(double) double", negate),
 	CEL_OVERLOAD("!_(bool) bool", negate),

@@ -168,9 +168,10 @@ keep_groups(struct cel_run *run, struct cel_search *search, const PCRE2_SIZE *pl
 	    (search->groups = cel_allocate(run, count, sizeof(struct slice))) == NULL)
 		return false;
 	for (size_t i = 0; i < count; i++, places += 2) {
-		search->groups[i] = places[0] == PCRE2_UNSET
-		    ? (struct slice){ 0 }
-		    : (struct slice){ search->text.data + places[0], places[1] - places[0] };
+		const bool used = places[0] != PCRE2_UNSET;
+
+		search->groups[i].data = used ? search->text.data + places[0] : NULL;
+		search->groups[i].length = used ? places[1] - places[0] : 0;
 	}
 	return true;
 }

@@ -74,6 +74,7 @@ compile(const struct cel_environment *environment, struct slice source, struct c
 	if (program == NULL)
 		log_fatal("out of memory");
 
+	*error = (struct cel_error){ 0 };
 	struct cel_compiler compiler = { environment, &program->store, error, .checked = checked };
 	build(&compiler, program, source);
 	if (!compiler.failed)

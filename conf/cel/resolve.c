@@ -25,7 +25,8 @@ struct dotted {
 	size_t length;
 };
 
-static bool resolve(struct cel_compiler *, struct cel_node *, const struct scope *);
+static bool resolve(
+    struct cel_compiler *compiler, struct cel_node *node, const struct scope *scope);
 
 static struct slice
 dotted_text(const struct dotted *dotted)

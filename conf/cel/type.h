@@ -6,6 +6,10 @@
 
 #define CEL_PARAMETERS 26 /* A to Z */
 
+/* The first doubles above an int and above a uint. */
+#define CEL_INT_END 9223372036854775808.0
+#define CEL_UINT_END 18446744073709551616.0
+
 /* What the checker and the evaluator both say. Each goes on with ", not TYPE". */
 #define CEL_BAD_KEY "a map's key must be a bool, int, uint or string"
 #define CEL_BAD_CONDITION "a condition must be a bool"

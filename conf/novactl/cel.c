@@ -54,7 +54,7 @@ fail_at(struct trial *trial, uint32_t line, uint32_t column, const char *message
 static void
 evaluate(struct trial *trial, struct slice source)
 {
-	struct cel_error error;
+	struct cel_error error = { 0 };
 	struct cel_program *program = (trial->checked ? cel_compile : cel_compile_unchecked)(
 	    trial->environment, source, &error);
 
@@ -116,8 +116,9 @@ read_request(struct trial *trial, const json_t *request)
 		snprintf(trial->fault, FAULT_SIZE, "expected an object with the string \"expr\"");
 	else if (bindings != NULL && !json_is_object(bindings) && !json_is_null(bindings))
 		snprintf(trial->fault, FAULT_SIZE, "\"bindings\" must be an object");
-	json_object_foreach (bindings, name, value)
+	json_object_foreach (bindings, name, value) {
 		bind_value(trial, name, NULL, cel_read_typed(&trial->run, value));
+	}
 	return trial->fault[0] == '\0' ? source : NULL;
 }
 
@@ -221,13 +222,17 @@ run_one(const struct cel_environment *environment, struct options *options)
 	return good ? 0 : 1;
 }
 
-/* Such as -1 or -(2), which getopt would take for options. */
+/* Such as -1 or -size(x), which getopt would take for options. */
 static bool
 is_negation(const char *argument)
 {
-	const char after = argument[strspn(argument, "-")];
+	const size_t minuses = strspn(argument, "-");
 
-	return argument[0] == '-' && after != '\0' && !isalpha((uint8_t)after);
+	if (minuses == 0 || argument[minuses] == '\0')
+		return false;
+	if (minuses == 1)
+		return strcmp(argument, "-h") != 0 && strcmp(argument, "-s") != 0;
+	return !isalpha((uint8_t)argument[minuses]);
 }
 
 static bool

@@ -1,5 +1,5 @@
-# make conformance CASES=DIR runs the cases in DIR/spiffe-id.tsv, imports DIR/seccomp/*.json, and
-# checks DIR/runtimepolicy/*/*.yaml.
+# make conformance CASES=DIR runs the cases in DIR/spiffe-id.tsv and DIR/cel/cases.jsonl, imports
+# DIR/seccomp/*.json, and checks DIR/runtimepolicy/*/*.yaml.
 
 .PHONY: conformance
 conformance: $(BUILD)/conformance/spiffe_id $(SBIN)/novactl

@@ -28,6 +28,10 @@ def test_variables_are_defined_in_order_and_the_expression_may_come_from_stdin()
                stdin=b"\xef\xbb\xbf// the last\r\nb[1]\r\n") == (0, "4\n", "")
 
 
+def test_a_negation_is_not_taken_for_an_option():
+    assert cel("-size('ab')", "--json") == (0, '{"int": "-2"}\n', "")
+
+
 def test_a_fault_names_its_place_and_exits_1():
     assert cel("true ||\n  1 + 'a'") == (
         1, "", 'novactl: 2:5: the operator "+" does not take (int, string)\n')

@@ -118,7 +118,7 @@ static const char *
 outcome_in(struct cel_run *run, const char *source, bool checked)
 {
 	static char text[2 * CEL_MESSAGE_SIZE];
-	struct cel_error error;
+	struct cel_error error = { 0 };
 	struct cel_program *program =
 	    (checked ? cel_compile : cel_compile_unchecked)(environment, slice_of(source), &error);
 
