@@ -11,6 +11,7 @@
 
 #define NAME_STEM_MAX 245 /* leaves room for the suffix in an object's name */
 #define SUFFIX "-enforce"
+#define WHY_SIZE (HOST_SIZE + 80)
 
 struct target {
 	const char *policy, *text;
@@ -28,6 +29,11 @@ struct promoter {
 	size_t count;
 	struct hash seen;   /* each target, whole */
 	struct hash denied; /* the behavior and the text of those that a policy did deny */
+
+	/* Of the policy in hand. */
+	const char *name;                      /* of its copy */
+	const struct runtime_rules **audience; /* of the workloads that it selects, each once */
+	size_t audience_count;
 };
 
 struct promoter *
@@ -105,18 +111,81 @@ compare_targets(const void *first, const void *second)
 	return strcmp(one->text, other->text);
 }
 
-/* The folder that stands for a file whose name will differ in the next run, or NULL. */
+static void
+find_audience(struct promoter *promoter, const struct runtime_policy *policy)
+{
+	const struct policy_workload *workload;
+	struct hash seen = { 0 };
+
+	promoter->audience = NULL;
+	promoter->audience_count = 0;
+	for (size_t i = 0; (workload = policy_workload(promoter->policy, i)) != NULL; i++) {
+		const struct runtime_rules *rules = runtime_rules_for(promoter->set, workload);
+		const uintptr_t key = (uintptr_t)rules;
+
+		if (rules == NULL || hash_get(&seen, &key, sizeof(key)) != NULL)
+			continue;
+		arena_index(&seen, &key, sizeof(key), rules);
+		for (size_t j = 0; j < rules->count; j++) {
+			if (rules->policies[j] == policy)
+				ARENA_APPEND(&promoter->arena, promoter->audience,
+				    promoter->audience_count, rules);
+		}
+	}
+	hash_free(&seen, NULL);
+}
+
+/* The policy whose "*" is all that denies the value, or NULL. An earlier copy is to be replaced. */
+static const struct runtime_policy *
+find_closer(const struct promoter *promoter, const struct runtime_rules *rules,
+    enum behavior behavior, const struct runtime_value *value)
+{
+	const struct runtime_policy *closer = NULL;
+
+	for (size_t i = 0; i < rules->count; i++) {
+		const struct runtime_policy *other = rules->policies[i];
+
+		if (!other->enforce || strcmp(other->name, promoter->name) == 0)
+			continue;
+		if (other->allow[behavior].all ||
+		    runtime_list_covers(&other->allow[behavior], value) ||
+		    runtime_list_covers(&other->deny[behavior], value))
+			return NULL;
+		if (closer == NULL && other->deny[behavior].all)
+			closer = other;
+	}
+	return closer;
+}
+
+/* A policy whose "*" the copy would lift by allowing the value, even for a pod that never ran. */
+static const struct runtime_policy *
+find_lifted(
+    const struct promoter *promoter, enum behavior behavior, const struct runtime_value *value)
+{
+	const struct runtime_policy *closer = NULL;
+
+	for (size_t i = 0; i < promoter->audience_count && closer == NULL; i++)
+		closer = find_closer(promoter, promoter->audience[i], behavior, value);
+	return closer;
+}
+
+/* The folder that may stand for a file whose name will differ in the next run, or NULL. */
 static const char *
-volatile_folder(const struct target *target)
+volatile_folder(const struct promoter *promoter, const struct target *target)
 {
 	static const char *const folders[] = { "/dev/pts/", "/dev/shm/", "/proc/", "/tmp/",
 		"/var/tmp/" };
 
 	for (size_t i = 0; target->behavior == BEHAVIOR_OPEN && i < COUNT(folders); i++) {
 		const size_t length = strlen(folders[i]);
+		char room[RUNTIME_VALUE_SIZE];
+		struct runtime_value value;
 
 		if (strncmp(target->text, folders[i], length) == 0 &&
-		    (strcmp(folders[i], "/proc/") != 0 || isdigit((uint8_t)target->text[length])))
+		    (strcmp(folders[i], "/proc/") != 0 || isdigit((uint8_t)target->text[length])) &&
+		    runtime_value_parse(BEHAVIOR_OPEN, slice_of(folders[i]), &value, room) ==
+		        NULL &&
+		    find_lifted(promoter, BEHAVIOR_OPEN, &value) == NULL)
 			return folders[i];
 	}
 	return NULL;
@@ -124,8 +193,8 @@ volatile_folder(const struct target *target)
 
 /* Why the policy, once it enforces, must go on denying the target; or NULL. */
 static const char *
-objection(
-    struct promoter *promoter, const struct runtime_policy *policy, const struct target *target)
+objection(struct promoter *promoter, const struct runtime_policy *policy,
+    const struct target *target, bool by_folder, char why[WHY_SIZE])
 {
 	char room[RUNTIME_VALUE_SIZE], text[RUNTIME_VALUE_SIZE];
 	struct runtime_value value;
@@ -141,7 +210,15 @@ objection(
 	/* An allow would lift that policy's "*" too. */
 	if (look_up(&promoter->denied, target, "", false))
 		return "a policy that enforces denied it";
-	return exact || volatile_folder(target) != NULL ? NULL : "no value can name just that";
+	if (by_folder || !exact)
+		return by_folder ? NULL : "no value can name just that";
+	const struct runtime_policy *lifted = find_lifted(promoter, target->behavior, &value);
+
+	if (lifted == NULL)
+		return NULL;
+	snprintf(why, WHY_SIZE,
+	    "it would lift the \"*\" of %s, which selects some of the same pods", lifted->name);
+	return why;
 }
 
 static void
@@ -183,7 +260,9 @@ static bool
 allow(struct promoter *promoter, const struct runtime_policy *policy, const struct target *target,
     const json_t *spec, json_t *notes)
 {
-	const char *why = objection(promoter, policy, target), *folder = volatile_folder(target);
+	char room[WHY_SIZE];
+	const char *folder = volatile_folder(promoter, target);
+	const char *why = objection(promoter, policy, target, folder != NULL, room);
 
 	if (why != NULL) {
 		report_warning(promoter->report, target->place, "%s: %s %.300s is not allowed: %s",
@@ -205,6 +284,11 @@ static void
 convert(json_t *spec, json_t *notes)
 {
 	json_t *items = json_object_get(spec, "behaviors");
+
+	if (json_is_object(items)) {
+		items = json_pack("[O]", items);
+		check_memory(json_object_set_new(spec, "behaviors", items) == 0);
+	}
 	const size_t before = json_array_size(items);
 
 	check_memory(json_object_set_new(spec, "mode", json_string("enforce")) == 0);
@@ -232,9 +316,12 @@ promote(struct promoter *promoter, const struct runtime_policy *policy,
 	json_t *original = policy_object_json(
 	    policy_find_object(promoter->policy, OBJECT_RUNTIME_POLICY, "", policy->name));
 	json_t *spec = json_object_get(original, "spec"), *notes = json_array();
+	json_t *name = json_sprintf("%.*s" SUFFIX, NAME_STEM_MAX, policy->name);
 	size_t denied = 0;
 
-	check_memory(spec != NULL);
+	check_memory(spec != NULL && name != NULL);
+	promoter->name = json_string_value(name);
+	find_audience(promoter, policy);
 	append(notes, json_sprintf("From a run under %s.", policy->name));
 	convert(spec, notes);
 	for (size_t i = 0; i < count; i++) {
@@ -245,7 +332,7 @@ promote(struct promoter *promoter, const struct runtime_policy *policy,
 		append(notes, json_sprintf("It denies %zu of that run's targets.", denied));
 	json_t *result = json_pack("{s:{s:O,s:s,s:{s:o},s:O},s:o}", "policy", "apiVersion",
 	    json_object_get(original, "apiVersion"), "kind", "RuntimePolicy", "metadata", "name",
-	    json_sprintf("%.*s" SUFFIX, NAME_STEM_MAX, policy->name), "spec", spec, "notes", notes);
+	    name, "spec", spec, "notes", notes);
 
 	json_decref(original);
 	return result;
@@ -282,9 +369,10 @@ promote_policies(struct promoter *promoter)
 			report_warning(promoter->report, targets[start].place,
 			    "no RuntimePolicy \"%.253s\" monitors; its findings are passed over",
 			    targets[start].policy);
-		else if (policy->behaviors == 1U << BEHAVIOR_DNS)
+		else if ((policy->behaviors & ~(1U << BEHAVIOR_DNS)) == 0)
 			report_warning(promoter->report, targets[start].place,
-			    "%s has only dns, which cannot enforce; monitor network instead",
+			    "%s has nothing to enforce; dns only reports, so monitor network "
+			    "instead",
 			    policy->name);
 		else
 			append(results, promote(promoter, policy, targets + start, end - start));

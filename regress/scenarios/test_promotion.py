@@ -93,6 +93,37 @@ def test_what_another_policy_denied_is_not_allowed(suggest):
     assert allowed(result)["exec"] == [] and "a policy that enforces denied it" in result.stderr
 
 
+@pytest.mark.parametrize("name, opens", [
+    ("hard", ["/srv/a", "/tmp/a"]), ("watch-enforce", ["/srv/a", "/srv/b", "/tmp/"])])
+def test_one_pods_acts_do_not_lift_the_star_of_another(suggest, tmp_path, name, opens):
+    """An earlier copy is about to be replaced, so it does not count."""
+    (tmp_path / "policy.yaml").write_text(POLICY + f"""---
+workloads: [{{ name: y, tenant: t, labels: {{ tier: locked }} }}]
+---
+kind: RuntimePolicy
+metadata: {{ name: {name} }}
+spec:
+  mode: enforce
+  podSelector: {{ matchLabels: {{ tier: locked }} }}
+  behaviors: [open: {{ deny: {{ values: "*" }}, allow: {{ values: [/srv/a, /tmp/a] }} }}]
+""")
+    result = suggest(*(finding("open", path) for path in ("/srv/a", "/srv/b", "/tmp/a", "/tmp/b")))
+    assert allowed(result)["open"] == opens
+    assert result.stderr.count('would lift the "*" of hard') == (2 if name == "hard" else 0)
+
+
+def test_a_single_behavior_needs_no_list(suggest, tmp_path):
+    (tmp_path / "policy.yaml").write_text(
+        POLICY.split("  behaviors:")[0] + '  behaviors: { exec: { deny: { values: "*" } } }')
+    assert allowed(suggest(finding("exec", "/bin/id"))) == {"exec": ["/bin/id"]}
+
+
+def test_findings_of_a_policy_that_has_since_been_emptied_give_no_policy(suggest, tmp_path):
+    (tmp_path / "policy.yaml").write_text(POLICY.split("spec:")[0])
+    result = suggest(finding("exec", "/bin/id"))
+    assert result.stdout == "[]\n" and "watch has nothing to enforce" in result.stderr
+
+
 def test_findings_of_an_unknown_policy_or_a_torn_file_give_no_policy(novactl, suggest):
     result = suggest(finding("exec", "/bin/nc", policy="gone"))
     assert result.stdout == "[]\n" and 'no RuntimePolicy "gone" monitors' in result.stderr
