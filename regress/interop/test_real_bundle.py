@@ -13,6 +13,31 @@ from harness.bundles import BundleServer, Signer, pack, serving, unpack
 
 CALL = {"direction": "egress", "source": "x", "dest_host": "api.test", "dest_port": 443,
         "method": "GET"}
+# Unlike a rule, an object may hold control characters, nulls, and keys of any text.
+CONTROLS = "".join(f"\\x{code:02x}" for code in [*range(1, 32), 0x7f, 0x85])
+OBJECTS = rf"""---
+kind: RuntimePolicy
+metadata: {{ name: p, generation: 2, creationTimestamp: null }}
+spec:
+  mode: enforce
+  podSelector: {{ matchLabels: {{ example.org/team: shop }} }}
+  behaviors:
+    - network:
+        deny:
+          values: ["*"]
+          expression: |
+            resource.get("v1", "configmaps", "default", "c").data.ips.split(",")
+              .filter(a, size(a) > 0 && size(a) < 99)
+---
+kind: ConfigMap
+metadata: {{ name: c }}
+immutable: true
+data: {{ ips: 192.0.2.1, Z: "{CONTROLS}", "<\u2028\e>": "\uFFFD", "\U0001F600": "", "\uFF5E": }}
+---
+{{ kind: Service, metadata: {{ name: s }}, spec: {{ ports: [{{ port: 443 }}] }} }}
+---
+{{ kind: Namespace, metadata: {{ name: t, labels: {{ stage: live }} }} }}
+"""
 
 
 def allowing(path):
@@ -21,6 +46,7 @@ def allowing(path):
 workloads:
   - name: x
     tenant: t
+    labels: {{ example.org/team: shop }}
     ports: [{{ name: web, port: 443, target_port: 8080, mode: tls, protocol: http }}]
 rules:
   - id: out
@@ -35,7 +61,7 @@ rules:
         jwks: https://login.test/keys
         claims: {{ note: "<a&b> \" \\u00AB / é \u2027 \u2028 \u2029 \U0001F600" }}
     to: {{ workload: x, port: web }}
-"""
+""" + OBJECTS
 
 
 @pytest.fixture(params=["NOVA_OPA", "NOVA_OLD_OPA"])
@@ -63,9 +89,13 @@ def test_opa_verifies_a_file_and_refuses_what_was_not_signed(opa, tmp_path):
         assert allows("/two") is False
 
     files = unpack(good)
+    data = json.loads(files["data.json"])["nova"]["policy"]
+    assert len(data["objects"]) == 4 and data["workloads"]["x.t.nova"]["labels"]
     wider = files["data.json"].replace(b"/one", b"/**")
+    milder = files["data.json"].replace(b'"enforce"', b'"monitor"')
     for cause, archive in [
         ("digest mismatch", pack({**files, "data.json": wider})),
+        ("digest mismatch", pack({**files, "data.json": milder})),
         ("digest mismatch", pack({**files, ".manifest": files[".manifest"].replace(b"7", b"8")})),
         ("not included in bundle signature", pack({**files, "more.rego": b"package nova.more"})),
         ("verif", Signer(tmp_path, "other").compile(allowing("/one"))),
