@@ -101,7 +101,7 @@ add_text(struct tally *tally, const struct cursor *field, struct slice text)
 	arena_index(resolved, value.text, strlen(value.text), tally);
 	if (!resource_resolve(tally->policy, value.text, add_value, tally))
 		add_fault(tally, RUNTIME_UNRESOLVED, field, text,
-		    "is no Service or workload in the policy, so only the name itself is matched");
+		    "leads to no Service or workload in the policy, so only its name is matched");
 }
 
 static void

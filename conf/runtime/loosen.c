@@ -101,6 +101,14 @@ same_expressions(const struct comparison *comparison, const struct spec *one,
 	return !reads || comparison->same_resources;
 }
 
+/* With no interval, a server's changes never come. */
+static bool
+is_staler(const struct spec *new, const struct spec *old)
+{
+	return old->interval_ms > 0 &&
+	    (new->interval_ms == 0 || new->interval_ms > old->interval_ms);
+}
+
 static bool
 has_expression(const struct comparison *comparison, enum age age, const struct spec *spec,
     const struct spec_rule *rule)
@@ -108,6 +116,8 @@ has_expression(const struct comparison *comparison, enum age age, const struct s
 	for (const struct unit **unit = comparison->units[age]; *unit != NULL; unit++) {
 		const struct spec *other = &(*unit)->spec;
 
+		if (age == NEW ? is_staler(other, spec) : is_staler(spec, other))
+			continue;
 		for (size_t i = 0; i < other->rule_count; i++) {
 			if (same_expressions(comparison, spec, rule, other, &other->rules[i]))
 				return true;
@@ -151,7 +161,8 @@ compare_side(struct comparison *comparison, const struct unit *unit, bool deny)
 		    !has_expression(comparison, deny ? NEW : OLD, &unit->spec, rule))
 			note(comparison, "%s of policy %s, whose values are not known here, is %s",
 			    rule->expression.path, unit->facts.name,
-			    deny ? "changed or no longer enforced" : "changed or new");
+			    deny ? "changed, evaluated less often or no longer enforced"
+			         : "changed, evaluated less often or new");
 	}
 	for (size_t i = 0; i < list->count && comparison->told <= LOOSENINGS_MAX; i++) {
 		const struct runtime_value *value = &list->values[i];

@@ -63,6 +63,19 @@ read_unit(struct runtime_program *program, const struct cursor *root, struct uni
 	expressions_compile(program, unit);
 }
 
+/* Few of these matter, but a "spec" or a "labels" lost among them would enforce nothing. */
+static void
+check_metadata(const struct cursor *root)
+{
+	const struct cursor metadata = cursor_field(root, "metadata");
+
+	cursor_map(&metadata,
+	    WORDS("name", "namespace", "labels", "annotations", "creationTimestamp",
+	        "deletionGracePeriodSeconds", "deletionTimestamp", "finalizers", "generateName",
+	        "generation", "managedFields", "ownerReferences", "resourceVersion", "selfLink",
+	        "uid"));
+}
+
 /* It looks at nothing of the policy but its objects. */
 static struct runtime_program *
 read_program(const struct policy *policy, struct report *report)
@@ -80,6 +93,7 @@ read_program(const struct policy *policy, struct report *report)
 	for (size_t i = 0; (object = policy_object(policy, i)) != NULL; i++) {
 		const struct cursor root = cursor_start(&program->arena, object, report);
 
+		check_metadata(&root);
 		if (i >= count)
 			resource_check(&root);
 		else if (i < RUNTIME_POLICIES_MAX)

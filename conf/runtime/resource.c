@@ -6,13 +6,18 @@
 #include "conf/runtime/value.h"
 #include "conf/yaml/word.h"
 
+#define ALIASES_MAX 8 /* externalNames followed from one name */
+
 static const char *const address_keys[] = { "clusterIP", "clusterIPs", "externalIPs" };
 
 struct resolver {
 	const struct policy *policy;
 	resource_take *take;
 	void *context;
+	size_t aliases; /* followed so far */
 };
+
+static bool resolve(const struct resolver *resolver, const char *name);
 
 static void
 check_service(const struct cursor *spec)
@@ -118,6 +123,14 @@ backs(const struct policy_workload *workload, const char *tenant, const struct n
 	    selector_has_labels(selector, workload);
 }
 
+/* An externalName is often that of a Service in another namespace. */
+static bool
+give_alias(struct resolver resolver, const char *name)
+{
+	give_name(&resolver, name);
+	return resolver.aliases++ < ALIASES_MAX && resolve(&resolver, name);
+}
+
 static bool
 give_service(const struct resolver *resolver, const char *tenant, const char *name)
 {
@@ -139,13 +152,12 @@ give_service(const struct resolver *resolver, const char *tenant, const char *na
 				give_address(resolver, &address);
 		}
 	}
-	if (alias != NULL && word_host(slice_of(alias->text), host) == 0)
-		give_name(resolver, host);
 	for (size_t i = 0; (workload = policy_workload(resolver->policy, i)) != NULL; i++) {
 		if (backs(workload, tenant, spec))
 			give_workload(resolver, workload);
 	}
-	return true;
+	return alias == NULL || word_host(slice_of(alias->text), host) != 0 ||
+	    give_alias(*resolver, host);
 }
 
 /* HOST.SERVICE.NAMESPACE is one of the Service's backends. */
@@ -164,10 +176,9 @@ give_backend(const struct resolver *resolver, const char *host, char *rest)
 	    give_workload(resolver, workload);
 }
 
-bool
-resource_resolve(const struct policy *policy, const char *name, resource_take *take, void *context)
+static bool
+resolve(const struct resolver *resolver, const char *name)
 {
-	const struct resolver resolver = { policy, take, context };
 	const struct slice service = runtime_name_before(name, RUNTIME_CLUSTER_SUFFIX);
 	const struct slice stem =
 	    service.length > 0 ? service : runtime_name_before(name, WORKLOAD_SUFFIX);
@@ -181,6 +192,12 @@ resource_resolve(const struct policy *policy, const char *name, resource_take *t
 	if (rest == NULL)
 		return false;
 	if (service.length == 0)
-		return give_workload(&resolver, policy_find_workload(policy, rest, first));
-	return give_service(&resolver, rest, first) || give_backend(&resolver, first, rest);
+		return give_workload(resolver, policy_find_workload(resolver->policy, rest, first));
+	return give_service(resolver, rest, first) || give_backend(resolver, first, rest);
+}
+
+bool
+resource_resolve(const struct policy *policy, const char *name, resource_take *take, void *context)
+{
+	return resolve(&(struct resolver){ policy, take, context, 0 }, name);
 }

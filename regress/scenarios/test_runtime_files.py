@@ -41,6 +41,10 @@ def network(name="p", mode="enforce", team="shop", **sides):
         "behaviors": [{"network": rules}]}}
 
 
+def every(interval, policy):
+    return {**policy, "spec": {**policy["spec"], "evaluationInterval": interval}}
+
+
 def listing(ips):
     return {"kind": "ConfigMap", "metadata": {"name": "list"}, "data": {"ips": ips}}
 
@@ -68,8 +72,17 @@ def test_a_check_warns_of_what_a_node_would_report():
         network("q", team="shpo", deny=FEED)))
     assert json.loads(result.stdout) == {"workloads": 2, "rules": 0, "runtime_policies": 2}
     assert result.stderr.count("warning: ") == 3
-    for warning in '"ten" is a single label', "is no Service", '"q": it selects no workload':
+    for warning in '"ten" is a single label', "leads to no Service", '"q": it selects no workload':
         assert warning in result.stderr
+
+
+@pytest.mark.parametrize("policy, warning", [
+    (network(deny=LISTED), "network is denied by default"),
+    (network(deny=["y.u"]), '"y.u" is taken for a host outside; write y.u.nova'),
+    ({**network(deny=["*"]), "metadata": {"name": "p", "namespace": "t"}}, "namespaceSelector")])
+def test_a_check_warns_of_a_policy_that_does_other_than_it_seems(policy, warning):
+    result = novactl_policy("check", write("p.yaml", policy))
+    assert result.returncode == 0 and warning in result.stderr
 
 
 def test_a_bundle_carries_the_objects_that_its_node_needs():
@@ -102,6 +115,10 @@ def test_a_bundle_carries_the_objects_that_its_node_needs():
     ([network(deny=f"{LISTED}.map(u, string(http.get(u).body))"), listing("http://a.test")],
      [network(deny=f"{LISTED}.map(u, string(http.get(u).body))"), listing("http://b.test")],
      "not known here"),
+    ([every("1m", network(deny=FEED))], [network(deny=FEED)], "not known here"),
+    ([every("1m", network(deny=["*"], allow=FEED))],
+     [every("1h", network(deny=["*"], allow=FEED))], "not known here"),
+    ([every("1h", network(deny=FEED))], [every("1m", network(deny=FEED))], None),
     ([], [network(deny=["*"], allow=["a.test"])], None),
     ([network(deny=["10.0.0.0/9"])], [network("renamed", deny=["10.0.0.0/8"])], None),
     ([network(deny=["*"], allow=["10.0.0.0/8"])], [network(deny=["*"], allow=["10.1.1.1"])], None),

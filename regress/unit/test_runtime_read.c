@@ -86,6 +86,9 @@ static const char *const refusals[][2] = {
 	{ "apiVersion: v1", "\"kind\" is missing" },
 	{ "kind: RuntimePolicy", "metadata.name is missing" },
 	{ POLICY("Big", ""), "metadata.name \"Big\" must be" },
+	{ "kind: RuntimePolicy\nmetadata:\n  name: p\n  spec: {}",
+	    "metadata: unknown key \"spec\"" },
+	{ OBJECT("Namespace", "t, lables: {}", "spec: {}"), "(did you mean \"labels\"?)" },
 	{ POLICY("p", "") POLICY("p", ""), "p.yaml:4:1: RuntimePolicy \"p\": duplicate" },
 	{ OBJECT("RuntimePolicy", "p", "behaviors: []"), "unknown key \"behaviors\"" },
 	{ OBJECT("RuntimePolicy", "p", "apiVersion: v2"), "unknown apiVersion" },
@@ -206,6 +209,10 @@ static const char *const services[][2] = {
 	{ "db.store.t.svc.cluster.local",
 	    "10.64.0.9 2001:db8::9 db.store.t.svc.cluster.local db.t.nova " },
 	{ "out.default.svc.cluster.local", "out.default.svc.cluster.local out.example.com " },
+	{ "alias.default.svc.cluster.local",
+	    "10.64.0.9 2001:db8::9 alias.default.svc.cluster.local db.t.nova "
+	    "db.t.svc.cluster.local " },
+	{ "loop.default.svc.cluster.local", NULL },
 	{ "x.store.t.svc.cluster.local", NULL },
 	{ "store.default.svc.cluster.local", NULL },
 	{ "gone.t.nova", NULL },
@@ -217,11 +224,13 @@ START_TEST(a_service_stands_for_what_is_behind_it)
 	char room[RUNTIME_VALUE_SIZE];
 
 	buffer_printf(&text,
-	    WORKLOADS ENFORCE("p", "{ network: { deny: { values: %s } } }")
-	        OBJECT("Service", "store, namespace: t",
-	            "spec: { clusterIP: 10.96.0.5, externalIPs: [192.0.2.5], selector: { tier: "
-	            "data } }") OBJECT("Service", "out",
-	            "spec: { clusterIP: None, externalName: Out.example.com. }"),
+	    WORKLOADS ENFORCE("p", "{ network: { deny: { values: %s } } }") OBJECT("Service",
+	        "store, namespace: t",
+	        "spec: { clusterIP: 10.96.0.5, externalIPs: [192.0.2.5], selector: { tier: "
+	        "data } }") OBJECT("Service", "out",
+	        "spec: { clusterIP: None, externalName: Out.example.com. }")
+	        OBJECT("Service", "alias", "spec: { externalName: db.t.svc.cluster.local }") OBJECT(
+	            "Service", "loop", "spec: { externalName: loop.default.svc.cluster.local }"),
 	    services[_i][0]);
 	struct loaded loaded = load(buffer_slice(&text).data);
 	const struct runtime_list *list =
