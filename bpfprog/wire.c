@@ -83,7 +83,9 @@ judge_segment(struct __sk_buff *skb, struct work *work, struct stream *stream)
 	work->process = stream->process;
 	if (!judge_network(work, &stream->flow, false))
 		return false;
-	if (work->packet.payload == skb->len)
+	/* A denied protocol gets no acknowledgements, or a download would go on. It may hang up. */
+	if (work->packet.payload == skb->len &&
+	    (classifier->step != CLASSIFY_DONE || (work->packet.flags & TCP_RST) != 0))
 		return true;
 	if (classifier->step != CLASSIFY_DONE)
 		classify_segment(skb, work, stream);

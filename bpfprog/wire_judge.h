@@ -163,10 +163,11 @@ flow_name(const struct packet *packet, struct flow *flow)
 	const struct wire_address key = packet->tuple.remote;
 	const struct wire_names *known = bpf_map_lookup_elem(&addresses, &key);
 	const __u32 now = seconds_now();
+	bool any = false;
 
-	if (known == NULL)
-		return 0;
-	for (__u32 i = 0; i < WIRE_NAMES_EACH; i++)
+	for (__u32 i = 0; known != NULL && i < WIRE_NAMES_EACH; i++)
+		any |= known->until[i] > now;
+	for (__u32 i = 0; known != NULL && any && i < WIRE_NAMES_EACH; i++)
 		flow->digests[i] = known->until[i] > now ? known->digests[i] : 0;
 	return 0;
 }
@@ -210,8 +211,8 @@ judge_network(struct work *work, struct flow *flow, __u32 quiet)
 	const __u32 own = (__u32)address_marks(&work->packet);
 	__u32 marks = own | (__u32)flow_names_marks(work, flow);
 
-	/* A flow that may pass under the names that it began with keeps them. */
-	if (flow->digests[0] == 0 || marks_deny(marks)) {
+	/* A flow keeps the names that it began with, unless only "*" denies it under them. */
+	if (flow->digests[0] == 0 || (marks_deny(marks) && (marks & MARK_DENY) == 0)) {
 		flow_name(&work->packet, flow);
 		marks = own | (__u32)flow_names_marks(work, flow);
 	}

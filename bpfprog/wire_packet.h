@@ -18,6 +18,7 @@
 #define PORT_DNS 53
 
 #define TCP_SYN 0x02
+#define TCP_RST 0x04
 #define TCP_ACK 0x10
 
 static __always_inline struct wire_address

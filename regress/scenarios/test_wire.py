@@ -21,7 +21,7 @@ from harness.network import call_libc
 from harness.outer import Outer
 
 OTHER, THIRD, RESOLVER = "198.51.100.20", "198.51.100.30", "203.0.113.53"
-SIOCOUTQNSD = 0x894B
+SIOCOUTQ, SIOCOUTQNSD = 0x5411, 0x894B
 GET, SSH = b"GET / HTTP/1.1\r\n\r\n", b"SSH-2.0-test\r\n"
 QUIC = b"\xc3\0\0\0\1\x08" + bytes(1194)
 A, CNAME, AAAA = 1, 5, 28
@@ -229,6 +229,24 @@ def test_a_new_plan_decides_open_flows_again(network, pod, wire):
     assert shell.recv(len(SSH), socket.MSG_WAITALL) == SSH and shell.recv(4) == b"more"
 
 
+def test_a_newly_denied_protocol_gets_no_acknowledgements_but_may_reset(pod, wire):
+    wire.apply(protocol=only("http/1.1"))
+    with socket.create_server((OUTSIDE, 80)) as listener:
+        stream = pod.connect(OUTSIDE, 80)
+        with listener.accept()[0] as server:
+            server.settimeout(PATIENCE)
+            assert passes(stream, GET) and server.recv(100) == GET
+            wire.apply(protocol=only("ssh"))
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            server.sendall(b"download")
+            assert stream.recv(1) == b"d"
+            assert wait_for(lambda: wire.told("protocol", "denied")) == [("http/1.1", True)]
+            assert fcntl.ioctl(server, SIOCOUTQ, bytes(4)) != bytes(4)
+            stream.close()
+            with pytest.raises(ConnectionResetError):
+                server.recv(1)
+
+
 def test_no_packet_meets_half_a_plan_and_no_plan_leaves_a_trace(pod, wire):
     plans = [{"deny": [OUTSIDE, "192.0.2.0/24", "192.0.2.0/25"]}, only(OTHER),
              {"deny": ["0.0.0.0/0"]}]
@@ -355,6 +373,8 @@ def test_a_name_expires_but_not_for_a_flow_that_is_open(network, pod, wire, boun
                     *entry["value"][:32], *["0"] * 16], check=True)
     wire.apply(network=only("api.test"))
     assert passes(stream, GET) and not reaches(pod, OUTSIDE)
+    wire.apply(network={"deny": ["api.test"]})
+    assert not passes(stream, b"more") and reaches(pod, OUTSIDE)
 
 
 def test_only_a_believed_answer_to_an_open_question_teaches(pod, wire, bound):
