@@ -80,7 +80,7 @@ fold_entries(struct runtime_rules *rules, size_t start)
 				sizeof(entry) };
 
 			entry.marks |= entries_around(wider, &entry.value);
-			rules->has_prefixes = true;
+			rules->prefix_marks |= entry.marks;
 		}
 		entries[kept++] = entry;
 	}

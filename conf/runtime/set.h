@@ -38,7 +38,7 @@ struct runtime_rules {
 	const struct runtime_policy *const *policies; /* by name */
 	size_t count;
 	struct runtime_plan plan;
-	bool has_prefixes; /* so an act's address may matter */
+	uint32_t prefix_marks; /* all that an act's address might add */
 };
 
 /* Something that a pod does. */

@@ -4,24 +4,26 @@
 static const struct address nowhere;
 
 struct runtime_act
-restraint_act(
-    const struct runtime_rules *rules, const struct restraint_call *call, struct address *judged)
+restraint_act(const char *name, const struct address *address)
 {
-	struct runtime_act act = { .behavior = BEHAVIOR_NETWORK, .text = slice_of(call->name) };
+	return (struct runtime_act){ .behavior = BEHAVIOR_NETWORK,
+		.text = slice_of(name),
+		.address = address_equal(address, &nowhere) ? NULL : address };
+}
 
-	if (address_equal(&call->address, &nowhere))
-		return act;
-	*judged = call->address;
-	act.address = judged;
-	/* An IPv4 address inside an IPv6 one is judged as itself, unless the outer is denied. */
-	if (!address_is_ipv4(judged) && (runtime_marks(rules, &act) & MARK_DENY) == 0)
-		*judged = policy_address_judged(&call->address);
-	return act;
+uint32_t
+restraint_marks(const struct runtime_rules *rules, const struct runtime_act *act, bool placed)
+{
+	const uint32_t marks = runtime_marks(rules, act);
+
+	if (placed || act->behavior != BEHAVIOR_NETWORK || act->address != NULL)
+		return marks;
+	return marks | (rules->prefix_marks & (MARK_ALLOW | MARK_EXPECT));
 }
 
 bool
-restraint_bars_act(
-    const struct runtime_rules *rules, const struct runtime_act *act, struct decision *decision)
+restraint_bars(const struct runtime_rules *rules, const struct runtime_act *act, bool placed,
+    struct decision *decision)
 {
 	static const char *const reasons[FLOW_CLASSES] = {
 		[FLOW_UNCLASSIFIED] = "a RuntimePolicy denies unclassified protocols",
@@ -33,7 +35,8 @@ restraint_bars_act(
 		[FLOW_QUIC] = "a RuntimePolicy denies the protocol quic",
 	};
 
-	if (!restraint_covers(rules, act->behavior) || !marks_deny(runtime_marks(rules, act)))
+	if (!restraint_covers(rules, act->behavior) ||
+	    !marks_deny(restraint_marks(rules, act, placed)))
 		return false;
 	decision->verdict = VERDICT_DENY;
 	decision->rule = runtime_denier(rules, act)->name;
@@ -41,19 +44,4 @@ restraint_bars_act(
 	    ? reasons[act->flow_class]
 	    : "a RuntimePolicy denies the destination";
 	return true;
-}
-
-bool
-restraint_bars_call(const struct runtime_rules *rules, const struct restraint_call *call, bool last,
-    struct decision *decision)
-{
-	struct address judged;
-
-	if (!restraint_covers(rules, BEHAVIOR_NETWORK))
-		return false;
-	const struct runtime_act act = restraint_act(rules, call, &judged);
-	if (!last && act.address == NULL && rules->has_prefixes &&
-	    (runtime_marks(rules, &act) & MARK_DENY) == 0)
-		return false;
-	return restraint_bars_act(rules, &act, decision);
 }

@@ -4,22 +4,17 @@
 
 #include "conf/runtime/set.h"
 
-struct restraint_call {
-	const char *name;       /* a workload's own, a host outside, or "" */
-	struct address address; /* or zeros, while it is not known */
-};
-
-/* "judged" is room for the address that the act points to. */
-struct runtime_act restraint_act(
-    const struct runtime_rules *rules, const struct restraint_call *call, struct address *judged);
 /*
- * Each returns whether the rules, which may be NULL, deny it; and if so, sets the verdict, the rule
- * and the reason. Unless "last" is set, a call passes if its address might yet allow it.
+ * A call, as an act. The name is a workload's own, a host outside, or "". The address is zeros
+ * while it is not known, and must outlive the act.
  */
-bool restraint_bars_call(const struct runtime_rules *rules, const struct restraint_call *call,
-    bool last, struct decision *decision);
-bool restraint_bars_act(
-    const struct runtime_rules *rules, const struct runtime_act *act, struct decision *decision);
+struct runtime_act restraint_act(const char *name, const struct address *address);
+/* Until a call is "placed", an address that is not known counts as the best that it could be. */
+uint32_t restraint_marks(
+    const struct runtime_rules *rules, const struct runtime_act *act, bool placed);
+/* Do the rules, which may be NULL, deny it? If so, sets the verdict, the rule and the reason. */
+bool restraint_bars(const struct runtime_rules *rules, const struct runtime_act *act, bool placed,
+    struct decision *decision);
 
 static inline bool
 restraint_covers(const struct runtime_rules *rules, enum behavior behavior)

@@ -146,7 +146,8 @@ dial_finish(struct dial *dial, const struct dial_answer *answer)
 void
 dial_fail(struct dial *dial, enum dial_result result, const char *reason)
 {
-	dial_finish(dial, &(struct dial_answer){ .result = result, .reason = reason });
+	dial_finish(dial,
+	    &(struct dial_answer){ .result = result, .reason = reason, .address = dial->aim });
 }
 
 void

@@ -47,6 +47,7 @@ struct dial {
 	uint32_t *share; /* how many dials the asker has for this endpoint */
 	struct event *deadline;
 	const char *overdue; /* the reason to give if the deadline passes now, or NULL */
+	struct address aim;  /* the first that it tries, for a failure to name; or zeros */
 	bool started;
 };
 

@@ -196,6 +196,7 @@ dial_checked(struct outbound *outbound, const struct ruling *ruling, const struc
 		interleave(&passed);
 	else if (passed.count > 1)
 		rotate(&passed, ruling->decision.target->host);
+	outbound->dial.aim = passed.addresses[0];
 	if (is_proxied(ruling))
 		go_proxied(outbound, ruling, &passed, failed);
 	else

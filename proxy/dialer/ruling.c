@@ -123,13 +123,11 @@ ruling_restrain(
     const struct ruling *ruling, const struct address *address, struct decision *verdict)
 {
 	const struct policy_workload *target = ruling->decision.target;
-	struct restraint_call call = { ruling->query.address != NULL ? "" : ruling->query.host,
-		*address };
+	const char *host = ruling->query.address != NULL ? "" : ruling->query.host;
+	const struct runtime_act act = restraint_act(target != NULL ? target->host : host, address);
 
-	if (target != NULL)
-		call.name = target->host;
-	return !restraint_bars_call(
-	    runtime_rules_for(view.ruleset->runtime, ruling->query.source), &call, true, verdict);
+	return !restraint_bars(
+	    runtime_rules_for(view.ruleset->runtime, ruling->query.source), &act, true, verdict);
 }
 
 static bool

@@ -28,12 +28,12 @@ names_host_outside(const struct conduct *conduct)
 	return conduct->callee[0] == '\0' && !conduct->destination->is_address;
 }
 
-static struct restraint_call
-call_of(const struct conduct *conduct)
+static struct runtime_act
+network_of(const struct conduct *conduct)
 {
-	return (struct restraint_call){ names_host_outside(conduct) ? conduct->destination->host
-		                                                    : conduct->callee,
-		conduct->address };
+	return restraint_act(
+	    names_host_outside(conduct) ? conduct->destination->host : conduct->callee,
+	    &conduct->address);
 }
 
 static struct runtime_act
@@ -45,16 +45,14 @@ protocol_of(const struct conduct *conduct)
 }
 
 bool
-conduct_is_barred(
-    const struct pod *pod, struct conduct *conduct, bool last, struct decision *decision)
+conduct_is_barred(const struct pod *pod, struct conduct *conduct, struct decision *decision)
 {
 	if (pod->rules == NULL || conduct->destination == NULL)
 		return false;
-	const struct restraint_call call = call_of(conduct);
-	const struct runtime_act protocol = protocol_of(conduct);
+	const struct runtime_act network = network_of(conduct), protocol = protocol_of(conduct);
 
-	conduct->barred = restraint_bars_call(pod->rules, &call, last, decision) ||
-	    (conduct->classified && restraint_bars_act(pod->rules, &protocol, decision));
+	conduct->barred = restraint_bars(pod->rules, &network, conduct->placed, decision) ||
+	    (conduct->classified && restraint_bars(pod->rules, &protocol, true, decision));
 	return conduct->barred;
 }
 
@@ -63,7 +61,7 @@ conduct_note_refusal(const struct pod *pod, struct conduct *conduct)
 {
 	struct decision ignored;
 
-	conduct_is_barred(pod, conduct, false, &ignored);
+	conduct_is_barred(pod, conduct, &ignored);
 }
 
 static void
@@ -74,7 +72,7 @@ tell(const struct pod *pod, struct conduct *conduct, const struct runtime_act *a
 
 	if (!restraint_covers(pod->rules, act->behavior))
 		return;
-	const uint32_t marks = runtime_marks(pod->rules, act);
+	const uint32_t marks = restraint_marks(pod->rules, act, conduct->placed);
 	if (conduct->barred && marks_deny(marks))
 		observation.flags = OBSERVATION_DENIED;
 	observation.behavior = (uint8_t)act->behavior;
@@ -89,19 +87,16 @@ conduct_tell(const struct pod *pod, struct conduct *conduct)
 {
 	if (pod->rules == NULL || conduct->destination == NULL)
 		return;
-	const struct restraint_call call = call_of(conduct);
-	struct address judged = { 0 };
-	const struct runtime_act network = restraint_act(pod->rules, &call, &judged);
-	const struct runtime_act protocol = protocol_of(conduct);
+	const struct runtime_act network = network_of(conduct), protocol = protocol_of(conduct);
 	struct observation observation = {
 		.pod = pod->endpoint.id, .transport = conduct->transport, .port = conduct->port
 	};
 
 	/* A name that the supervisor resolves for the pod is a question that the pod asked. */
 	if (names_host_outside(conduct) && (conduct->told & 1U << BEHAVIOR_DNS) == 0)
-		conduct_tell_question(pod, call.name);
+		conduct_tell_question(pod, conduct->destination->host);
 	conduct->told |= 1U << BEHAVIOR_DNS;
-	memcpy(observation.address, judged.bytes, sizeof(observation.address));
+	memcpy(observation.address, conduct->address.bytes, sizeof(observation.address));
 	tell(pod, conduct, &network, observation, SLICE(""));
 	observation.flow_class = (uint8_t)conduct->flow_class;
 	if (conduct->classified)
@@ -142,15 +137,16 @@ conduct_speak(struct conduct *conduct, enum flow_class flow_class, const char *a
 }
 
 bool
-conduct_hear_stream(
-    const struct pod *pod, struct conduct *conduct, struct slice input, bool finished)
+conduct_hear_stream(const struct pod *pod, struct conduct *conduct, struct slice input,
+    uint64_t passed, bool finished)
 {
+	const struct slice unheard = slice_after(input, conduct->classifier.seen - passed);
 	struct classification result;
+	const bool final = classify_more(&conduct->classifier, unheard, &result) || finished;
 
-	if (!classify_stream(input, &result) && !finished && minds_protocol(pod))
-		return false;
 	conduct_speak(conduct, result.flow_class, result.alpn);
-	return true;
+	conduct->classified = final || !minds_protocol(pod);
+	return final;
 }
 
 bool
@@ -161,7 +157,7 @@ conduct_hear_datagram(const struct pod *pod, struct conduct *conduct, struct sli
 	if (conduct->classified && pod->rules == NULL)
 		return false;
 	if (conduct->port == PORT_DNS && restraint_covers(pod->rules, BEHAVIOR_DNS) &&
-	    classify_question(datagram, name))
+	    classify_question(datagram, name) && name[0] != '\0')
 		conduct_tell_question(pod, name);
 	const enum flow_class flow_class = classify_datagram(datagram, conduct->flow_class);
 

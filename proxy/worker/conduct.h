@@ -17,9 +17,11 @@ struct conduct {
 	uint16_t port;
 	uint8_t transport; /* the IP protocol's number */
 	uint8_t told;      /* the behaviors that have been observed */
+	bool placed;       /* no other address is to come */
 	bool classified, barred;
 	enum flow_class flow_class;
 	char alpn[CLASSIFIER_ALPN_MAX + 1];
+	struct classifier classifier; /* of a tunnel */
 };
 
 /* The destination and the callee must outlive it. */
@@ -30,16 +32,15 @@ void conduct_reach(struct conduct *conduct, const struct address *address);
 /* The name may be NULL. */
 void conduct_speak(struct conduct *conduct, enum flow_class flow_class, const char *alpn);
 /*
- * Classifies a stream by all that the pod has sent. Returns false if more must come first, which it
- * asks only of one that is not "finished", and whose protocol might be denied.
+ * Classifies a stream by its input, before which "passed" bytes were heard and sent on. Returns
+ * whether the class is final. If not, and it might be denied, the call stays unclassified.
  */
-bool conduct_hear_stream(
-    const struct pod *pod, struct conduct *conduct, struct slice input, bool finished);
+bool conduct_hear_stream(const struct pod *pod, struct conduct *conduct, struct slice input,
+    uint64_t passed, bool finished);
 /* Tells of any DNS question in it. Returns whether it gives the flow a new protocol. */
 bool conduct_hear_datagram(const struct pod *pod, struct conduct *conduct, struct slice datagram);
-/* As restraint_bars_call(), and for the protocol once that is known. */
-bool conduct_is_barred(
-    const struct pod *pod, struct conduct *conduct, bool last, struct decision *decision);
+/* As restraint_bars(), for the destination, and for the protocol once that is known. */
+bool conduct_is_barred(const struct pod *pod, struct conduct *conduct, struct decision *decision);
 /* The rules have refused it. If a runtime policy would have too, that is a finding. */
 void conduct_note_refusal(const struct pod *pod, struct conduct *conduct);
 /* Tells the observer what it has not been told. A denial is told even of a call that was. */

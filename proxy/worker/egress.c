@@ -75,11 +75,11 @@ forbid(struct exchange *exchange, const char *reason)
 
 /* Returns true, with the exchange ended, if a runtime policy denies it. */
 static bool
-restrain(struct exchange *exchange, bool last)
+restrain(struct exchange *exchange)
 {
 	struct decision decision;
 
-	if (!conduct_is_barred(exchange->caller->pod, &exchange->conduct, last, &decision))
+	if (!conduct_is_barred(exchange->caller->pod, &exchange->conduct, &decision))
 		return false;
 	exchange_set_verdict(exchange, VERDICT_DENY, decision.rule, decision.reason);
 	exchange_deny(exchange, CONDUCT_HINT);
@@ -160,6 +160,22 @@ drop_default_port(struct exchange *exchange)
 		authority->length = (size_t)(colon - authority->data);
 }
 
+/* Moves the turn on to one that serves the port, and that no runtime policy denies if it can. */
+static bool
+seek_replica(struct exchange *exchange, const struct replica_set *set, uint16_t port)
+{
+	struct decision ignored;
+
+	for (uint32_t tried = 1;; tried++, exchange->turn++) {
+		if (set->uneven && !replica_seek(set, port, &exchange->turn))
+			return false;
+		exchange->conduct.address = set->replicas[exchange->turn % set->count].address;
+		if (tried == set->count ||
+		    !conduct_is_barred(exchange->caller->pod, &exchange->conduct, &ignored))
+			return true;
+	}
+}
+
 /* Returns false, with the exchange ended, if there is none to call. */
 static bool
 choose_replica(struct exchange *exchange, const struct judgement *judgement, bool first)
@@ -175,11 +191,10 @@ choose_replica(struct exchange *exchange, const struct judgement *judgement, boo
 		if (first && found)
 			exchange->replicas =
 			    set->count < REPLICA_TRIES ? set->count : REPLICA_TRIES;
-		exchange->turn = first ? set->turn++ : exchange->turn + 1;
-		if (found && set->uneven) {
-			found = replica_seek(set, judgement->decision.port, &exchange->turn);
-			set->turn = first ? exchange->turn + 1 : set->turn;
-		}
+		exchange->turn = first ? set->turn : exchange->turn + 1;
+		found = found && seek_replica(exchange, set, judgement->decision.port);
+		if (first)
+			set->turn = exchange->turn + 1;
 		if (found) {
 			exchange->replicas--;
 			replica = set->replicas[exchange->turn % set->count];
@@ -189,10 +204,7 @@ choose_replica(struct exchange *exchange, const struct judgement *judgement, boo
 		exchange_fail(exchange, 503, "%s has no pod that is READY", target->name);
 	exchange->route.address = replica.address;
 	exchange->route.replica = replica.id;
-	if (!found)
-		return false;
-	exchange->conduct.address = replica.address;
-	return !restrain(exchange, false);
+	return found && !restrain(exchange);
 }
 
 static void
@@ -279,7 +291,7 @@ decide(struct exchange *exchange)
 		deny(exchange, &judgement);
 		return;
 	}
-	if (restrain(exchange, false))
+	if (restrain(exchange))
 		return;
 	exchange_set_verdict(exchange, decision->verdict, decision->rule, decision->reason);
 	if (exchange->tunnel && decision->inspect)
@@ -326,8 +338,8 @@ egress_deny_address(struct exchange *exchange, const struct dial_answer *answer)
 		deny(exchange, &judgement);
 		return;
 	}
-	conduct_reach(&exchange->conduct, &answer->address);
-	if (answer->rule[0] != '\0' && restrain(exchange, true))
+	exchange->conduct.placed = answer->rule[0] != '\0';
+	if (exchange->conduct.placed && restrain(exchange))
 		return;
 	exchange_set_verdict(exchange, VERDICT_DENY, answer->rule, answer->reason);
 	exchange_deny(exchange, "a workload is called by its name, under a rule to that workload");
@@ -362,12 +374,15 @@ egress_check_opening(struct exchange *exchange)
 		return finished;
 	if (exchange->hello_started == 0)
 		exchange->hello_started = task_now;
-	if ((exchange->check_hello && !check_hello(exchange, input, finished)) ||
-	    !conduct_hear_stream(pod, &exchange->conduct, input, finished) ||
-	    restrain(exchange, true))
+	if (exchange->check_hello && !check_hello(exchange, input, finished))
 		return false;
-	exchange->unheard = false;
-	conduct_tell(pod, &exchange->conduct);
+	exchange->unheard =
+	    !conduct_hear_stream(pod, &exchange->conduct, input, exchange->request_bytes, finished);
+	if (!exchange->conduct.classified || restrain(exchange))
+		return false;
+	exchange->hello_started = 0;
+	if (!exchange->unheard)
+		conduct_tell(pod, &exchange->conduct);
 	return true;
 }
 
@@ -438,10 +453,9 @@ egress_review_exchange(struct exchange *exchange)
 	const char *error = exchange->error;
 
 	exchange->error = "revoked by a reload";
-	conduct_reach(&exchange->conduct, &exchange->reached);
 	if (decision->verdict == VERDICT_DENY)
 		deny(exchange, &judgement);
-	else if (!restrain(exchange, exchange->attached))
+	else if (!restrain(exchange))
 		exchange->error = error;
 }
 

@@ -185,12 +185,12 @@ judge_with_guard(const struct errand *errand, struct errand_judgement *judgement
 }
 
 bool
-errand_restrain(struct errand *errand, bool last, const char *error)
+errand_restrain(struct errand *errand, const char *error)
 {
 	struct decision decision;
 
 	conduct_reach(&errand->conduct, &errand->reached);
-	if (!conduct_is_barred(errand->session->pod, &errand->conduct, last, &decision))
+	if (!conduct_is_barred(errand->session->pod, &errand->conduct, &decision))
 		return false;
 	set_verdict(errand, VERDICT_DENY, decision.rule, decision.reason);
 	record(errand, error, CONDUCT_HINT);
@@ -247,7 +247,7 @@ errand_begin(struct errand *errand, struct session *session, const struct datagr
 		deny_as_judged(errand, &judgement, NULL);
 	else
 		set_verdict(errand, decision->verdict, decision->rule, decision->reason);
-	return decision->verdict != VERDICT_DENY && !errand_restrain(errand, false, NULL);
+	return decision->verdict != VERDICT_DENY && !errand_restrain(errand, NULL);
 }
 
 static void
@@ -298,7 +298,7 @@ errand_review(struct errand *errand)
 	if (judgement.decision.verdict == VERDICT_DENY)
 		deny_as_judged(errand, &judgement, "revoked by a reload");
 	return judgement.decision.verdict != VERDICT_DENY &&
-	    !errand_restrain(errand, false, "revoked by a reload");
+	    !errand_restrain(errand, "revoked by a reload");
 }
 
 void
@@ -329,6 +329,7 @@ errand_fail(struct errand *errand, const struct dial_answer *answer)
 {
 	struct errand_judgement judgement;
 
+	conduct_reach(&errand->conduct, &answer->address);
 	if (answer->result == DIAL_LIMITED) {
 		errand_deny(
 		    errand, answer->rule, answer->reason, "raise the rule's icmp.rate_per_s");
@@ -345,7 +346,7 @@ errand_fail(struct errand *errand, const struct dial_answer *answer)
 	judge_with_guard(errand, &judgement);
 	if (judgement.decision.verdict == VERDICT_DENY)
 		deny_as_judged(errand, &judgement, NULL);
-	else if (answer->rule[0] == '\0' || !errand_restrain(errand, true, NULL))
+	else if (answer->rule[0] == '\0' || !errand_restrain(errand, NULL))
 		errand_deny(errand, answer->rule, answer->reason, NULL);
 	return DATAGRAM_DENIED;
 }

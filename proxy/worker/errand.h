@@ -41,7 +41,7 @@ struct errand_judgement {
 bool errand_begin(struct errand *errand, struct session *session, const struct datagram *frame);
 void errand_move(struct errand *errand, const struct errand *from);
 /* Returns true, with the denial recorded, if a runtime policy denies it. The error may be NULL. */
-bool errand_restrain(struct errand *errand, bool last, const char *error);
+bool errand_restrain(struct errand *errand, const char *error);
 void errand_judge(const struct errand *errand, struct errand_judgement *judgement);
 /* Asks the dialer, after any OPA agent. The agent's refusal comes as the dialer's would. */
 int errand_dial(struct errand *errand, const struct dial_ops *ops);

@@ -240,6 +240,7 @@ exchange_attach(struct exchange *exchange, struct leg *back, bool reused)
 	exchange->replayable = exchange->repeatable || exchange->multiplexed;
 	exchange->attached = true;
 	conduct_reach(&exchange->conduct, &exchange->reached);
+	exchange->conduct.placed = true;
 	conduct_tell(exchange->caller->pod, &exchange->conduct);
 	/* First, so that the start of the body joins the head before that is written. */
 	if (!exchange->request_ended)

@@ -102,8 +102,27 @@ survive(struct flow *flow, int error)
 
 /* Returns whether the flow stands. */
 static bool
+hear(struct flow *flow, struct slice datagram)
+{
+	struct errand *errand = &flow->errand;
+	const struct pod *pod = errand->session->pod;
+
+	if (!conduct_hear_datagram(pod, &errand->conduct, datagram))
+		return true;
+	if (errand_restrain(errand, NULL)) {
+		dismiss(flow, DATAGRAM_DENIED);
+		return false;
+	}
+	conduct_tell(pod, &errand->conduct);
+	return true;
+}
+
+/* Returns whether the flow stands. */
+static bool
 transmit(struct flow *flow, struct slice datagram)
 {
+	if (!hear(flow, datagram))
+		return false;
 	flow->active = task_now;
 	if (send(event_get_fd(flow->readable), datagram.data, datagram.length, 0) < 0) {
 		flow->errand.dropped++;
@@ -244,34 +263,14 @@ hold(struct flow *flow, struct slice datagram)
 	shared->held += size;
 }
 
-/* Returns whether the flow stands. */
-static bool
-hear(struct flow *flow, struct slice datagram)
-{
-	struct errand *errand = &flow->errand;
-	const struct pod *pod = errand->session->pod;
-
-	if (!conduct_hear_datagram(pod, &errand->conduct, datagram))
-		return true;
-	if (errand_restrain(errand, false, NULL)) {
-		dismiss(flow, DATAGRAM_DENIED);
-		return false;
-	}
-	if (flow->readable != NULL)
-		conduct_tell(pod, &errand->conduct);
-	return true;
-}
-
 void
 flow_send(const struct session *session, const struct datagram *frame)
 {
 	struct flow *flow = hash_get(&session->flows, &frame->id, sizeof(frame->id));
 
-	if (flow == NULL || !hear(flow, frame->payload))
-		return;
-	if (flow->readable != NULL)
+	if (flow != NULL && flow->readable != NULL)
 		transmit(flow, frame->payload);
-	else
+	else if (flow != NULL)
 		hold(flow, frame->payload);
 }
 

@@ -270,6 +270,7 @@ on_dialled(struct dial *dial, const struct dial_answer *answer)
 	const struct route *route = &exchange->route;
 
 	upstream->reached = answer->address;
+	conduct_reach(&exchange->conduct, &answer->address);
 	if (answer->result == DIAL_DENIED && route->kind != ROUTE_POD && route->replica == 0)
 		egress_deny_address(exchange, answer);
 	else if (answer->result != DIAL_DONE)

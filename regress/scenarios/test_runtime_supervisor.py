@@ -118,6 +118,25 @@ def test_a_services_name_stands_for_the_workload(node, x, service_a, web):
     assert len(service_a.requests) == 1
 
 
+@under(runtime_policy(network=only(OUTSIDE)))
+def test_an_address_is_not_allowed_by_the_one_that_it_carries(x):
+    for host in (f"64:ff9b::{OUTSIDE}", "2002:c633:640a::1"):
+        assert x.connect().tunnel(f"[{host}]:7").status == 403
+
+
+def test_a_denied_replica_is_passed_over(node, x):
+    denied, allowed = node.serve("service-a"), node.serve("service-a")
+    node.reload(RULES + runtime_policy(network={"deny": [node.pods[1].ip]}))
+    assert [x.ask("GET", "http://service-a/").status for _ in range(4)] == [200] * 4
+    assert (len(denied.requests), len(allowed.requests)) == (0, 4)
+
+
+@under(runtime_policy(network={"allow": ["a.open.test"], "deny": ["*", "10.0.0.0/8"]}),
+       runtime_policy("watch", "monitor", network=only("a.open.test", OTHER)))
+def test_a_name_that_no_address_could_allow_is_denied_unresolved(x):
+    assert x.ask("GET", "http://unknown.open.test/").json().get("rule") == "guard"
+
+
 @under(runtime_policy(network=only("a.open.test")),
        upstream_proxy={"url": "http://203.0.113.8:3128", "resolve": "proxy"})
 def test_a_name_that_only_a_proxy_resolves_must_itself_be_allowed(node, x, network):
@@ -192,6 +211,39 @@ def test_a_denial_is_a_finding_even_where_no_rule_allows_the_call_either(node, x
     wait_finding(node, target="unruled.test", verdict="deny")
     assert len(findings(node)) == 2
     assert "lost" not in node.novactl("status").stdout
+
+
+@under(runtime_policy(network=only(OUTSIDE), protocol={"deny": ["http/1.1"]}))
+def test_a_call_that_is_denied_before_it_has_an_address_is_not_blamed_for_one(node, x, web):
+    assert x.ask("GET", "http://a.open.test/").status == 403
+    wait_finding(node, behavior="protocol")
+    assert len(findings(node)) == 1
+
+
+@under(runtime_policy("watch", "monitor", network=only(OUTSIDE)))
+def test_a_call_that_fails_is_reported_by_the_address_that_it_tried(node, x, network):
+    network.add_address(OTHER)
+    assert [x.ask("GET", f"http://{host}.open.test/").status for host in "ac"] == [502, 502]
+    assert wait_finding(node, target="c.open.test").get("address") == OTHER
+    assert len(findings(node)) == 1
+
+
+@under(runtime_policy("watch", "monitor", protocol=only("dns"), dns={"deny": ["*"]}))
+def test_monitoring_holds_nothing_back_and_still_sees_each_protocol(node, x, network):
+    network.server(echo, port=7)
+    slow = opened(x, f"{OUTSIDE}:7")
+    for piece in (b"S", b"S", b"H-2.0-test\r\n"):
+        assert slow.send(piece).read(len(piece)) == piece
+    wait_finding(node, target="ssh")
+
+    udp = network.enter_context(UdpServer(OUTSIDE, 53))
+    root = QUESTION[:12] + b"\0\0\x02\0\x01"
+    Channel(x).open(1, OUTSIDE, 53, b"no question", root, QUESTION)
+    assert [udp.take()[0] for _ in range(3)] == [b"no question", root, QUESTION]
+    wait_finding(node, target="asked.test")
+    assert {each["target"] for each in findings(node)} == {"ssh", "unclassified", "asked.test"}
+    node.reload(RULES + runtime_policy(protocol={"deny": ["ssh"]}))
+    assert is_cut(slow)
 
 
 @under(runtime_policy("watch", "monitor", network=only("a.open.test"), protocol=only("dns"),
