@@ -83,8 +83,11 @@ charge(struct guest *guest, size_t cost)
 static void
 on_resume(evutil_socket_t fd, short events, void *argument)
 {
-	const struct guest *guest = argument;
+	struct guest *guest = argument;
 
+	charge(guest, 0);
+	if (guest->credit < 0)
+		return;
 	if (guest->readable != NULL)
 		watch(guest->readable);
 	if (guest->listener != NULL)
@@ -227,7 +230,8 @@ listen_for(struct guest *guest)
 			return error;
 		*listener = event_new(child.base, fd, EV_READ | EV_PERSIST, on_called, owner);
 	}
-	watch(*listener);
+	if (owner == NULL || owner->credit >= 0)
+		watch(*listener);
 	return 0;
 }
 
