@@ -16,6 +16,7 @@
 #include "proxy/observer/tally.h"
 
 #define FORMER_MS 10000
+#define FORMERS_MAX 4 /* one reload publishes again as each http.get is answered */
 #define WAIT_MS 2000
 #define WAITING_MAX 4096 /* past it, the oldest is settled early */
 
@@ -35,8 +36,12 @@ struct waiter {
 
 static TAILQ_HEAD(, waiter) waiting = TAILQ_HEAD_INITIALIZER(waiting);
 static size_t waiting_count;
-static struct ruleset *former;
-static struct event *former_timer, *wait_timer;
+static struct former {
+	struct ruleset *ruleset; /* or NULL */
+	struct event *timer;
+} formers[FORMERS_MAX];
+static size_t newest_former;
+static struct event *wait_timer;
 static char host[HOST_SIZE];
 
 static void
@@ -109,12 +114,34 @@ report(const struct sighting *sighting, const struct endpoint *pod, const struct
 	finding_free(act);
 }
 
-static bool
-has_behavior(const struct ruleset *ruleset, const struct endpoint *pod, enum behavior behavior)
+/* The one in force has the age 0. NULL if it is forgotten. */
+static const struct ruleset *
+ruleset_of_age(size_t age)
 {
-	const struct runtime_rules *rules = roster_rules(ruleset, pod);
+	return age == 0 ? view.ruleset
+	                : formers[(newest_former + FORMERS_MAX + 1 - age) % FORMERS_MAX].ruleset;
+}
 
-	return rules != NULL && (rules->plan.behaviors & 1U << behavior) != 0;
+static const struct ruleset *
+find_explanation(const struct endpoint *pod, const struct record *record)
+{
+	for (size_t age = 0; age <= FORMERS_MAX; age++) {
+		if (blame_explains(roster_rules(ruleset_of_age(age), pod), record))
+			return ruleset_of_age(age);
+	}
+	return NULL;
+}
+
+static bool
+has_behavior(const struct endpoint *pod, enum behavior behavior)
+{
+	for (size_t age = 0; age <= FORMERS_MAX; age++) {
+		const struct runtime_rules *rules = roster_rules(ruleset_of_age(age), pod);
+
+		if (rules != NULL && (rules->plan.behaviors & 1U << behavior) != 0)
+			return true;
+	}
+	return false;
 }
 
 /* No policy that we know explains it. A denial is a finding even so. */
@@ -123,8 +150,7 @@ report_unexplained(const struct sighting *sighting, const struct endpoint *pod)
 {
 	const struct observation *seen = &sighting->record.observation;
 
-	if (sighting->source == SOURCE_GUESTS && !has_behavior(view.ruleset, pod, seen->behavior) &&
-	    !has_behavior(former, pod, seen->behavior)) {
+	if (sighting->source == SOURCE_GUESTS && !has_behavior(pod, seen->behavior)) {
 		drop(sighting, DROP_FORBIDDEN);
 	} else if ((seen->flags & OBSERVATION_DENIED) == 0) {
 		drop(sighting, DROP_UNATTRIBUTED);
@@ -148,6 +174,7 @@ settle(const struct sighting *sighting, bool final)
 {
 	const struct record *record = &sighting->record;
 	const struct endpoint *pod = roster_find(record->observation.pod);
+	const struct ruleset *ruleset;
 
 	if (pod == NULL && !final && !view_has_lost(record->observation.pod))
 		return false;
@@ -155,10 +182,8 @@ settle(const struct sighting *sighting, bool final)
 		drop(sighting, DROP_UNATTRIBUTED);
 	else if (!may_speak(sighting, pod))
 		drop(sighting, DROP_FORBIDDEN);
-	else if (blame_explains(roster_rules(view.ruleset, pod), record))
-		report(sighting, pod, view.ruleset, false);
-	else if (blame_explains(roster_rules(former, pod), record))
-		report(sighting, pod, former, false);
+	else if ((ruleset = find_explanation(pod, record)) != NULL)
+		report(sighting, pod, ruleset, false);
 	else if (final)
 		report_unexplained(sighting, pod);
 	else
@@ -244,23 +269,29 @@ attribute_record(enum event_source source, uint32_t worker, const struct record 
 static void
 forget_former(evutil_socket_t fd, short events, void *argument)
 {
+	struct former *former = argument;
+
 	filters_forget();
-	ruleset_free(former);
-	former = NULL;
+	ruleset_free(former->ruleset);
+	former->ruleset = NULL;
 }
 
 void
 attribute_keep_former(struct ruleset *ruleset)
 {
-	forget_former(-1, 0, NULL);
-	former = ruleset;
-	child_timer_set(former_timer, FORMER_MS);
+	newest_former = (newest_former + 1) % FORMERS_MAX;
+	struct former *former = &formers[newest_former];
+
+	forget_former(-1, 0, former);
+	former->ruleset = ruleset;
+	child_timer_set(former->timer, FORMER_MS);
 }
 
 void
 attribute_init(void)
 {
 	gethostname(host, sizeof(host) - 1);
-	former_timer = child_timer(forget_former, NULL);
+	for (struct former *former = formers; former < formers + FORMERS_MAX; former++)
+		former->timer = child_timer(forget_former, former);
 	wait_timer = child_timer(on_waited, NULL);
 }

@@ -21,6 +21,7 @@
 
 #define FRESH_BYTES ((size_t)64 << 20)  /* of all reports; past it, they are written at once */
 #define STUCK_BYTES ((size_t)32 << 10)  /* of a pile, if that fails */
+#define FRESH_MAX ((size_t)80 << 20)    /* of all reports, whatever happens */
 #define STORED_BYTES ((size_t)64 << 20) /* of all reports; past it, files are read again */
 
 #define GAP_MS 1000      /* between two writes of a report, at least */
@@ -37,12 +38,13 @@ struct report_file {
 	uint64_t fresh_dropped, stored_dropped;
 	struct stat status; /* of the file that "stored" came from; zeros if there is none */
 	uint64_t due;
+	bool failed; /* its last write did */
 };
 
 static TAILQ_HEAD(, report_file) queue = TAILQ_HEAD_INITIALIZER(queue); /* by their last write */
 static struct hash reports;                                             /* by name */
 static size_t fresh_bytes, stored_bytes;
-static bool failing;
+static size_t failing; /* reports whose last write failed */
 static struct event *timer;
 
 static size_t
@@ -158,6 +160,8 @@ write_report(struct report_file *report, bool durably)
 	stored_bytes += size_of(report->stored);
 	TAILQ_REMOVE(&queue, report, entry);
 	TAILQ_INSERT_TAIL(&queue, report, entry);
+	failing = failing - report->failed + (error != 0);
+	report->failed = error != 0;
 	if (error == 0) {
 		forget_fresh(report);
 		return true;
@@ -165,13 +169,13 @@ write_report(struct report_file *report, bool durably)
 	snprintf(
 	    why, sizeof(why), "cannot write to state_dir/" REPORTS_FOLDER ": %s", strerror(-error));
 	tally_state(SOURCE_REPORTS, SOURCE_FAILED, why);
-	failing = true;
 	return false;
 }
 
 static void
 release(struct report_file *report)
 {
+	failing -= report->failed;
 	stored_bytes -= size_of(report->stored);
 	forget_stored(report);
 	forget_fresh(report);
@@ -199,10 +203,8 @@ write_reports(bool all)
 			++*(write_report(report, spent < DURABLE_MS) ? &written : &failed);
 		}
 	}
-	if (failing && written > 0 && fresh_bytes == 0) {
+	if (failing == 0 && written > 0)
 		tally_state(SOURCE_REPORTS, SOURCE_AVAILABLE, NULL);
-		failing = false;
-	}
 	return failed == 0;
 }
 
@@ -261,8 +263,8 @@ take(const struct finding *finding)
 		log_fatal("out of memory");
 	fresh_bytes += size_of(report->fresh);
 	trim_fresh(report, PILE_BYTES, DROP_REPORT_FULL);
-	if (fresh_bytes > FRESH_BYTES && (failing || !reports_write_all()))
-		trim_fresh(report, STUCK_BYTES, DROP_WRITE_FAILED);
+	if (fresh_bytes > FRESH_BYTES && (failing > 0 || !reports_write_all()))
+		trim_fresh(report, fresh_bytes > FRESH_MAX ? 0 : STUCK_BYTES, DROP_WRITE_FAILED);
 }
 
 static void
@@ -276,7 +278,7 @@ prepare(void)
 static bool
 drain(void)
 {
-	return reports_write_all() || failing;
+	return reports_write_all() || failing > 0;
 }
 
 static void

@@ -16,6 +16,9 @@ $(BUILD)/unit/test_chunk: $(BUILD)/obj/conf/novactl/pod/chunk.o
 $(BUILD)/unit/test_supervisor: $(BUILD)/obj/proxy/syscalls/line.o
 $(BUILD)/unit/test_chain: $(addprefix $(BUILD)/obj/proxy/,keeper/certificate.o worker/chain.o)
 $(BUILD)/unit/test_observer: $(addprefix $(BUILD)/obj/proxy/observer/,consumer.o record.o)
+$(BUILD)/unit/test_attribute: \
+    $(addprefix $(BUILD)/obj/proxy/observer/,attribute.o blame.o filters.o record.o roster.o)
+$(BUILD)/unit/test_reports: $(BUILD)/obj/proxy/observer/report.o
 $(BUILD)/unit/test_bridge: $(call objects,relay/bridge)
 $(BUILD)/unit/test_syscalls: $(BUILD)/obj/relay/shim/filter.o
 $(BUILD)/unit/test_capture: $(addprefix $(BUILD)/obj/relay/,dns.o names.o packet.o)
