@@ -22,10 +22,15 @@ struct finding {
 static bool
 is_printable(uint32_t character)
 {
-	return character >= ' ' && (character < 0x7f || character >= 0xa0) && character != 0x61c &&
-	    (character < 0x200b || character > 0x200f) &&
-	    (character < 0x2028 || character > 0x202e) &&
-	    (character < 0x2060 || character > 0x2069) && character != 0xfeff;
+	static const uint32_t ranges[][2] = { { 0, 0x1f }, { 0x7f, 0x9f }, { 0xad, 0xad },
+		{ 0x61c, 0x61c }, { 0x180e, 0x180e }, { 0x200b, 0x200f }, { 0x2028, 0x202e },
+		{ 0x2060, 0x206f }, { 0xfeff, 0xfeff }, { 0xfff9, 0xfffb }, { 0xe0000, 0xe0fff } };
+
+	for (size_t i = 0; i < COUNT(ranges) && character >= ranges[i][0]; i++) {
+		if (character <= ranges[i][1])
+			return false;
+	}
+	return true;
 }
 
 /* The one point of redaction. Appends what may be shown of the text, and a NUL. */

@@ -105,7 +105,7 @@ finding_write_line(struct buffer *text, const struct finding *finding)
 	buffer_printf(text, "}");
 }
 
-/* The text in the letters that a file's name, and a Kubernetes object's, may have. */
+/* The text in the letters that a file's name may have. */
 static const char *
 plain(const struct finding *finding, enum finding_text which, char *name, size_t size)
 {
@@ -189,11 +189,14 @@ put_head(struct buffer *text, const struct finding *finding, uint64_t dropped)
 {
 	char pod[NAME_SIZE], uid[TEXT_NUMBER_SIZE];
 
+	/* Kubernetes refuses a name with a dot beside a hyphen or another dot. */
+	plain(finding, FINDING_POD, pod, sizeof(pod));
+	for (char *dot = pod; (dot = strchr(dot, '.')) != NULL;)
+		*dot = '-';
 	buffer_printf(text,
 	    "{\"apiVersion\":\"" REPORT_API "\",\"kind\":\"Report\",\"source\":\"" SOURCE "\",\n"
 	    "\"metadata\":{\"name\":\"nova-%s-%s\"",
-	    plain(finding, FINDING_POD, pod, sizeof(pod)),
-	    plain(finding, FINDING_UID, uid, sizeof(uid)));
+	    pod, plain(finding, FINDING_UID, uid, sizeof(uid)));
 	put_field(text, "namespace", finding_text(finding, FINDING_TENANT));
 	buffer_printf(text,
 	    ",\"labels\":{\"app.kubernetes.io/managed-by\":\"" SOURCE "\"},"

@@ -107,6 +107,7 @@ static const char *const targets[][2] = {
 	{ "/tmp/ghp_" TOKEN "/x", "/tmp/[redacted]/x" },
 	{ "akiaiosfodnn7example.evil.example", "[redacted].evil.example" },
 	{ "/tmp/a\nb", "/tmp/a\\x0ab" },
+	{ "/tmp/a\xf3\xa0\x81\x81\xc2\xad", "/tmp/a\\xf3\\xa0\\x81\\x81\\xc2\\xad" },
 	{ "/home/u/.ssh/id_rsa" },
 	{ "/var/run/secrets/kubernetes.io/serviceaccount/token" },
 	{ "/nix/store/" TOKEN "-glibc/lib/libc.so.6" },
@@ -179,6 +180,16 @@ START_TEST(another_policy_has_a_finding_of_its_own)
 	finding_free(first);
 	finding_free(second);
 	finding_free(direct);
+}
+END_TEST
+
+START_TEST(a_report_has_a_name_that_kubernetes_takes)
+{
+	struct buffer text = { 0 };
+
+	write_both(&text, make(FINDING_POD, SLICE("My_pod..1.")), 0);
+	ck_assert_ptr_nonnull(strstr(text.storage, "\"name\":\"nova-my-pod--1--7\""));
+	buffer_free(&text);
 }
 END_TEST
 
@@ -294,6 +305,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_target_is_exact_unless_it_was_changed, 0, COUNT(targets));
 	tcase_add_loop_test(tests, no_text_escapes_redaction, 0, FINDING_TEXTS);
 	tcase_add_test(tests, another_policy_has_a_finding_of_its_own);
+	tcase_add_test(tests, a_report_has_a_name_that_kubernetes_takes);
 	tcase_add_test(tests, a_draft_has_no_other_way_in);
 	tcase_add_test(tests, the_longest_path_is_whole_and_a_longer_text_is_cut);
 	tcase_add_test(tests, repeats_are_one_finding_and_the_stalest_goes_first);
