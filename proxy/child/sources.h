@@ -46,14 +46,15 @@ enum drop {
 	DROP_REPORT_FULL,
 	DROP_WRITE_FAILED,
 	DROP_SEND_FAILED,
-	DROP_DAMAGED,     /* a stored report that could not be read back */
-	DROP_FOLDER_FULL, /* a whole report, removed before its time */
+	DROP_DAMAGED,       /* a stored report that could not be read back */
+	DROP_FOLDER_FULL,   /* a whole report, removed before its time */
+	DROP_OBSERVER_DIED, /* all that one held, which nobody can count */
 	DROPS,
 };
 
 #define DROP_NAMES \
 	"ring_full", "rate", "unreadable", "table_full", "queue_full", "undecodable", "forbidden", \
 	    "unattributed", "unexplained_denial", "report_full", "write_failed", "send_failed", \
-	    "damaged", "folder_full"
+	    "damaged", "folder_full", "observer_died"
 
 #endif

@@ -12,6 +12,7 @@ static struct source_health sources[SOURCES];
 static struct losses ring_losses; /* as they were last told */
 static uint64_t asked, answered;
 static bool is_wanted, was_wanted;
+static bool dismissed; /* the one on the link is to exit, even if another is wanted by then */
 
 const struct source_health *
 observer_source(enum event_source source)
@@ -59,6 +60,7 @@ observer_want(bool wanted)
 
 	if (wanted != is_wanted)
 		set_all(wanted ? SOURCE_STARTING : SOURCE_IDLE, "");
+	dismissed |= !wanted && link_is_open(publish_link(ROLE_OBSERVER, 0));
 	is_wanted = wanted;
 	was_wanted |= wanted;
 	message_start(&request, REQUEST_OBSERVER);
@@ -69,6 +71,12 @@ observer_want(bool wanted)
 void
 observer_forget(void)
 {
+	if (is_wanted && !dismissed) {
+		sources[SOURCE_REPORTS].drops[DROP_OBSERVER_DIED]++;
+		sources[SOURCE_PUSH].drops[DROP_OBSERVER_DIED] +=
+		    engine.ruleset->config.runtime.push.port != 0;
+	}
+	dismissed = false;
 	if (is_wanted)
 		set_all(SOURCE_FAILED, "the observer has exited; see novad's log");
 	answered = asked;

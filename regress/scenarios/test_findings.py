@@ -179,6 +179,10 @@ def test_a_guest_over_its_rate_is_made_to_wait_and_loses_nothing(node, pod):
     tell(pod, lost(0, 0, 1) * 75000)
     assert time.monotonic() - started > 1
     assert drops(node, "guests", "ring_full") == 75000
+    # Each call costs more than has been earned since the last, so it ends in debt.
+    for _ in range(3):
+        tell(pod, observed(OPEN, "/later"))
+    assert counts(node) == {"/later": 3}
 
 
 def test_counts_go_on_across_restarts_and_an_upgrade(node, pod):
@@ -188,6 +192,7 @@ def test_counts_go_on_across_restarts_and_an_upgrade(node, pod):
     first = again(1)
     node.kill_child(*node.children("observer"))
     again(2)
+    assert drops(node, "reports", "observer_died") == 1
     node.kill_child(*node.children("engine"))
     node.wait_ready()
     again(3)
@@ -196,6 +201,7 @@ def test_counts_go_on_across_restarts_and_an_upgrade(node, pod):
         node.novactl("upgrade")
         assert stream.recv(1) == b""
     again(5)
+    assert drops(node, "reports", "observer_died") == 0
     tell(pod, observed(OPEN, "/again"))
     assert node.stop() == 0
     node.start()
@@ -255,6 +261,19 @@ def test_reports_of_ended_pods_go_after_a_week(node, pod):
         "notes.txt", report_of(node, pod).name, "t_young_901.json"]
 
 
+@pytest.mark.parametrize("kept, size", [(4096, 0), (2, 512 << 20)])
+def test_the_oldest_reports_of_ended_pods_make_room(node, kept, size):
+    folder, now = node.state_dir / "reports", time.time()
+    names = [f"t_ended_{900 + age}.json" for age in range(kept + 2)]
+    for age, name in enumerate(names):
+        with open(folder / name, "wb") as sparse:
+            sparse.truncate(size)
+        os.utime(folder / name, (now - age,) * 2)
+    node.kill_child(*node.children("observer"))
+    wait_for(lambda: drops(node, "reports", "folder_full") == 2)
+    assert set(os.listdir(folder)) == set(names[:kept])
+
+
 def test_the_observer_is_jailed_and_runs_only_while_there_is_a_runtime_policy(make_node):
     node = make_node(**{**NODE, "policy": WORKLOADS})
     assert node.children("observer") == [] and findings(node) == []
@@ -270,6 +289,7 @@ def test_the_observer_is_jailed_and_runs_only_while_there_is_a_runtime_policy(ma
     node.reload(WORKLOADS)
     wait_for(lambda: not process.alive(pid))
     assert counts(node) == {"bad.example.com": 1}
+    assert drops(node, "reports", "observer_died") == 0
 
 
 SEND = """

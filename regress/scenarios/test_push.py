@@ -303,6 +303,10 @@ def test_it_outlives_its_collector_its_helpers_and_an_upgrade(pusher, collect):
     call(pusher, "b.pod.test")
     wait_for(lambda: collector.targets() == ["a.pod.test", "b.pod.test"])
 
+    wait_for(lambda: len(pusher.children("observer")) == 1)
+    pusher.kill_child(*pusher.children("observer"))
+    wait_for(lambda: lost(pusher, "observer_died") == 1)
+
 
 @pytest.fixture
 def observers(network, tmp_path_factory, monkeypatch):
