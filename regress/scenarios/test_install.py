@@ -14,6 +14,8 @@ import tempfile
 
 import pytest
 
+from cgroup_pods import FIRST, WORKLOADS, declare, deny, document, may_send
+from cgroup_pods import dead_end_fixture  # noqa: F401
 from harness import BUILD, OUTSIDE, PATIENCE, process, wait_for
 from harness.node import ROOT
 from harness.vm import BOOT_PATIENCE, VM
@@ -195,6 +197,9 @@ def test_systemd_accepts_the_unit(prefix):
     unit = prefix / "lib/systemd/system/novad.service"
     assert run("systemd-analyze", "verify", "--man=no", unit) == ""
     run("systemd-analyze", "security", "--offline=yes", "--threshold=40", unit)
+    # It would win over the other, and nova-bpf could pin nothing.
+    assert not unit_setting("ProtectKernelTunables")
+    assert "-/sys/fs/bpf" in unit_setting("ReadWritePaths")
 
 
 def unit_setting(name):
@@ -231,7 +236,8 @@ def unit_confinement():
     seccomp.seccomp_release(rules)
 
 
-def test_the_node_works_within_the_units_capabilities_and_system_calls(make_node):
+@pytest.mark.usefixtures("bpffs", "dead_end")
+def test_the_node_works_within_the_units_capabilities_and_system_calls(make_node, cgroup):
     node = make_node(start=False, network={"subnet": "10.64.3.0/26"}, control_group="4")
     # LeakSanitizer needs ptrace(2), which the unit forbids.
     node.environment.update(NOTIFY_SOCKET="@notify", ASAN_OPTIONS="detect_leaks=0")
@@ -248,5 +254,9 @@ def test_the_node_works_within_the_units_capabilities_and_system_calls(make_node
         assert node.curl("x", "http://service-a/v1/orders/42").status == 200
         node.reload()
         service_a.pod.stop()
+        node.reload(WORKLOADS + document("guard", deny("network", FIRST)))
+        declare(node, cgroup)
+        assert not may_send(cgroup, FIRST)
+        wait_for(lambda: FIRST in node.novactl("findings").stdout, "the finding")
         assert node.stop() == 0
     assert "not permitted" not in node.log()
