@@ -10,12 +10,13 @@
 #define CHILD_FD_REQUESTS 3
 #define CHILD_FD_NOTICES 4 /* at its end, the child finishes its logs and exits */
 #define CHILD_FD_ROOT 5    /* the dialer's is run_dir/pods, and the observer's state_dir/reports */
+#define CHILD_FD_CHECKED 4 /* a keeper that only checks has a sealed ruleset, and no notices */
 
 /* A root helper has these instead. */
 #define HELPER_FD_CALLER 3
 #define HELPER_FD_BOUNDS 4 /* a sealed struct bounds */
 
-/* The reader and the engine find these in their environment. */
+/* Children find these in their environment. */
 #define CHILD_ENV_CONFIG "NOVA_CONFIG" /* the config's absolute path, for messages */
 #define CHILD_ENV_CHECK "NOVA_CHECK"   /* one of these: load the files, report and exit */
 #define CHILD_CHECK_FILES "files"      /* as a new node would */

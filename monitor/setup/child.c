@@ -50,6 +50,19 @@ open_config(struct message *request)
 	    false);
 }
 
+/* A checking engine leaves its ruleset if the keeper has files to check. */
+static int
+keep_ruleset(struct message *request)
+{
+	uint32_t unused;
+
+	message_get_u32(request, &unused);
+	message_get_u32(request, &unused);
+	close(monitor.kept);
+	message_get_fd(request, &monitor.kept);
+	return message_end(request) != 0 ? -EBADMSG : 0;
+}
+
 static int
 dispatch(struct process *from, struct message *request)
 {
@@ -59,7 +72,9 @@ dispatch(struct process *from, struct message *request)
 		return reader ? open_config(request) : slots_handle(from, request);
 	if (request->type == REQUEST_BOUNDS && reader)
 		return bounds_handle(request);
-	if (request->type == REQUEST_HELPER && !reader)
+	if (request->type == REQUEST_KEEP && from->role == ROLE_ENGINE)
+		return keep_ruleset(request);
+	if (request->type == REQUEST_HELPER && from->role == ROLE_ENGINE)
 		return helpers_handle_start(from, request);
 	return OUT_OF_BOUNDS;
 }
@@ -101,7 +116,8 @@ child_run(enum role role)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
 		log_fatal("cannot make a channel: %s", strerror(errno));
 	if ((process.pid = must_fork()) == 0)
-		spawn_become(roles[role], uid, index, &ends[1], 1);
+		spawn_become(roles[role], uid, index, (int[]){ ends[1], monitor.kept },
+		    role == ROLE_KEEPER ? 2 : 1);
 	close(ends[1]);
 	channel_init(&process.requests, ends[0]);
 	serve(&process);
@@ -109,6 +125,14 @@ child_run(enum role role)
 	await_success(process.pid, role);
 	if (monitor.bounds.version == 0)
 		log_fatal("cannot start: the reader gave no bounds");
+}
+
+void
+child_check_files(void)
+{
+	child_run(ROLE_ENGINE);
+	if (monitor.kept >= 0)
+		child_run(ROLE_KEEPER);
 }
 
 void

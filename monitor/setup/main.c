@@ -151,7 +151,7 @@ check_succession(void)
 	if (monitor.state_dir < 0)
 		log_fatal("cannot open %s: %s", monitor.bounds.state_dir, strerror(errno));
 	export(CHILD_ENV_CHECK, CHILD_CHECK_UPGRADE);
-	child_run(ROLE_ENGINE);
+	child_check_files();
 	bounds_seal(SUCCEED_FD_BOUNDS);
 }
 
@@ -226,6 +226,6 @@ main(int argc, char **argv)
 	if (!check_only)
 		start_node(argv);
 	export(CHILD_ENV_CHECK, CHILD_CHECK_FILES);
-	child_run(ROLE_ENGINE);
+	child_check_files();
 	return 0;
 }

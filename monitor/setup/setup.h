@@ -3,8 +3,9 @@
  * executes novad again with that state, all under one PID. It also answers "novad -n", and checks
  * for a running novad that the installed one could take over.
  *
- *   main.c    options, and the order of the steps      bounds.c  the bounds, and what is made of
- * them child.c   running the reader, and the engine's check
+ *   main.c    options, and the order of the steps
+ *   bounds.c  the bounds, and what is made of them
+ *   child.c   running the reader, and the children that check
  *
  * It shares struct monitor with novad, and the modules that need nothing else of novad's.
  */
@@ -13,8 +14,10 @@
 
 #include "monitor/novad/novad.h"
 
-/* Serves the reader or a checking engine until it exits. Exits 1 unless it succeeded. */
+/* Serves the reader or a checking child until it exits. Exits 1 unless it succeeded. */
 void child_run(enum role role);
+/* The same for the engine, and then for the keeper if the config names files of its own. */
+void child_check_files(void);
 /* Exits 1 unless the program of every role can be run. */
 void child_check_programs(void);
 

@@ -36,6 +36,7 @@ static struct event *review_event;
 static uint64_t review_due = UINT64_MAX;
 static uint64_t settle_end; /* or 0 */
 static bool resumed;        /* from an earlier engine */
+static bool reload_wanted;
 
 void
 engine_require(int error)
@@ -123,12 +124,26 @@ tell_monitor(enum request type)
 	child_call(&request, NULL);
 }
 
+/* A reload may have to ask the keeper, which can start later than we do, or be starting again. */
+static void
+reload_if_wanted(void)
+{
+	struct report report = { 0 };
+
+	if (!reload_wanted || !link_is_open(publish_link(ROLE_KEEPER, 0)))
+		return;
+	reload_wanted = false;
+	engine_reload(&report);
+	report_free(&report);
+}
+
 static void
 review(evutil_socket_t fd, short events, void *argument)
 {
 	static bool told_ready, told_drained;
 
 	review_due = UINT64_MAX;
+	reload_if_wanted();
 	evaluation_review();
 	publish_review();
 	if (!told_ready && engine_not_serving() == NULL) {
@@ -263,10 +278,8 @@ engine_reload(struct report *report)
 static int
 handle_reload(struct link *link, struct message *notice)
 {
-	struct report report = { 0 };
-
-	engine_reload(&report);
-	report_free(&report);
+	reload_wanted = true;
+	engine_review_soon();
 	return message_end(notice);
 }
 
@@ -354,6 +367,9 @@ check(bool upgrade)
 	file_write(STDERR_FILENO, buffer_slice(&report.lines));
 	if (error != 0)
 		_exit(1);
+	/* Only the keeper may read the push's files, and nova-setup passes it what is kept. */
+	if (ruleset->config.runtime.push.port != 0)
+		engine_require(install(ruleset));
 	engine.ruleset = ruleset;
 	if (upgrade)
 		store_load();

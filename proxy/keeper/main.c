@@ -3,6 +3,7 @@
  * signatures and secrets for the endpoints that it serves, and never a key.
  */
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include <openssl/rand.h>
@@ -95,6 +96,8 @@ main(int argc, char **argv)
 	    RAND_set_DRBG_type(NULL, "HASH-DRBG", NULL, NULL, "SHA256") != 1 || RAND_status() != 1)
 		log_fatal("cannot start OpenSSL: %s", certificate_failure());
 	jail_lock(&keeper_jail);
+	if (getenv(CHILD_ENV_CHECK) != NULL)
+		push_check_and_exit();
 	view.changed = on_view_changed;
 	child_run(notices, COUNT(notices));
 	_exit(0);

@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "conf/yaml/report.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
@@ -137,6 +138,28 @@ push_handle_check(struct link *link, struct message *request)
 	forget(&trial);
 	close(fd);
 	return error;
+}
+
+_Noreturn void
+push_check_and_exit(void)
+{
+	struct identity trial = { 0 };
+	struct report report = { 0 };
+	char why[PUSH_WHY_SIZE];
+	struct ruleset *ruleset;
+
+	if (ruleset_load(CHILD_FD_CHECKED, &ruleset) != 0)
+		log_fatal("cannot read the engine's ruleset");
+	const char *folder = ruleset->config.secrets_dir;
+	const int error = load(&ruleset->config.runtime.push, &trial, why);
+
+	if (error == -ETIME || error == -EACCES)
+		report_warning(&report, (struct place){ 0 }, "runtime.push: %s/%s%s", folder, why,
+		    error == -EACCES ? "; run this as root to check it" : "");
+	else if (error != 0)
+		report_error(&report, (struct place){ 0 }, "runtime.push: %s/%s", folder, why);
+	file_write(STDERR_FILENO, buffer_slice(&report.lines));
+	_exit(report.errors != 0);
 }
 
 /* Files that are being replaced do not match for a moment, so the last good ones serve on. */
