@@ -88,6 +88,12 @@ explain_pending(const struct pod *pod, const struct aim *aim)
 }
 
 static bool
+has_failed(const struct pod_plan *plan, const struct draft *draft)
+{
+	return plan->fault[0] != '\0' && plan->failed == draft->serial;
+}
+
+static bool
 is_settled(const struct pod *pod, const struct aim *aim)
 {
 	return aim->frozen || pod->plan.held == aim->draft->serial ||
@@ -105,7 +111,7 @@ plans_standing(const struct pod *pod)
 		.why = "" };
 
 	if (!is_settled(pod, &aim)) {
-		const bool failed = plan->fault[0] != '\0' && plan->failed == aim.draft->serial;
+		const bool failed = has_failed(plan, aim.draft);
 
 		standing.state = failed ? PLAN_FAILED : PLAN_PENDING;
 		standing.lacking = aim.needed;
@@ -343,12 +349,13 @@ is_due(const struct pod_plan *plan, const struct draft *draft)
 {
 	if (plan->held == draft->serial && plan->lacking == 0)
 		return false;
-	if (plan->fault[0] != '\0' && plan->failed == draft->serial)
+	if (has_failed(plan, draft))
 		return engine_reached(plan->retry);
 	return !awaits_values(draft);
 }
 
-static void
+/* Returns whether nova-bpf is to try its plan again, which is left to the caller. */
+static bool
 review_pod(struct pod *pod)
 {
 	struct pod_plan *plan = &pod->plan;
@@ -358,7 +365,7 @@ review_pod(struct pod *pod)
 	if (plan->deadline != 0) {
 		await_answer(pod);
 	} else if (aim.frozen || route == ROUTE_NONE) {
-		return;
+		return false;
 	} else if (route == ROUTE_UNKNOWN) {
 		await_route(pod, aim.draft->serial);
 	} else if (route == ROUTE_GUEST) {
@@ -368,8 +375,11 @@ review_pod(struct pod *pod)
 		plans_forget(pod);
 		*plan = (struct pod_plan){ .route = plan->route };
 	} else if (!kernel_is_busy() && is_due(plan, aim.draft)) {
+		if (has_failed(plan, aim.draft))
+			return true;
 		deliver(pod, aim.draft, kernel_deliver);
 	}
+	return false;
 }
 
 /* A pod can make its own plan stale at will, so this comes after all other work, and seldom. */
@@ -396,16 +406,20 @@ refresh_one(void)
 void
 plans_review(void)
 {
-	struct pod *pod;
+	struct pod *pod, *overdue = NULL;
 
 	if (child.retiring)
 		return;
 	TAILQ_FOREACH (pod, &pods.all, entry) {
-		if (engine.ruleset->runtime != NULL || pod->plan.held != SERIAL_NONE)
-			review_pod(pod);
+		if ((engine.ruleset->runtime != NULL || pod->plan.held != SERIAL_NONE) &&
+		    review_pod(pod) && (overdue == NULL || pod->plan.retry < overdue->plan.retry))
+			overdue = pod;
 	}
 	/* Only now, so that a cgroup that passes to another pod is never without a plan. */
 	kernel_review();
+	/* Plans that keep failing could take all of nova-bpf's time from those after them. */
+	if (overdue != NULL && !kernel_is_busy())
+		deliver(overdue, aim_of(overdue).draft, kernel_deliver);
 	refresh_one();
 }
 

@@ -209,6 +209,15 @@ def test_what_the_kernel_cannot_do_fails_an_enforcing_policy_and_no_other(node, 
         wait_row(node, "late", state="READY")
 
 
+def test_a_plan_that_failed_is_tried_again(node, cgroup, bpffs):
+    subprocess.run(["mount", "-o", "remount,bind,ro", bpffs], check=True)
+    assert "Read-only file system" in declare(node, cgroup, check=False).stderr
+    assert rows(node)["box"]["state"] == "PENDING"
+    subprocess.run(["mount", "-o", "remount,bind,rw", bpffs], check=True)
+    wait_row(node, "box", state="READY")
+    assert not may_send(cgroup, FIRST)
+
+
 def test_a_plan_that_is_late_holds_up_the_reload_and_not_the_node(node, cgroup):
     declare(node, cgroup)
     node.write_policy(WORKLOADS + document("guard", deny("network", SECOND)))
