@@ -9,15 +9,26 @@
 
 #define WAITING_MAX 4096 /* different observations */
 #define QUEUED_MAX 4096  /* messages that the observer has yet to read */
+#define POD_SHARE 64     /* a pod with more that wait has only half of each of those */
 
 static struct link observer;
-static struct hash waiting; /* unsent repeats, by the observation with a count of 0 */
+static struct hash waiting;           /* unsent repeats, by the observation with a count of 0 */
+static uint16_t waiting_by_pod[1024]; /* by its id, wrapped */
 static uint64_t lost;
 
-static bool
-has_room(void)
+static uint16_t *
+share_of(const char *key)
 {
-	return link_is_open(&observer) && observer.channel.queued < QUEUED_MAX;
+	struct observation observation;
+
+	memcpy(&observation, key, sizeof(observation));
+	return &waiting_by_pod[observation.pod % COUNT(waiting_by_pod)];
+}
+
+static bool
+has_room(size_t limit)
+{
+	return link_is_open(&observer) && observer.channel.queued < limit;
 }
 
 static void
@@ -49,12 +60,14 @@ witness_flush(void)
 	HASH_FOREACH (entry, &waiting) {
 		uint32_t *count = entry->value;
 
-		if (*count == 0)
+		if (*count == 0) {
+			--*share_of(entry->key);
 			free(hash_remove(&waiting, entry->key, entry->length));
-		else if (has_room())
+		} else if (has_room(QUEUED_MAX)) {
 			send_observation((struct slice){ entry->key, entry->length }, count);
+		}
 	}
-	if (lost > 0 && has_room()) {
+	if (lost > 0 && has_room(QUEUED_MAX)) {
 		message_start(&message, PEER_OBSERVATIONS_LOST);
 		message_put_number(&message, lost);
 		if (link_send(&observer, &message) == 0)
@@ -80,13 +93,18 @@ note(struct slice key)
 
 	if (count != NULL)
 		return *count < UINT32_MAX && ++*count > 0;
+	uint16_t *share = share_of(key.data);
+	const uint32_t divisor = *share < POD_SHARE ? 1 : 2;
+
 	worker_keep_ticking();
-	if (has_room())
+	if (has_room(QUEUED_MAX / divisor))
 		send_observation(key, &once);
-	if (waiting.count < WAITING_MAX && (count = malloc(sizeof(*count))) != NULL) {
+	if (waiting.count < WAITING_MAX / divisor && (count = malloc(sizeof(*count))) != NULL) {
 		*count = once;
-		if (hash_put(&waiting, key.data, key.length, count) == 0)
+		if (hash_put(&waiting, key.data, key.length, count) == 0) {
+			++*share;
 			return true;
+		}
 		free(count);
 	}
 	return once == 0;

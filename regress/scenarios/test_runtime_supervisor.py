@@ -6,9 +6,10 @@ import struct
 import pytest
 import yaml
 
-from harness import OUTSIDE, OUTSIDE_V6, client_context, echo
-from harness.datagram import CLOSE, DENIED, DONE, NAME, PING, Channel, UdpServer
+from harness import OUTSIDE, OUTSIDE_V6, client_context, echo, wait_for
+from harness.datagram import CLOSE, DENIED, DONE, NAME, PING, Channel, UdpServer, frame
 from harness.findings import findings, wait_finding
+from harness.process import stopped
 
 OTHER = "198.51.100.77"
 RULES = """
@@ -262,6 +263,20 @@ def test_monitoring_reports_what_it_would_deny_and_lets_it_pass(node, x, network
         ("network", "b.open.test", "would_deny"), ("network", OUTSIDE, "would_deny"),
         ("protocol", "http/1.1", "would_deny"),
         ("dns", "odd.test", "unexpected"), ("dns", "asked.test", "unexpected")}
+
+
+@under(runtime_policy("watch", "monitor", dns={"deny": ["*"]}))
+def test_one_pods_flood_leaves_room_for_anothers_findings(node, x):
+    flood, other = Channel(x), Channel(node.start_pod("x"))
+    other.ask(NAME, "first.test")
+    wait_finding(node, target="first.test")
+    with stopped(*node.children("observer")):
+        for batch in range(100):
+            flood.send(*(frame(NAME, i, f"n{batch}-{i}.test") for i in range(100)))
+            assert all(flood.read().result == DENIED for _ in range(100))
+        other.ask(NAME, "second.test")
+    wait_finding(node, target="second.test")
+    wait_for(lambda: node.metric("nova_events_dropped_total", reason="queue_full") > 0)
 
 
 @under(runtime_policy("watch", "monitor", network={"deny": ["*", OTHER]}, protocol={"deny": ["*"]},
