@@ -37,12 +37,12 @@ static const struct program {
 
 /* Each list ends with NULL. */
 static const char *const telling_words[] = { "auth", "bearer", "cred", "creds", "dsn", "jwt", "key",
-	"otp", "pass", "passin", "passout", "pat", "pin", "psk", "pw", "pwd", "session", "sig",
+	"keys", "otp", "pass", "passin", "passout", "pat", "pin", "psk", "pw", "session", "sig",
 	NULL };
 static const char *const telling_ends[] = { "accesskey", "apikey", "authorization", "cookie",
-	"credential", "credentials", "keypass", "passphrase", "passwd", "password", "privatekey",
-	"requirepass", "secret", "secretkey", "sessionid", "signature", "sshpass", "storepass",
-	"token", NULL };
+	"credential", "credentials", "dbpass", "keypass", "passphrase", "passwd", "password",
+	"passwords", "privatekey", "pwd", "requirepass", "secret", "secretkey", "secrets",
+	"sessionid", "signature", "sshpass", "storepass", "token", "tokens", NULL };
 /* As the last word of a name, these say that its value only points to a secret. */
 static const char *const pointing_words[] = { "dir", "env", "fd", "file", "name", "path", "stdin",
 	"type", NULL };
@@ -215,8 +215,10 @@ hide_next(const struct scan *scan, size_t at)
 		return at + 1 < scan->text.length && !has_at(scan, at + 1, "--")
 		    ? hide_value(scan, at + 1, "")
 		    : at;
-	const size_t next = skip(scan, at, " \t");
+	size_t next = skip(scan, at, " \t");
 
+	while (has_at(scan, next, "\\\n"))
+		next = skip(scan, next + 2, " \t");
 	return next > at && !has_at(scan, next, "--") ? hide_value(scan, next, " \t\n") : at;
 }
 
@@ -238,7 +240,14 @@ hide_assigned(const struct scan *scan, size_t start, size_t end)
 		return hide_value(scan, value, byte_at(scan, start - 1) == '\'' ? "'\n" : "\"\n");
 	if (is_among(byte_at(scan, start - 1), "\"'") && closed == end)
 		return hide_value(scan, value, byte_at(scan, start - 1) == '"' ? "\"" : "'");
-	return hide_value(scan, skip(scan, value, closed > end ? " " : ""), " \t\n");
+	const size_t first = skip(scan, value, closed > end ? " \t\r\n" : "");
+
+	if (closed > end && byte_at(scan, first) == '[' && !has_at(scan, first, SECRETS_MARKER)) {
+		const size_t last = find_stop(scan, first, "]");
+
+		return hide(scan, first, last + (byte_at(scan, last) == ']'));
+	}
+	return hide_value(scan, first, " \t\n");
 }
 
 /* The value of "-u" is a secret only from its colon on. */
@@ -257,7 +266,12 @@ hide_after_user(const struct scan *scan, size_t at)
 	/* A key may stand in the user's place, with no password. */
 	if (byte_at(scan, colon + 1) == '\0' || byte_at(scan, colon + 1) == ' ')
 		return hide(scan, user, colon);
-	return hide_value(scan, colon + 1, whole ? "" : " \t\n");
+	const char quote[] = { byte_at(scan, user - 1), '\0' };
+
+	return hide_value(scan, colon + 1,
+	    whole                           ? ""
+	        : is_among(quote[0], "\"'") ? quote
+	                                    : " \t\n");
 }
 
 /* Options whose names do not tell. Returns the name's end if it is none of them. */
@@ -300,7 +314,10 @@ hide_after_name(struct scan *scan, size_t start, size_t end)
 		return next;
 	if (is_file || scan->is_path)
 		return end;
-	if (is_listed(name, announcers) ||
+	const char *dot = memrchr(name.data, '.', name.length);
+
+	if (is_listed(
+	        slice_after(name, dot != NULL ? (size_t)(dot - name.data) + 1 : 0), announcers) ||
 	    (tells && (is_option || memchr(name.data, '_', name.length) != NULL)))
 		return hide_next(scan, end);
 	return end;
@@ -360,6 +377,14 @@ hide_in_addresses(const struct scan *scan)
 {
 	for (size_t at = 0, end; at < scan->text.length; at = end + 1) {
 		end = find_stop(scan, at, " \t\n\"'");
+		/* A URL's password may have an apostrophe. */
+		if (byte_at(scan, end) == '\'' &&
+		    memmem(scan->text.data + at, end - at, "://", 3)) {
+			const size_t sign = find_stop(scan, end, " \t\n\"/@");
+
+			if (byte_at(scan, sign) == '@')
+				end = find_stop(scan, sign, " \t\n\"'");
+		}
 		if (end > at)
 			hide_in_address(scan, at, end);
 	}

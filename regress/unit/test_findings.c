@@ -61,6 +61,12 @@ static const char *const commands[][2] = {
 	    "aws configure set aws_secret_access_key [redacted]" },
 	{ "mysql|-u|root|-pabc|db", "mysql -u root -p[redacted] db" },
 	{ "/usr/bin/sshpass|-p|abc|ssh", "/usr/bin/sshpass -p [redacted] ssh" },
+	{ "env|API_KEYS=abc|DBPASS=abc|DBPWD=abc|app|--tokens=abc",
+	    "env API_KEYS=[redacted] DBPASS=[redacted] DBPWD=[redacted] app --tokens=[redacted]" },
+	{ "git|config|user.password|abc", "git config user.password [redacted]" },
+	{ "curl|https://u:a'b@h/", "curl https://[redacted]@h/" },
+	{ "curl|-d|{\"password\":[\"a\", \"b\"]}", "curl -d {\"password\":[redacted]}" },
+	{ "sh|-c|curl -u \"bob:a b\" x", "sh -c curl -u \"bob:[redacted]\" x" },
 	{ "redis-cli|-a|abc", "redis-cli -a [redacted]" },
 	{ "openssl|enc|-pass|pass:abc", "openssl enc -pass [redacted]" },
 	{ "sh|-c|export TOKEN='a b'; app --secret abc x",
@@ -99,6 +105,16 @@ START_TEST(arguments_lose_their_secrets_and_nothing_else)
 	ck_assert_str_eq(finding_text(again, FINDING_ARGUMENTS), shown);
 	finding_free(finding);
 	finding_free(again);
+}
+END_TEST
+
+START_TEST(a_secret_on_the_next_line_is_found)
+{
+	struct finding *finding =
+	    make(FINDING_ARGUMENTS, SLICE("app --token \\\n  abc -d {\"key\":\n\t\"abc\"}"));
+
+	ck_assert_ptr_null(strstr(finding_text(finding, FINDING_ARGUMENTS), "abc"));
+	finding_free(finding);
 }
 END_TEST
 
@@ -306,6 +322,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, no_text_escapes_redaction, 0, FINDING_TEXTS);
 	tcase_add_test(tests, another_policy_has_a_finding_of_its_own);
 	tcase_add_test(tests, a_report_has_a_name_that_kubernetes_takes);
+	tcase_add_test(tests, a_secret_on_the_next_line_is_found);
 	tcase_add_test(tests, a_draft_has_no_other_way_in);
 	tcase_add_test(tests, the_longest_path_is_whole_and_a_longer_text_is_cut);
 	tcase_add_test(tests, repeats_are_one_finding_and_the_stalest_goes_first);
