@@ -69,7 +69,7 @@ struct cel_value cel_no_overload(const struct cel_call *call);
 /* A search of one text for a pattern's matches, none overlapping. Set just the first two fields. */
 struct cel_search {
 	const struct cel_pattern *pattern;
-	struct slice text;
+	struct slice text; /* an empty one may be replaced by another */
 	/* After a match: the whole, then each group, within the text. An unused group's data is
 	 * NULL. */
 	struct slice *groups;

@@ -20,6 +20,8 @@ static const char *const laws[] = {
 	"s.lastIndexOf(s) == 0 && s.contains(s.trim()) && size(strings.quote(s)) >= 2",
 	"base64.decode(base64.encode(bytes(s))) == bytes(s)",
 	"cel.bind(l, s.split(','), l.sort().isSorted() && sets.equivalent(l.distinct(), l))",
+	"s.split(',').all(t, regex.replace(t, '(a*)|.', r'\\0') == t && "
+	"t.findAll('(?is)a|.').join() == t && t.contains(t.find('b*$')))",
 };
 
 static struct slice input;

@@ -42,6 +42,7 @@ static const char *const truths[] = {
 	"regex.replace('aaa', 'a', r'<\\0>', 2) == '<a><a>a' && regex.replace('ñ', '', '-') == "
 	"'-ñ-'",
 	"regex.replace('a', '(b)?a', r'[\\1]$1') == '[]$1'",
+	"'a,'.split(',').map(s, regex.replace(s, '^', 'x')) == ['xa', 'x']",
 
 	"[1, 2, 3].slice(1, 3) == [2, 3] && [1].slice(1, 1) == [] && [1, 2].reverse() == [2, 1]",
 	"[[1], [], [2, 3]].flatten() == [1, 2, 3] && [1, [2, [3]]].flatten() == [1, 2, [3]]",

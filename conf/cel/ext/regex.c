@@ -91,22 +91,22 @@ static struct cel_value
 replace(const struct cel_call *call)
 {
 	struct cel_search search = start_search(call);
-	struct slice rest = search.text;
 	struct cel_builder result = { 0 };
+	size_t copied = 0;
 
 	for (uint64_t done = 0; done < limit(call, 3) && cel_search_next(call->run, &search);
 	     done++) {
-		const struct slice before = { rest.data,
-			(size_t)(search.groups[0].data - rest.data) };
+		const struct slice before = { search.text.data,
+			(size_t)(search.groups[0].data - search.text.data) };
 
-		cel_add_text(call->run, &result, before);
+		cel_add_text(call->run, &result, slice_after(before, copied));
 		if (!add_replacement(call, &result, search.groups))
 			return cel_fail(call->run,
 			    "in a replacement, \\ must come before \\ or the "
 			    "digit of one of the pattern's groups");
-		rest = slice_after(rest, before.length + search.groups[0].length);
+		copied = before.length + search.groups[0].length;
 	}
-	cel_add_text(call->run, &result, rest);
+	cel_add_text(call->run, &result, slice_after(search.text, copied));
 	return cel_string(cel_built_text(&result));
 }
 
