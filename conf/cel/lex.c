@@ -40,7 +40,7 @@ skip_blanks(struct cel_lexer *lexer)
 		skip(lexer, strspn(lexer->rest.data, " \t\n\f\r"));
 		if (!take(lexer, "//"))
 			return;
-		skip(lexer, strcspn(lexer->rest.data, "\r\n"));
+		skip(lexer, strcspn(lexer->rest.data, "\n"));
 	}
 }
 

@@ -158,7 +158,7 @@ assert_outcome(const char *source, bool checked, const char *start, const char *
 static const char *const truths[] = {
 	"1 + 2 * 3 - 4 / 2 == 5 && -7 % 3 == -1 && 0x1Fu == 31u && .5e1 == 5.0",
 	"-9223372036854775808 < 0 && --1 == 1 && !!true && 1 - -1 == 2 && 1in[1]",
-	"(false ? 1 : true ? 2 : 3) == 2 // a comment\r\n && true",
+	"(false ? 1 : true ? 2 : 3) == 2 // a comment\r\n && true // another\r && false",
 	"'\\x41\\101\\u0041\\U00000041' == \"AAAA\" && r'\\n' == '\\\\n' && '''a'b''' == \"a'b\"",
 	"size('\\377') == 1 && size(b'\\377') == 1 && size(bytes('\\377')) == 2",
 	"1 < 1.5 && -1 < 0u && 18446744073709551615u > 9223372036854775807",
