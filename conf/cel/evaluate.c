@@ -61,7 +61,7 @@ select_in_object(
 {
 	const struct cel_class *class = object.object.class;
 	const size_t field = cel_field_index(class, node->name);
-	struct cel_value value = { .kind = CEL_ERROR };
+	struct cel_value value = CEL_VALUE(CEL_ERROR, .error = { .message = NULL });
 
 	if (field == class->field_count)
 		return cel_fail(

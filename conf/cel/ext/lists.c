@@ -177,8 +177,8 @@ sum(const struct cel_call *call)
 {
 	const struct cel_value *items = call->arguments[0].list.items;
 	const size_t count = call->arguments[0].list.count;
-	struct cel_value total = { .kind =
-		                       count > 0 ? items[0].kind : (enum cel_kind)call->variant };
+	struct cel_value total =
+	    CEL_VALUE(count > 0 ? items[0].kind : (enum cel_kind)call->variant, .natural = 0);
 	bool over = false;
 
 	if (!cel_charge(call->run, count))
