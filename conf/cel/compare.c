@@ -127,7 +127,7 @@ equal_of_one_kind(struct cel_run *run, struct cel_value one, struct cel_value ot
 			return false;
 		if (one.object.class->equal == NULL)
 			return one.object.data == other.object.data;
-		return one.object.class->equal(one.object.data, other.object.data);
+		return one.object.class->equal(run, one.object.data, other.object.data);
 	default:
 		return cel_compare(run, one, other) == CEL_SAME;
 	}

@@ -3,6 +3,7 @@
  * grows long they cut off each path that reaches a state from which the search has already failed.
  */
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <ctype.h>
 #include <pcre2.h>
 #include <stdlib.h>
 
@@ -11,15 +12,17 @@
 
 #define COMPILE_COST 100
 #define SEARCH_COST 10
+#define SCAN_BYTES 16
 #define STATES_MAX ((size_t)1 << 27) /* that a search remembers, one in each bit */
 #define BACKTRACKING_KIB 32768
 #define SUBSTITUTE '\x1a' /* is matched in place of a byte that is not UTF-8 */
 
 struct cel_pattern {
-	pcre2_code *code;
+	pcre2_code *code, *later_code; /* for a text's first match, and for the others */
 	uint32_t groups;
 	uint64_t step_cost;
-	uint32_t *joins; /* by their ends in the translation, numbered from 1 */
+	uint64_t scan_cost; /* of passing over SCAN_BYTES */
+	uint32_t *joins;    /* by their ends in the translation, numbered from 1 */
 	uint32_t join_count;
 };
 
@@ -56,10 +59,35 @@ number_joins(struct cel_run *run, struct cel_pattern *pattern, struct slice text
 	return true;
 }
 
+/*
+ * Before each search PCRE2 looks for a first and a last byte that a match needs. For a letter in
+ * either case it may read all the text for the one that is absent, with no callout to charge.
+ */
+static bool
+may_seek_both_cases(const pcre2_code *code, const struct cel_translation *translation)
+{
+	static const uint32_t ends[] = { PCRE2_INFO_FIRSTCODEUNIT, PCRE2_INFO_LASTCODEUNIT };
+	const struct slice text = cel_built_text(&translation->text);
+
+	for (size_t i = 0; i < COUNT(ends); i++) {
+		uint32_t byte = 0;
+
+		pcre2_pattern_info(code, ends[i], &byte);
+		if (isalpha((uint8_t)byte) &&
+		    (translation->caseless ||
+		        (memchr(text.data, tolower((uint8_t)byte), text.length) != NULL &&
+		            memchr(text.data, toupper((uint8_t)byte), text.length) != NULL)))
+			return true;
+	}
+	return false;
+}
+
 /* Returns PCRE2's error, or 0. */
 static int
-compile(struct cel_run *run, struct cel_pattern *pattern, struct slice text)
+compile(struct cel_run *run, struct cel_pattern *pattern, const struct cel_translation *translation)
 {
+	const uint32_t options = PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_CIRCUMFLEX;
+	const struct slice text = cel_built_text(&translation->text);
 	pcre2_general_context *memory = pcre2_general_context_create(allocate, release, run);
 	pcre2_compile_context *context = memory ? pcre2_compile_context_create(memory) : NULL;
 	PCRE2_SIZE offset;
@@ -68,9 +96,13 @@ compile(struct cel_run *run, struct cel_pattern *pattern, struct slice text)
 	if (context == NULL || !number_joins(run, pattern, text))
 		return PCRE2_ERROR_NOMEMORY;
 	pcre2_set_newline(context, PCRE2_NEWLINE_LF);
-	pattern->code = pcre2_compile((PCRE2_SPTR)text.data, text.length,
-	    PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_CIRCUMFLEX, &fault, &offset, context);
-	if (pattern->code == NULL)
+	pattern->code =
+	    pcre2_compile((PCRE2_SPTR)text.data, text.length, options, &fault, &offset, context);
+	pattern->later_code = pattern->code;
+	if (pattern->code != NULL && may_seek_both_cases(pattern->code, translation))
+		pattern->later_code = pcre2_compile((PCRE2_SPTR)text.data, text.length,
+		    options | PCRE2_NO_START_OPTIMIZE, &fault, &offset, context);
+	if (pattern->later_code == NULL)
 		return fault;
 	return pcre2_pattern_info(pattern->code, PCRE2_INFO_CAPTURECOUNT, &pattern->groups);
 }
@@ -91,10 +123,12 @@ cel_pattern_compile(struct cel_run *run, struct slice source, struct cel_value *
 	const char *why = cel_pattern_translate(run, source, &translation);
 	struct cel_pattern *pattern = cel_allocate(run, 1, sizeof(*pattern));
 	if (why == NULL && pattern != NULL) {
-		const int fault = compile(run, pattern, cel_built_text(&translation.text));
+		const int fault = compile(run, pattern, &translation);
 
+		pattern->scan_cost = 2 + translation.listed;
 		/* A step may try any part of the pattern, and may copy every group's place. */
-		pattern->step_cost = 1 + (source.length + translation.repeats) / 32;
+		pattern->step_cost =
+		    1 + (source.length + translation.repeats * (1 + translation.listed)) / 32;
 		if (fault == 0)
 			return pattern;
 		pcre2_get_error_message(fault, text, sizeof(text));
@@ -112,16 +146,23 @@ cel_pattern_groups(const struct cel_pattern *pattern)
 	return pattern->groups;
 }
 
+static bool
+charge_scan(struct cel_run *run, const struct cel_pattern *pattern, size_t length)
+{
+	return cel_charge(run, length * pattern->scan_cost / SCAN_BYTES);
+}
+
 /* Returns 0 to go on, and 1 to backtrack. */
 static int
 step(pcre2_callout_block *block, void *data)
 {
 	struct attempt *attempt = data;
 	const size_t here = block->current_position, last = attempt->position;
-	const uint32_t join = attempt->pattern->joins[block->pattern_position];
+	const struct cel_pattern *pattern = attempt->pattern;
+	const uint32_t join = pattern->joins[block->pattern_position];
 
-	if (!cel_charge(
-	        attempt->run, attempt->pattern->step_cost + (here > last ? here - last : 0) / 8))
+	if (!charge_scan(attempt->run, pattern, here > last ? here - last : 0) ||
+	    !cel_charge(attempt->run, pattern->step_cost))
 		return PCRE2_ERROR_CALLOUT;
 	attempt->position = here;
 	/* By now the steps have paid for the table. Without one, the cost is still bounded. */
@@ -130,7 +171,7 @@ step(pcre2_callout_block *block, void *data)
 	if (attempt->seen == NULL || join == 0)
 		return 0;
 
-	const size_t state = here * attempt->pattern->join_count + join - 1;
+	const size_t state = here * pattern->join_count + join - 1;
 	const uint8_t bit = (uint8_t)(1 << (state % 8));
 	if (attempt->seen[state / 8] & bit)
 		return 1;
@@ -140,9 +181,10 @@ step(pcre2_callout_block *block, void *data)
 
 /* The text as UTF-8 of the same length. NULL if the run has halted. */
 static const char *
-make_subject(struct cel_run *run, struct slice text)
+make_subject(struct cel_run *run, const struct cel_pattern *pattern, struct slice text)
 {
-	if (!cel_charge(run, text.length / 8))
+	/* A step is charged once it is over, and one may pass over the whole text. */
+	if (!charge_scan(run, pattern, text.length))
 		return NULL;
 	if (cel_is_utf8(text))
 		return text.data;
@@ -191,8 +233,9 @@ match(struct cel_run *run, struct cel_search *search)
 	pcre2_set_heap_limit(context, BACKTRACKING_KIB);
 	pcre2_set_match_limit(context, UINT32_MAX);
 
-	const int result = pcre2_match(pattern->code, (PCRE2_SPTR)search->subject,
-	    search->text.length, search->offset, PCRE2_NO_UTF_CHECK, data, context);
+	const pcre2_code *code = search->offset == 0 ? pattern->code : pattern->later_code;
+	const int result = pcre2_match(code, (PCRE2_SPTR)search->subject, search->text.length,
+	    search->offset, PCRE2_NO_UTF_CHECK, data, context);
 	const bool found = result > 0 && keep_groups(run, search, pcre2_get_ovector_pointer(data));
 	if (result < 0 && result != PCRE2_ERROR_NOMATCH)
 		cel_halt(
@@ -212,7 +255,8 @@ cel_search_next(struct cel_run *run, struct cel_search *search)
 
 	if (search->text.length == 0)
 		search->text = SLICE("");
-	if (search->subject == NULL && (search->subject = make_subject(run, search->text)) == NULL)
+	if (search->subject == NULL &&
+	    (search->subject = make_subject(run, search->pattern, search->text)) == NULL)
 		return false;
 	while (search->offset <= search->text.length && cel_charge(run, SEARCH_COST) &&
 	    match(run, search)) {

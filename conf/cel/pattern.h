@@ -20,6 +20,8 @@ const struct cel_pattern *cel_pattern_compile(
 struct cel_translation {
 	struct cel_builder text;
 	size_t repeats; /* the sum of the counts in braces */
+	size_t listed;  /* the members of sets that PCRE2 tries one by one: all but ASCII's */
+	bool caseless;  /* in any part */
 };
 
 /* From RE2's syntax to PCRE2's, with callouts. Returns NULL, or what is wrong. */

@@ -12,11 +12,13 @@
 
 #define REPEAT_MAX 1000
 #define NESTING_MAX 100
+#define FOLDS_MAX 100 /* about the most members that a range gains from its other cases */
 #define SPACES "\\t\\n\\f\\r\\x20" /* PCRE2's \s has the vertical tab too */
 
 struct translator {
 	struct cel_run *run;
 	struct slice rest;
+	struct cel_translation *result;
 	struct cel_builder *out;
 	struct group {
 		size_t start;  /* in the output */
@@ -25,7 +27,6 @@ struct translator {
 	size_t depth;
 	size_t atom; /* where that starts to which a repeat would apply */
 	bool repeatable, caseless;
-	size_t repeats;
 };
 
 static const char *
@@ -173,6 +174,7 @@ translate_named_set(struct translator *translator)
 		return emit_read(translator, start);
 
 	const char letter = take_any(translator, "pP");
+	translator->result->listed++;
 	/* PCRE2 does not fold the case of these. */
 	if (translator->caseless && (take(translator, "{Lu}") || take(translator, "{Ll}")))
 		return emit(translator, letter == 'p' ? "\\p{L&}" : "\\P{L&}");
@@ -212,14 +214,17 @@ translate_range(struct translator *translator)
 	if (fault != NULL)
 		return fault;
 	emit_character(translator, character);
+	translator->result->listed += character >= 0x80;
 	if (translator->rest.length < 2 || translator->rest.data[1] == ']' ||
 	    !take(translator, "-"))
 		return NULL;
 	if ((fault = read_character(translator, &last)) != NULL)
 		return fault;
 	/* PCRE2 looks up the other case of each character. */
-	if (translator->caseless && last > character)
-		cel_charge(translator->run, (last - character) / 4);
+	const uint32_t folded = translator->caseless && last > character ? last - character : 0;
+	cel_charge(translator->run, folded / 4);
+	if (last >= 0x80)
+		translator->result->listed += folded < FOLDS_MAX ? folded : FOLDS_MAX;
 	emit(translator, "-");
 	return emit_character(translator, last);
 }
@@ -262,6 +267,7 @@ open_group(struct translator *translator)
 		return emit(translator, "(");
 	for (bool on = true; (flag = take_any(translator, "imsU-")) != 0; on &= flag != '-')
 		translator->caseless = flag == 'i' ? on : translator->caseless;
+	translator->result->caseless |= translator->caseless;
 	if (translator->rest.data[-1] == '-' || take_any(translator, ":)") == 0)
 		return "RE2 has only the flags i, m, s and U after \"(?\"";
 	translator->depth -= translator->rest.data[-1] == ')';
@@ -314,7 +320,7 @@ translate_repeat(struct translator *translator, const char *start, int count)
 		return "a repeat has nothing to repeat, or follows another";
 	if (count > REPEAT_MAX)
 		return "a repeat is above 1000";
-	translator->repeats += (size_t)count;
+	translator->result->repeats += (size_t)count;
 	if (count > 1)
 		demote_callouts(translator);
 	translator->repeatable = false;
@@ -377,12 +383,11 @@ translate_next(struct translator *translator)
 const char *
 cel_pattern_translate(struct cel_run *run, struct slice source, struct cel_translation *translation)
 {
-	struct translator translator = { .run = run, .rest = source, .out = &translation->text };
+	struct translator translator = { run, source, translation, .out = &translation->text };
 	const char *fault = cel_is_utf8(source) ? NULL : "it is not UTF-8";
 
 	emit(&translator, CEL_STEP);
 	while (fault == NULL && translator.rest.length > 0 && run->halted == NULL)
 		fault = translate_next(&translator);
-	translation->repeats = translator.repeats;
 	return fault == NULL && translator.depth > 0 ? "a \"(\" has no \")\"" : fault;
 }

@@ -102,8 +102,8 @@ struct cel_class {
 	/* Returns what has() says. Reading the field gives *value either way; it starts as an
 	 * error. */
 	bool (*get)(struct cel_run *run, const void *data, size_t field, struct cel_value *value);
-	/* Without it, an object equals only itself. */
-	bool (*equal)(const void *one, const void *other);
+	/* Charges for its work. Without it, an object equals only itself. */
+	bool (*equal)(struct cel_run *run, const void *one, const void *other);
 	/* A string, for "novactl cel" to print. May be NULL. */
 	struct cel_value (*show)(struct cel_run *run, const void *data);
 };

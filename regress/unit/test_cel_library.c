@@ -295,6 +295,23 @@ START_TEST(work_is_charged_and_stops_wherever_the_budget_ends)
 	run.cost_max = 0;
 }
 
+/* Each of these is far more work than its count of steps suggests. */
+START_TEST(hidden_work_is_charged)
+{
+	static const char *const sources[] = {
+		"cel.bind(u, url('/' + text.substring(50000)), lists.range(1000).all(n, u == u))",
+		"text.matches('^[' + lists.range(100).map(n, r'\\pN').join() + 'a]*$')",
+		"size((text + 'xX' + text + text).findAll('(?i)x')) == 2",
+	};
+	static const uint64_t least[] = { 500000, 500000, 128000 };
+
+	cel_add_variable(environment, "text", cel_type(environment, "string"), read_text, NULL);
+	for (size_t i = 0; i < COUNT(sources); i++) {
+		assert_true(sources[i]);
+		ck_assert_msg(run.cost > least[i], "%s costs %d", sources[i], (int)run.cost);
+	}
+}
+
 START_TEST(a_halt_is_safe_at_every_step)
 {
 	evaluate(truths[_i]);
@@ -323,6 +340,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_format_tells_good_from_bad, 0, COUNT(formats));
 	tcase_add_loop_test(
 	    tests, work_is_charged_and_stops_wherever_the_budget_ends, 0, COUNT(costly));
+	tcase_add_test(tests, hidden_work_is_charged);
 	tcase_add_loop_test(tests, a_halt_is_safe_at_every_step, 0, COUNT(truths));
 	tcase_add_test(tests, a_huge_result_halts_the_run);
 }

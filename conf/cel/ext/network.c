@@ -17,7 +17,7 @@ enum scope {
 };
 
 static bool
-equal(const void *one, const void *other)
+equal(struct cel_run *run, const void *one, const void *other)
 {
 	const struct prefix *first = one, *second = other;
 

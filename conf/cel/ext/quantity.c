@@ -183,7 +183,7 @@ print(const struct quantity *quantity, char text[PRINTED_SIZE])
 }
 
 static bool
-equal(const void *one, const void *other)
+equal(struct cel_run *run, const void *one, const void *other)
 {
 	return memcmp(one, other, sizeof(struct quantity)) == 0;
 }
@@ -236,10 +236,11 @@ to_integer(const struct cel_call *call)
 	char text[PRINTED_SIZE];
 	const int64_t integer = strtoimax(print(&quantity, text), NULL, 10);
 	const struct quantity again = from_integer(integer);
+	const bool exact = equal(call->run, &quantity, &again);
 
 	if (call->variant == IS_INTEGER)
-		return cel_bool(equal(&quantity, &again));
-	if (!equal(&quantity, &again))
+		return cel_bool(exact);
+	if (!exact)
 		return cel_fail(call->run, "the quantity %s is not an int", text);
 	return cel_int(integer);
 }

@@ -126,7 +126,7 @@ compare_versions(const struct version *one, const struct version *other)
 }
 
 static bool
-equal(const void *one, const void *other)
+equal(struct cel_run *run, const void *one, const void *other)
 {
 	const struct version *first = one, *second = other;
 

@@ -175,12 +175,13 @@ cel_url_fault(struct slice text)
 }
 
 static bool
-equal(const void *one, const void *other)
+equal(struct cel_run *run, const void *one, const void *other)
 {
 	const struct parts *first = one, *second = other;
 
-	return slice_equal(first->of[SCHEME], second->of[SCHEME]) &&
-	    slice_equal(first->of[AFTER_SCHEME], second->of[AFTER_SCHEME]);
+	return cel_equal(run, cel_string(first->of[SCHEME]), cel_string(second->of[SCHEME])) &&
+	    cel_equal(
+	        run, cel_string(first->of[AFTER_SCHEME]), cel_string(second->of[AFTER_SCHEME]));
 }
 
 static struct cel_value
