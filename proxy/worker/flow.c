@@ -176,7 +176,8 @@ on_connected(struct flow *flow)
 {
 	const struct held *held;
 
-	if (flow->outdated && !errand_review(&flow->errand)) {
+	if ((flow->outdated || flow->errand.session->pod->rules != NULL) &&
+	    !errand_review(&flow->errand)) {
 		dismiss(flow, DATAGRAM_DENIED);
 		return;
 	}

@@ -245,12 +245,19 @@ status_for(enum dial_result result, const struct route *route)
 	return 502;
 }
 
+static bool
+is_restrained(const struct upstream *upstream)
+{
+	return upstream->conduit.wire.meter.direction == EGRESS &&
+	    restraint_covers(upstream->pod->rules, BEHAVIOR_NETWORK);
+}
+
 static void
 on_connected(struct upstream *upstream, struct exchange *exchange)
 {
 	exchange->reached = upstream->reached;
 	/* The dialer may have checked the address under an earlier policy. */
-	if (upstream->outdated)
+	if (upstream->outdated || is_restrained(upstream))
 		egress_review_exchange(exchange);
 	if (exchange->over)
 		return;
@@ -466,9 +473,7 @@ upstream_reuse(struct exchange *exchange)
 void
 upstream_review(struct upstream *upstream)
 {
-	upstream->outdated = upstream->outside ||
-	    (upstream->conduit.wire.meter.direction == EGRESS &&
-	        (upstream->outdated || restraint_covers(upstream->pod->rules, BEHAVIOR_NETWORK)));
+	upstream->outdated = upstream->outdated || upstream->outside || is_restrained(upstream);
 	if (upstream->outdated && upstream->state == UPSTREAM_IDLE)
 		upstream_close(upstream);
 }
