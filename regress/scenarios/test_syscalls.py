@@ -12,6 +12,7 @@ import subprocess
 import pytest
 import yaml
 
+from cgroup_pods import declare
 from harness import BUILD, OUTSIDE, PATIENCE, images, process, wait_for
 from harness.bundles import BundleServer, Signer
 from monitor.protocol import Channel, encode
@@ -271,7 +272,7 @@ def test_the_largest_profile_that_can_be_approved_fits_the_filter(node, profiles
     assert result.returncode == 1 and "3700 instructions of the filter" in result.stderr
 
 
-def test_notify_rules_follow_a_reload_and_outlast_every_restart(node, profiles):
+def test_notify_rules_follow_a_reload_and_outlast_every_restart(node, profiles, cgroup):
     tiers = {"notify": {"reserved": ["kill"]}}
     first = profiles.write("x", **tiers).read_text()
     shell = Shell(node.start(), "x")
@@ -298,10 +299,15 @@ def test_notify_rules_follow_a_reload_and_outlast_every_restart(node, profiles):
     node.novactl("upgrade")
     wait_for(lambda: not process.alive(old), "the old supervisor to exit")
     assert shell.runs("/usr/bin/true")
-    node.stop()
-    assert shell.runs(":")
-    node.start()
-    assert shell.runs("/usr/bin/true") and not shell.runs("/usr/bin/id")
+    # A cgroup takes the stored table from its third format to its fourth, and back.
+    table = node.state_dir / "endpoints"
+    for change, version in ((lambda: declare(node, cgroup), 4),
+                            (lambda: node.novactl("endpoint", "remove", "box"), 3)):
+        change()
+        node.stop()
+        assert shell.runs(":") and table.read_bytes()[6] == version
+        node.start()
+        assert shell.runs("/usr/bin/true") and not shell.runs("/usr/bin/id")
 
     profiles.write("x", revision=3, allow=[*ALLOWED, "mkdir"], **tiers)
     assert "pod shell has the notify rules of x.yaml, revision 3, but needs a restart" in \
