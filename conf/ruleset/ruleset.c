@@ -102,6 +102,7 @@ get_sections(struct message *message, struct ruleset *ruleset)
 			error = config_get_runtime(message, &ruleset->config.runtime);
 			break;
 		case SECTION_RUNTIME_SET:
+			message_get_u64(message, &ruleset->load);
 			error = ruleset->runtime != NULL
 			    ? -EBADMSG
 			    : runtime_set_get(message, ruleset->policy, &ruleset->runtime);
@@ -135,6 +136,7 @@ ruleset_seal(const struct ruleset *ruleset)
 	}
 	if (ruleset->runtime != NULL) {
 		message_put_number(&message, SECTION_RUNTIME_SET);
+		message_put_number(&message, ruleset->load);
 		runtime_set_put(&message, ruleset->runtime);
 	}
 	int result = message_finish(&message);

@@ -18,6 +18,7 @@ struct ruleset {
 	struct config config;
 	struct policy *policy;
 	struct runtime_set *runtime; /* NULL if there is no RuntimePolicy */
+	uint64_t load;               /* with that: the same until the files are loaded again */
 	struct slice upstream_roots; /* PEM */
 	struct slice vault_roots;    /* the same; empty if Vault goes by upstream_roots */
 	struct slice profiles;       /* their catalog; it lies where the roots do */

@@ -74,6 +74,13 @@ view_handle_ruleset(struct link *link, struct message *message)
 	return 0;
 }
 
+bool
+view_is_reload(const struct ruleset *before)
+{
+	return before != NULL &&
+	    (view.ruleset->runtime == NULL || view.ruleset->load != before->load);
+}
+
 int
 view_handle_table(struct link *link, struct message *message)
 {

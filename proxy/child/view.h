@@ -28,6 +28,11 @@ extern struct view view;
 /* Handlers for PEER_RULESET and PEER_TABLE. A child that cannot follow the engine exits. */
 int view_handle_ruleset(struct link *link, struct message *message);
 int view_handle_table(struct link *link, struct message *message);
+/*
+ * Were the files loaded again? A new ruleset may only have runtime policies' new values, several
+ * times a second, and that is no cause to ask any server anything afresh.
+ */
+bool view_is_reload(const struct ruleset *before);
 /* Sends PEER_APPLIED with the view's serial. */
 void view_send_applied(struct link *link);
 

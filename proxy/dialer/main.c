@@ -87,7 +87,7 @@ on_view_changed(const struct ruleset *before)
 {
 	static bool started;
 
-	if (!started || before != NULL)
+	if (!started || view_is_reload(before))
 		outbound_configure();
 	if (!started)
 		dial_begin_waiting();

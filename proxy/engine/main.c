@@ -214,7 +214,9 @@ adopt(struct ruleset *ruleset, struct report *report)
 {
 	struct runtime_program *program = NULL;
 	int error = evaluation_prepare(ruleset, &program, report);
+	const uint64_t now = clock_ms(), last = engine.ruleset != NULL ? engine.ruleset->load : 0;
 
+	ruleset->load = now > last ? now : last + 1;
 	if (error == 0 && (error = install(ruleset)) != 0)
 		report_error(
 		    report, (struct place){ 0 }, "cannot publish the policy: %s", strerror(-error));

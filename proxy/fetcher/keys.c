@@ -211,7 +211,7 @@ list(const struct policy_url *url)
 }
 
 void
-keys_update(void)
+keys_update(bool refetch)
 {
 	const struct policy_key_set *declared;
 
@@ -224,8 +224,10 @@ keys_update(void)
 
 		if (set->listed) {
 			set->listed = false;
-			set->backoff = 0;
-			start(set);
+			if (refetch) {
+				set->backoff = 0;
+				start(set);
+			}
 			continue;
 		}
 		fetch_cancel(set->fetch);

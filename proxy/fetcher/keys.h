@@ -6,7 +6,7 @@
 
 /* Takes the new channel to a worker, which then hears everything again. */
 int keys_attach_worker(uint32_t index, int fd);
-/* Follows a new ruleset, and fetches every URL in it at once. */
-void keys_update(void);
+/* Follows a new ruleset. Unless its URLs are the same, each must be fetched at once. */
+void keys_update(bool refetch);
 
 #endif

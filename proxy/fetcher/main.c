@@ -44,11 +44,12 @@ static void
 on_view_changed(const struct ruleset *before)
 {
 	static bool started;
+	const bool afresh = !started || view_is_reload(before);
 
-	if (!started || before != NULL) {
+	if (afresh)
 		library_forget_roots();
-		keys_update();
-	}
+	if (afresh || before != NULL)
+		keys_update(afresh);
 	started = true;
 	token_send_applied();
 	engine_send_applied();

@@ -70,9 +70,9 @@ on_view_changed(const struct ruleset *before)
 	else
 		identity_update();
 	mint_update();
-	if (before != NULL)
+	if (view_is_reload(before))
 		token_end_backoffs();
-	if (before != NULL || !started)
+	if (view_is_reload(before) || !started)
 		vault_configure();
 	started = true;
 	secret_update(before != NULL);

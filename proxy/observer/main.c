@@ -52,7 +52,7 @@ follow_view(const struct ruleset *before)
 {
 	static bool started;
 
-	if (!started || before != NULL)
+	if (!started || view_is_reload(before))
 		sinks_configure();
 	if (!started)
 		folder_sweep();

@@ -1,12 +1,15 @@
 """Secrets from Vault, on a mock: the cases that make interop repeats, and servers gone wrong."""
 
+import json
+
 import pytest
 
+from cgroup_pods import deny, document
 from harness import Authority, response, wait_for
 from harness.vault import PORT, MockVault
 from test_jail import memory_holds
 from vault_cases import *  # noqa: F401, F403
-from vault_cases import BEARER, FIRST, policy, sent, wait_refusal
+from vault_cases import BEARER, FIRST, SECOND, policy, sent, wait_refusal
 
 
 @pytest.fixture
@@ -72,6 +75,27 @@ def test_only_the_secrets_of_pods_here_are_read_and_only_the_keeper_has_the_toke
     node.kill_child(*node.children("keeper"))
     wait_for(lambda: len(vault.server.requests) == 4, "the new keeper to read it again")
     assert sent(node.pods[0], api) == FIRST
+
+
+def test_a_reload_reads_secrets_again_and_a_runtime_policys_new_values_do_not(
+        vault_node, vault, api, network):
+    def next_list(request):
+        return response(json.dumps([f"192.0.2.{len(feed.requests) % 200}"]).encode())
+
+    feed = network.http_server("203.0.113.80", respond=next_list)
+    fetched = deny("network", expression='http.get("http://203.0.113.80/").body.map(x, string(x))')
+    vault.put("nova/t/api", value=FIRST)
+    node = vault_node(refresh="1h")
+    node.reload(json.dumps(policy(**BEARER)) + "\n" + document(
+        "feed", fetched, evaluationInterval="1s"), runtime={"fetch": ["203.0.113.80"]})
+    pod = node.start_pod("x")
+    assert sent(pod, api) == FIRST
+    vault.put("nova/t/api", value=SECOND)
+    asked = len(feed.requests)
+    wait_for(lambda: len(feed.requests) > asked + 1)
+    assert sent(pod, api) == FIRST
+    node.reload()
+    wait_for(lambda: sent(pod, api) == SECOND, "the new value")
 
 
 @pytest.mark.parametrize("path", ["../u/api", "a/../../u/api", "/nova/u/api", "%2e%2e/u", "a?b"])
