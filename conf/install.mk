@@ -40,7 +40,7 @@ install: all
 	@$(call configure,755,conf/service/novad.rc,$(TO_RC))
 	@[ -d "$(TO_CONFIG)" ] || $(INSTALL) -d -m 755 "$(TO_CONFIG)"
 	@[ -d "$(TO_CONFIG)/secrets" ] || $(INSTALL) -d -m 700 "$(TO_CONFIG)/secrets"
-	@for sample in $(SAMPLES); do \
+	@for sample in conf/samples/novad.yaml conf/samples/policy.yaml; do \
 		to="$(TO_CONFIG)/$${sample##*/}"; \
 		if [ -e "$$to" ] || [ -L "$$to" ]; then echo "kept your $$to"; \
 		else $(INSTALL) -m 644 $$sample "$$to" || exit 1; fi; \
