@@ -86,16 +86,27 @@ check_field(struct cel_compiler *compiler, struct cel_node *node, const struct s
 	return chained || node->optional ? optional_of(compiler, type) : type;
 }
 
-/* Arguments whose type is NULL are passed over. */
+/*
+ * Arguments whose type is NULL are passed over. A dyn where a list(A) is wanted says nothing of A,
+ * so it comes last, and leaves what the others have said.
+ */
 static bool
 takes(struct cel_compiler *compiler, const struct cel_signature *signature,
     const struct cel_type *const *types, size_t count, struct cel_bindings *bindings)
 {
 	*bindings = (struct cel_bindings){ 0 };
-	for (size_t i = 0; i < count; i++) {
-		if (types[i] != NULL &&
-		    !cel_type_bind(&compiler->store->arena, types[i],
-		        cel_parameter(signature, i)->type, bindings))
+	for (size_t turn = 0; turn < 2 * count; turn++) {
+		const size_t i = turn % count;
+		const struct cel_type *wanted = cel_parameter(signature, i)->type;
+
+		if (types[i] == NULL ||
+		    (types[i]->kind == CEL_DYN && wanted->kind == CEL_LIST) != (turn >= count))
+			continue;
+		if (turn >= count && wanted->item->kind == CEL_PARAMETER &&
+		    bindings->types[wanted->item->parameter] != NULL &&
+		    !cel_type_is_open(bindings->types[wanted->item->parameter]))
+			continue;
+		if (!cel_type_bind(&compiler->store->arena, types[i], wanted, bindings))
 			return false;
 	}
 	return true;
