@@ -100,7 +100,7 @@ $(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lssl -lcrypto $(CEL) -lnghttp2 
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)
-$(LIBEXEC)/nova-bpf: LIBRARIES = $(LIBBPF)
+$(LIBEXEC)/nova-bpf: LIBRARIES = $(LIBBPF) -lseccomp
 $(LIBEXEC)/nova-socket: $(call objects,monitor/socket) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-socket: LIBRARIES = -lseccomp -lcap
 $(LIBEXEC)/nova-launch: $(call objects,monitor/launch) $(PRIVSEP)

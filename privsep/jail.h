@@ -30,8 +30,8 @@ struct jail_call {
 /* clang-format on */
 
 /*
- * What a role may do beyond the common set in jail.c, which covers memory, time, the event loop
- * and descriptors that it already holds. Any other call kills the process. No role opens a file.
+ * What a role may do beyond the common set in jail_calls.c, which covers memory, time, the event
+ * loop and descriptors that it holds. Any other call kills the process. No child opens a file.
  */
 struct jail_profile {
 	const struct jail_call *calls;
@@ -44,5 +44,7 @@ void jail_drop_root(uid_t uid, int root_fd);
 void jail_lock(const struct jail_profile *profile);
 /* The same, but with these Landlock rights beneath the folder, unless that is negative. */
 void jail_lock_beneath(const struct jail_profile *profile, int folder, uint64_t rights);
+/* Seccomp alone. Landlock would forbid mount(2), and a look at another process's root. */
+void jail_lock_calls(const struct jail_profile *profile);
 
 #endif

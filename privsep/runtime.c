@@ -3,8 +3,6 @@
 #include "privsep/file.h"
 #include "privsep/runtime.h"
 
-#define PLAN_TYPE 1
-
 static const struct {
 	uint32_t behaviors;
 	size_t least, most; /* of its text */
@@ -17,17 +15,6 @@ static const struct {
 	[MATCH_BENEATH] = { 1U << BEHAVIOR_DNS, 1, RUNTIME_NAME_MAX },
 	[MATCH_CLASS] = { 1U << BEHAVIOR_PROTOCOL, 0, RUNTIME_ALPN_MAX },
 };
-
-void
-runtime_value_put(struct message *message, const struct runtime_value *value)
-{
-	message_put_number(message, value->match);
-	message_put_string(message, value->text);
-	if (value->match == MATCH_PREFIX)
-		message_put_prefix(message, &value->prefix);
-	if (value->match == MATCH_CLASS)
-		message_put_number(message, value->flow_class);
-}
 
 struct slice
 runtime_value_get(struct message *message, enum behavior behavior, struct runtime_value *value)
@@ -49,41 +36,12 @@ runtime_value_get(struct message *message, enum behavior behavior, struct runtim
 	return message->failed ? SLICE("") : text;
 }
 
-int
-runtime_plan_seal(const struct runtime_plan *plan, uint32_t behaviors)
-{
-	struct message message;
-	size_t count = 0;
-
-	for (size_t i = 0; i < plan->count; i++)
-		count += behaviors >> plan->entries[i].behavior & 1;
-	if (count > RUNTIME_ENTRIES_MAX)
-		return -E2BIG;
-	message_start(&message, PLAN_TYPE);
-	message_put_number(&message, RUNTIME_PLAN_VERSION);
-	for (size_t i = 0; i < BEHAVIORS; i++)
-		message_put_number(&message, behaviors >> i & 1 ? plan->marks[i] : 0);
-	message_put_number(&message, count);
-	for (size_t i = 0; i < plan->count; i++) {
-		if ((behaviors >> plan->entries[i].behavior & 1) == 0)
-			continue;
-		message_put_number(&message, plan->entries[i].behavior);
-		message_put_number(&message, plan->entries[i].marks);
-		runtime_value_put(&message, &plan->entries[i].value);
-	}
-	int result = message_finish(&message);
-	if (result == 0)
-		result = file_seal("nova-plan", buffer_slice(&message.bytes));
-	message_free(&message);
-	return result;
-}
-
 static int
 get_plan(struct message *message, struct runtime_plan *plan)
 {
 	const uint32_t whole = MARK_CLOSED | MARK_WATCHED;
 
-	if (message_open(message) != 0 || message->type != PLAN_TYPE)
+	if (message_open(message) != 0 || message->type != RUNTIME_PLAN_TYPE)
 		return -EBADMSG;
 	if (message_get_up_to(message, UINT32_MAX) != RUNTIME_PLAN_VERSION)
 		return -EPROTONOSUPPORT;

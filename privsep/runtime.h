@@ -8,6 +8,7 @@
 #include "bpfprog/observation.h"
 #include "privsep/message.h"
 
+#define RUNTIME_PLAN_TYPE 1
 #define RUNTIME_PLAN_VERSION 1
 #define RUNTIME_ENTRIES_MAX 262144 /* in one plan */
 #define RUNTIME_ALPN_MAX 32

@@ -3,6 +3,7 @@
  *
  *   main.c    the table of requests        cgroup.c  which cgroups may be pods', and their roots
  *   pods.c    each pod's plan and pins     store.c   the node's folder in a bpffs
+ *   confine.c the system calls that it keeps
  *
  * A function that fails returns a negative errno, and leaves the cause in loader.fault.
  */
@@ -23,6 +24,8 @@ struct cgroup {
 };
 
 extern struct loader loader;
+
+void confine(void);
 
 /* After either of these, whatever its result, the caller closes the cgroup. */
 int cgroup_open_path(const char *given, struct cgroup *cgroup);

@@ -164,5 +164,6 @@ main(int argc, char **argv)
 		    (store_needs_mount() ? HELPER_KEEP(CAP_SYS_ADMIN) : 0);
 	helper_init("bpf", capabilities, argc, argv);
 	umask(077);
-	return helper_serve(handlers, COUNT(handlers));
+	confine();
+	_exit(helper_serve(handlers, COUNT(handlers)));
 }

@@ -78,4 +78,5 @@ $(FUZZ_BUILD)/fuzz_cel_library: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard 
     conf/cel/ext/*.c conf/yaml/*.c)) $(PRIVSEP)
 $(FUZZ_BUILD)/fuzz_runtime $(FUZZ_BUILD)/fuzz_runtime_wire: \
     $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/runtime/*.c conf/cel/*.c \
-    conf/cel/ext/*.c conf/policy/*.c conf/yaml/*.c) privsep/runtime.c privsep/file.c)
+    conf/cel/ext/*.c conf/policy/*.c conf/yaml/*.c) privsep/runtime.c privsep/runtime_seal.c \
+    privsep/file.c)

@@ -98,10 +98,11 @@ def test_a_plan_that_could_still_change_is_refused(tmp_path, cgroup):
     ("engine", "BPF_KEEP",
      (CAP_BPF, CAP_PERFMON, CAP_NET_ADMIN, CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH)),
     ("observer", "BPF_RING", (CAP_BPF,))])
-def test_it_keeps_few_capabilities_and_pins_nothing_unasked(
+def test_it_keeps_few_capabilities_and_calls_and_pins_nothing_unasked(
         tmp_path, bpffs, role, request_, capabilities):
     with Helper(tmp_path, role=role) as helper:
         assert helper.ask(request_).ring == 0 and not list(bpffs.glob("nova-*"))
         status = process.status(helper.process.pid)
     assert {int(status[kind], 16) for kind in ("CapPrm", "CapBnd")} == {
         sum(1 << each for each in capabilities)}
+    assert int(status["Seccomp_filters"]) > int(process.status(os.getpid())["Seccomp_filters"])
