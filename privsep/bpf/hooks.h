@@ -1,13 +1,6 @@
 /*
  * Opens and execs, judged in this kernel by bpfprog/hooks.c. A plan binds a cgroup and all beneath
- *it. It needs CAP_BPF and CAP_PERFMON, /proc, and /sys/kernel/btf/vmlinux. A guest's init does
- *this:
- *
- *	loader_open(&loader, false, 1 << 20);
- *	hooks_start(&hooks, &loader, HOOKS_AUTO);
- *	hooks_apply(&hooks, &(struct hooks_pod){ 0, cgroup, &root, 1 }, &plan);    at each change
- *
- * and reads loader.ring with libbpf's ring_buffer__new(), and loader.losses through mmap(2).
+ * it. It needs CAP_BPF and CAP_PERFMON, /proc, and /sys/kernel/btf/vmlinux.
  */
 #ifndef PRIVSEP_BPF_HOOKS_H
 #define PRIVSEP_BPF_HOOKS_H

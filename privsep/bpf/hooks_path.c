@@ -1,5 +1,4 @@
-/* The folders may be a hostile pod's. They are only examined, and nothing outside them is reached.
- */
+/* The folders may be a hostile pod's. They are only examined, and nothing else is reached. */
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
@@ -10,6 +9,9 @@
 #include "privsep/bpf/hooks_plan.h"
 
 #define LINKS_MAX 40 /* as in the kernel */
+/* Each name costs root some system calls, and a walk of all the path before it. */
+#define NAME_COST 256
+#define COST_MAX 131072
 
 static int
 open_in(int root, const char *path)
@@ -68,7 +70,7 @@ hooks_path_resolve(int root, const char *path, bool wary, char resolved[PATH_MAX
 {
 	char left[PATH_MAX], target[PATH_MAX];
 	bool firm = examine(root, "/", target);
-	uint32_t links = 0;
+	size_t links = 0, cost = 0;
 
 	resolved[0] = '\0';
 	snprintf(left, sizeof(left), "%s", path);
@@ -79,8 +81,9 @@ hooks_path_resolve(int root, const char *path, bool wary, char resolved[PATH_MAX
 			drop_last(resolved);
 		if (name[0] == '\0' || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
 			continue;
-		if ((size_t)snprintf(resolved + length, PATH_MAX - length, "/%s", name) >=
-		    PATH_MAX - length)
+		if ((cost += NAME_COST + length) > COST_MAX ||
+		    (size_t)snprintf(resolved + length, PATH_MAX - length, "/%s", name) >=
+		        PATH_MAX - length)
 			return false;
 		firm &= examine(root, resolved, target);
 		const size_t size = strlen(target);

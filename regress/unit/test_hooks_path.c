@@ -91,10 +91,23 @@ START_TEST(a_path_that_outgrows_the_kernels_limit_leads_nowhere)
 }
 END_TEST
 
+/* The kernel would follow it. A pod could make root do so for each value, at every change. */
+START_TEST(a_maze_leads_nowhere)
+{
+	char target[PATH_MAX] = "", resolved[PATH_MAX];
+
+	for (size_t at = 0; at < 500 * strlen("usr/../"); at += strlen("usr/../"))
+		memcpy(target + at, "usr/../", sizeof("usr/../"));
+	ck_assert_int_eq(symlinkat(target, root, "maze"), 0);
+	ck_assert(!hooks_path_resolve(root, "/maze/maze/usr", false, resolved));
+}
+END_TEST
+
 void
 unit_add_tests(TCase *tests)
 {
 	tcase_add_unchecked_fixture(tests, make_root, remove_root);
 	tcase_add_loop_test(tests, links_are_followed_within_the_root, 0, COUNT(cases));
 	tcase_add_test(tests, a_path_that_outgrows_the_kernels_limit_leads_nowhere);
+	tcase_add_test(tests, a_maze_leads_nowhere);
 }
