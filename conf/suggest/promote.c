@@ -173,8 +173,8 @@ find_lifted(
 static const char *
 volatile_folder(const struct promoter *promoter, const struct target *target)
 {
-	static const char *const folders[] = { "/dev/pts/", "/dev/shm/", "/proc/", "/tmp/",
-		"/var/tmp/" };
+	static const char *const folders[] = { "/dev/pts/", "/dev/shm/", "/proc/",
+		"/proc/self/task/", "/tmp/", "/var/tmp/" };
 
 	for (size_t i = 0; target->behavior == BEHAVIOR_OPEN && i < COUNT(folders); i++) {
 		const size_t length = strlen(folders[i]);

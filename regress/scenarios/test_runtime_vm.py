@@ -12,6 +12,15 @@ from harness.wait import wait_for
 from runtime_pods import policies, policy
 
 FLOOD = 12000  # of long paths: more than the guest and the sockets hold
+# The names of its scratch file and of its thread differ in each run.
+PROGRAM = """import os, sys
+with open(scratch := f"/tmp/{os.getpid()}", "w") as file:
+    file.write("one two")
+for name in ("/proc/self/status", "/proc/thread-self/comm", *sys.argv[1:]):
+    open(name).close()
+os.dup2(os.open(scratch, os.O_RDONLY), 0)
+os.execvp("wc", ["wc", "-w"])
+"""
 
 
 def test_a_guest_denies_from_the_first_exec_and_tells_all_before_it_ends(make_node):
@@ -32,6 +41,27 @@ def test_a_guest_denies_from_the_first_exec_and_tells_all_before_it_ends(make_no
         ("watch", "exec", "/usr/bin/dash", "would_deny"): 1}
     assert {each["pod"] for each in found.values()} == {"quick"}
     assert "head -c 4" in found["watch", "exec", "/usr/bin/dash", "would_deny"]["arguments"]
+
+
+def a_monitored_run_is_promoted_and_then_nothing_else_runs(node, execute):
+    def python(*names):
+        result = execute("python3", "-ISc", PROGRAM, *names)
+        return result.returncode, result.stdout or result.stderr.splitlines()[-1]
+
+    watched = policies(policy("baseline", "monitor", open=["*"], exec=["*"]))
+    node.reload(watched)
+    assert python() == (0, "2\n")
+    # Findings come in order, so this one shows that all of that run's have come.
+    execute("true")
+    wait_finding(node, policy="baseline", behavior="exec", target="/usr/bin/true")
+    seen = node.novactl("findings", "--json").stdout
+    node.reload(watched + node.novactl("policy", "suggest", "-", input=seen).stdout)
+    assert python() == (0, "2\n")
+    assert findings(node, policy="baseline-enforce") == []
+    assert execute("id").returncode == 126
+    assert python("/etc/passwd") == (
+        1, "PermissionError: [Errno 1] Operation not permitted: '/etc/passwd'")
+    wait_finding(node, policy="baseline-enforce", target="/etc/passwd", verdict="deny")
 
 
 def test_a_running_guest_follows_the_policy_across_a_crash_of_novad(make_node):
@@ -75,6 +105,8 @@ def test_a_running_guest_follows_the_policy_across_a_crash_of_novad(make_node):
         wait_for(lambda: "socket" in "".join(process.descriptors(early.pid).values()))
         os.kill(qemu, signal.SIGCONT)
         assert (early.wait(BOOT_PATIENCE), reload.wait(BOOT_PATIENCE)) == (126, 0)
+
+        a_monitored_run_is_promoted_and_then_nothing_else_runs(node, execute)
 
         node.reload(policies())
         assert app_opens("/etc/passwd") and app_opens("/etc/group")
