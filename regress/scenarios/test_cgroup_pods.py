@@ -1,5 +1,6 @@
 """Pods that are registered by cgroup, and the life of their plans in the kernel."""
 
+import contextlib
 import json
 import os
 import signal
@@ -119,7 +120,8 @@ def test_enforcement_outlives_a_stop_a_kill_and_an_upgrade_of_novad(node, cgroup
     assert not may_send(cgroup, FIRST)
     node.wait_condition("guard", "Applied", "True Enforcing")
     for pid in node.children("bpf"):
-        node.kill_child(pid)
+        with contextlib.suppress(ProcessLookupError):  # the old engine's ends by itself
+            node.kill_child(pid)
     node.reload(WORKLOADS + document("guard", deny("network", SECOND)))
     assert may_send(cgroup, FIRST) and not may_send(cgroup, SECOND)
 
