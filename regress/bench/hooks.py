@@ -7,6 +7,7 @@ clock moves a nanosecond for each instruction, and the figures are counts of ins
 import json
 import shutil
 import subprocess
+import tempfile
 from argparse import Namespace
 from pathlib import Path
 
@@ -77,6 +78,15 @@ def count_in_guest() -> None:
     FIGURES.write_text(json.dumps(figures))
 
 
+def time_bare_open() -> int:
+    """In nanoseconds on this machine itself, of a file as deep as the guest's and also in tmpfs."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        path = Path(folder, "pages", FILE.name)
+        path.parent.mkdir()
+        path.touch()
+        return int(subprocess.check_output([BUILD / "bench/acts", path]).split()[0])
+
+
 def measure(chosen: list[str], options: Namespace) -> None:
     with Outer("PYTHONPATH=regress /usr/bin/python3 -B -m bench.hooks", counted_time=True) as guest:
         require(guest.wait(GUEST_SECONDS) == 0, guest.output())
@@ -87,6 +97,10 @@ def measure(chosen: list[str], options: Namespace) -> None:
         for title, (opening, running) in costs.items():
             print(f"{f'{KINDS[kind]}: {title}':46}{opening:8,}{opening - bare_open:8,}"
                   f"{running:10,}{running - bare_exec:8,}")
+    bare, costs = time_bare_open(), figures["lsm"]
+    added = bare * (costs["50 policies"][0] / costs["0 policies"][0] - 1)
+    print(f"A bare open and close takes {bare:,} ns here. At that pace, "
+          f"50 policies would add {added:,.0f} ns.")
 
 
 if __name__ == "__main__":
