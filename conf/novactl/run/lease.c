@@ -323,6 +323,13 @@ lease_advance(void)
 }
 
 void
+lease_retry(void)
+{
+	last_attempt = engine.fd < 0 ? 0 : last_attempt;
+	lease_advance();
+}
+
+void
 lease_finish(void)
 {
 	const uint64_t deadline = clock_ms() + FINISH_MS;

@@ -20,6 +20,7 @@ static bool heeded; /* the engine that holds the lease knows of plans */
 /* The engine's last word. */
 static struct {
 	bool pending, barred;
+	bool stale; /* that engine has gone */
 	char why[CONTROL_WHY_SIZE];
 } standing;
 
@@ -61,6 +62,7 @@ void
 plan_forget_engine(void)
 {
 	heeded = false;
+	standing.stale = true;
 	channel_close(&delivery.channel);
 }
 
@@ -123,6 +125,7 @@ plan_take(struct message *notice)
 		plan_greet();
 		return true;
 	case CONTROL_POD_STANDING:
+		standing.stale = false;
 		message_get_bool(notice, &standing.pending);
 		message_get_bool(notice, &standing.barred);
 		standing.barred |=
@@ -175,7 +178,7 @@ refuse(int fd, const char *why)
 static void
 settle_execs(void)
 {
-	if (standing.barred && standing.pending && lease_is_connected())
+	if (standing.barred && (standing.pending || standing.stale) && lease_is_connected())
 		return;
 	for (size_t i = 0; i < waiting_count; i++) {
 		struct message message;
@@ -195,6 +198,8 @@ settle_execs(void)
 void
 plan_admit(int fd)
 {
+	/* The engine's newest word may be unread, or with a novad that has just come back. */
+	lease_retry();
 	if (waiting_count == COUNT(waiting))
 		refuse(fd, "too many commands wait for it");
 	else

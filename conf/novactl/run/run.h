@@ -108,6 +108,8 @@ bool lease_is_connected(void);
 /* Fills in what to wait for. Returns the longest wait, or -1. */
 int lease_prepare(struct pollfd *entry);
 enum lease_state lease_advance(void);
+/* If there is no engine, looks for one now. */
+void lease_retry(void);
 /* Reports the command's end, and waits a bounded time for the endpoint to go. */
 void lease_finish(void);
 
