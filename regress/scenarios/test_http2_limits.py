@@ -147,8 +147,9 @@ def test_every_wait_ends(make_route):
     client.until(lambda: denied.reset == 0)
     idle.read_to_end()
     assert idle.goaways == [(0, 0)]
-    unfinished.read_to_end()
+    # To read any sooner would acknowledge the settings, in the middle of a head.
     route.wait_audit(reason="the request's head did not arrive in time")
+    unfinished.read_to_end()
     server.read_to_end()
     assert server.goaways == [(0, 0)]
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, PATIENCE
+from harness import Authority, BUILD, PATIENCE
 from harness.bundles import Signer
 from harness.node import ROOT
 
@@ -124,6 +124,12 @@ def test_the_examples_in_the_sample_config_are_valid(tmp_path):
     (tmp_path / "secrets").mkdir(mode=0o700)
     (tmp_path / "profiles").mkdir()
     Signer(tmp_path, "owner")
+    ca, push = Authority(tmp_path, "Collector"), tmp_path / "secrets/push_auth"
+    push.mkdir(mode=0o700)
+    identity = ca.issue(cn="node-1").file.read_text()
+    for name, text in ("ca.crt", ca.pem), ("tls.crt", identity), ("tls.key", identity):
+        (push / name).touch(mode=0o600)
+        (push / name).write_text(text)
     result = subprocess.run([BUILD / "sbin/novad", "-n", "-f", tmp_path / "novad.yaml"],
                             capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 0, result.stderr
