@@ -8,7 +8,7 @@ import pytest
 
 from harness import shim
 from harness.shim import ALLOW, pack, plan, rule, unpack
-from harness.wait import PATIENCE
+from harness.wait import PATIENCE, wait_for
 from runtime_pods import policies, policy
 
 ENFORCING = policy("strict", "enforce", open=["/etc/passwd"])
@@ -87,8 +87,9 @@ def names_in(folder):
 def test_every_command_is_in_the_apps_cgroup_and_the_plumbing_is_not(sandbox, cgroup):
     status, output = sandbox().run("grep", "^0::", "/proc/self/cgroup")
     assert (status, output) == (0, "0::/app\n")
-    assert names_in(cgroup.folder) == ["nova-relay", "nova-shim"]
-    assert names_in(cgroup.folder / "app") == ["sleep"]
+    # Each is called nova-shim until it has executed its program.
+    wait_for(lambda: names_in(cgroup.folder) == ["nova-relay", "nova-shim"])
+    wait_for(lambda: names_in(cgroup.folder / "app") == ["sleep"])
 
 
 def test_an_app_that_may_mount_cannot_leave_its_cgroup(sandbox, cgroup):
