@@ -31,6 +31,7 @@ HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-obser
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
 HELPERS += $(LIBEXEC)/nova-bpf
+HELPERS += $(LIBEXEC)/nova-client
 GUEST_INIT = $(BUILD)/obj/nova-init
 GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
 
@@ -78,6 +79,9 @@ $(LIBEXEC)/nova-open: $(call objects,monitor/open) $(HELPER) $(PATHS) $(PRIVSEP)
 $(SBIN)/novactl: $(call objects,conf/novactl/image conf/novactl/profile) $(IMAGE_SHARED)
 $(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/pod conf/novactl/run) $(CONF) $(PRIVSEP)
 $(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz $(JAILED) $(CEL)
+$(LIBEXEC)/nova-client: $(call objects,conf/client) \
+    $(addprefix $(BUILD)/obj/conf/novactl/,command.o files.o) $(CONF) $(PRIVSEP)
+$(LIBEXEC)/nova-client: LIBRARIES = -lcurl -lyaml -ljansson -lcrypto
 $(LIBEXEC)/nova-unpack: $(call objects,conf/image) $(PRIVSEP)
 $(LIBEXEC)/nova-unpack: LIBRARIES = -larchive -lcrypto -ljansson -lseccomp -lcap
 $(LIBEXEC)/nova-reader: $(call objects,proxy/reader) $(CHILD) $(CONF) $(PRIVSEP)

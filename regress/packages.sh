@@ -11,6 +11,7 @@ packages_for() {
 		    libcurl4-openssl-dev ca-certificates libarchive-dev libprotobuf-c-dev \
 		    protobuf-c-compiler zlib1g-dev libpcre2-dev tzdata
 		echo clang libbpf-dev linux-libc-dev
+		echo libpq-dev libsqlite3-dev libwslay-dev
 		;;
 	guest) echo cpio kmod qemu-system-x86 xz-utils ;;
 	demo)
@@ -25,6 +26,7 @@ packages_for() {
 		    openssh-server postgresql-15 python3-botocore python3-grpcio python3-h2 python3-jwt \
 		    python3-pip redis-server tinyproxy-bin
 		echo hey # a client written in Go, which has a resolver of its own
+		echo node-graphql # the reference implementation
 		echo bpftool # it reads pinned maps
 		echo crun # it runs exported syscall profiles
 		echo skopeo umoci zstd # they make images

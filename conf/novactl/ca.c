@@ -10,7 +10,6 @@
 
 #include "conf/novactl/commands.h"
 #include "conf/novactl/files.h"
-#include "conf/yaml/field.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
@@ -104,22 +103,6 @@ done:
 	return error;
 }
 
-/* Spelt as durations in the config are. */
-static bool
-read_lifetime(const char *text, uint64_t *milliseconds)
-{
-	const struct node node = { .kind = NODE_SCALAR, .key = "--lifetime", .text = text };
-	struct report report = { 0 };
-	const struct scope scope = { .report = &report };
-	const bool good = field_duration(&scope, &node, 1000, milliseconds);
-	const struct slice lines = buffer_slice(&report.lines);
-
-	if (lines.length > 0)
-		log_info("%.*s", (int)lines.length - 1, lines.data);
-	report_free(&report);
-	return good;
-}
-
 int
 command_ca(int argc, char **argv)
 {
@@ -134,7 +117,8 @@ command_ca(int argc, char **argv)
 		return export_bundle() == 0 ? 0 : 1;
 	if (argc - optind != 2 || strcmp(argv[optind], "issue") != 0)
 		return command_misused();
-	if (!read_lifetime(lifetime != NULL ? lifetime : LIFETIME_DEFAULT, &milliseconds))
+	if (!command_read_duration(
+	        "--lifetime", lifetime != NULL ? lifetime : LIFETIME_DEFAULT, &milliseconds))
 		return EXIT_USAGE;
 	return issue(argv[optind + 1], milliseconds / 1000, prefix) == 0 ? 0 : 1;
 }

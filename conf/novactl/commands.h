@@ -2,22 +2,12 @@
 #ifndef CONF_NOVACTL_COMMANDS_H
 #define CONF_NOVACTL_COMMANDS_H
 
-#include <getopt.h>
 #include <limits.h>
 
+#include "conf/novactl/command.h"
 #include "conf/novactl/novactl.h"
 #include "conf/novactl/status_bundle.h"
 #include "conf/novactl/status_runtime.h"
-
-/* Every command's options end with these. */
-/* clang-format off */
-#define COMMON_OPTIONS \
-	{ "help", no_argument, NULL, 'h' }, { "version", no_argument, NULL, 'V' }, \
-	{ "socket", required_argument, NULL, 's' }, { "json", no_argument, NULL, 'j' }, { 0 }
-/* clang-format on */
-
-/* --json was given, before or after the command. A command with no such form ignores it. */
-extern bool command_json;
 
 struct node_status {
 	char version[NAME_SIZE], node[HOST_SIZE], trust_domain[HOST_SIZE], audit_log[PATH_MAX];
@@ -56,20 +46,11 @@ int command_stop(int argc, char **argv);
 int command_wait(int argc, char **argv);
 int command_port_forward(int argc, char **argv);
 
-/*
- * getopt_long(3), but it deals with the common options and with mistakes, exiting if it must.
- * NULL stands for the common options alone.
- */
-int command_option(int argc, char **argv, const char *letters, const struct option *options);
-/* Shows how the running command is used, and returns EXIT_USAGE. */
-int command_misused(void);
 /* novactl_request() on a connection of its own. Says why on any failure. */
 int command_ask(
     struct message *request, int (*each)(struct message *reply, void *context), void *context);
 int command_fetch_status(struct node_status *status);
 /* Names the workload of the pod with this address. If there is none, leaves both alone. */
 int command_find_pod(const struct address *address, char tenant[TENANT_SIZE], char name[NAME_SIZE]);
-/* Appends text that is safe for a terminal: control characters and bad UTF-8 are escaped. */
-void command_append_printable(struct buffer *line, struct slice text);
 
 #endif

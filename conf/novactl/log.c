@@ -32,42 +32,6 @@ struct viewer {
 	size_t shown, damaged;
 };
 
-/* The length of a printable character at the start of the text, or 0. */
-static size_t
-printable_length(struct slice text)
-{
-	const uint8_t first = (uint8_t)text.data[0];
-	size_t length = 2;
-
-	if (first < 0xc2 || first > 0xf4)
-		return first >= ' ' && first < 0x7f ? 1 : 0;
-	length += (first >= 0xe0 ? 1U : 0U) + (first >= 0xf0 ? 1U : 0U);
-	uint32_t code = first & (0x7fU >> length);
-	for (size_t i = 1; i < length; i++) {
-		if (i == text.length || (text.data[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text.data[i] & 0x3f);
-	}
-	/* The C1 controls, and those that break lines or reverse the text. */
-	if (code < 0xa0 || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069))
-		return 0;
-	return length;
-}
-
-void
-command_append_printable(struct buffer *line, struct slice text)
-{
-	while (text.length > 0) {
-		const size_t length = printable_length(text);
-
-		if (length > 0)
-			buffer_append(line, text.data, length);
-		else
-			buffer_printf(line, "\\x%02x", (uint8_t)text.data[0]);
-		text = slice_after(text, length > 0 ? length : 1);
-	}
-}
-
 static struct slice
 text_of(const json_t *entry, const char *key)
 {

@@ -1,19 +1,31 @@
-/* novactl: the options that come before a command, and the table of commands. */
+/* novactl: the table of commands. */
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "conf/config/config.h"
 #include "conf/novactl/commands.h"
+#include "conf/novactl/run/run.h"
 #include "privsep/log.h"
 
-static const struct command {
-	const char *name; /* one word, or two */
-	int (*run)(int argc, char **argv);
-	const char *summary;
-	const char *usage; /* NULL if the command has help of its own */
-} commands[] = {
+/* The director's commands are a program apart, so that pods' holders need not load libcurl. */
+static int
+command_director(int argc, char **argv)
+{
+	struct texts arguments = { 0 };
+
+	texts_add(&arguments, launcher_helper("nova-client"));
+	if (command_json)
+		texts_add(&arguments, run_format("--json"));
+	for (int i = 0; i < argc; i++)
+		texts_add(&arguments, run_format("%s", argv[i]));
+	texts_add(&arguments, NULL);
+	execv(arguments.items[0], arguments.items);
+	log_fatal("cannot run %s: %s", arguments.items[0], strerror(errno));
+}
+
+static const struct command commands[] = {
 	{ "run", command_run, "run a command as a new pod of a workload", NULL },
 	{ "exec", command_exec, "run another command in a pod",
 	    "exec [-e NAME[=VALUE]]... [-w FOLDER] POD -- COMMAND [ARGUMENT]...\n"
@@ -148,127 +160,26 @@ static const struct command {
 	    "       novactl [-s SOCKET] ca issue [-o PREFIX] [--lifetime DURATION] NAME\n"
 	    "  -o PREFIX            write PREFIX.crt and PREFIX.key instead of stdout\n"
 	    "  --lifetime DURATION  such as 12h or 90d (default 30d)\n" },
+	{ "apply", command_director, "give a director the objects in some files", NULL },
+	{ "get", command_director, "list or show a director's objects", NULL },
+	{ "delete", command_director, "delete a director's objects", NULL },
+	{ "org", command_director, "manage organisations, their members and quotas", NULL },
+	{ "token", command_director, "create, list and revoke a director's tokens", NULL },
+	{ "approve", command_director, "list held changes, or approve one", NULL },
+	{ "reject", command_director, "refuse a held change", NULL },
+	{ "task", command_director, "follow a director's task", NULL },
 };
-
-static const struct command *running;
-bool command_json;
-
-/* Lists the commands whose first word is the running one's name. */
-static void
-print_kin(FILE *stream)
-{
-	const size_t length = strlen(running->name);
-	const char *heading = "\nThese have a --help of their own:\n";
-
-	for (const struct command *each = commands; each < commands + COUNT(commands); each++) {
-		if (strncmp(each->name, running->name, length) != 0 || each->name[length] != ' ')
-			continue;
-		fprintf(stream, "%s  %-16s %s\n", heading, each->name, each->summary);
-		heading = "";
-	}
-}
-
-static void
-print_usage(FILE *stream)
-{
-	if (running != NULL) {
-		fprintf(stream, "usage: novactl [-s SOCKET] %s", running->usage);
-		print_kin(stream);
-		return;
-	}
-	fputs("usage: novactl [-s SOCKET] COMMAND [ARGUMENT...]\n\n", stream);
-	for (size_t i = 0; i < COUNT(commands); i++)
-		fprintf(stream, "  %-16s %s\n", commands[i].name, commands[i].summary);
-	fputs("\nSOCKET defaults to $NOVA_SOCKET, then " CONTROL_SOCKET_DEFAULT ".\n"
-	      "See novactl COMMAND --help, and novactl(8).\n",
-	    stream);
-}
-
-int
-command_misused(void)
-{
-	print_usage(stderr);
-	return EXIT_USAGE;
-}
-
-static _Noreturn void
-print_version(void)
-{
-	exit(puts("novactl " NOVA_VERSION) < 0);
-}
-
-int
-command_option(int argc, char **argv, const char *letters, const struct option *options)
-{
-	static const struct option common[] = { COMMON_OPTIONS };
-	char all[32];
-	int option;
-
-	snprintf(all, sizeof(all), "%shs:", letters);
-	do {
-		option = getopt_long(argc, argv, all, options ? options : common, NULL);
-		if (option == 's')
-			novactl_socket = optarg;
-		command_json |= option == 'j';
-	} while (option == 's' || option == 'j');
-	if (option == 'V')
-		print_version();
-	if (option == 'h') {
-		print_usage(stdout);
-		exit(0);
-	}
-	if (option == '?')
-		exit(command_misused());
-	return option;
-}
-
-/* A name of two words beats that of the first alone. */
-static const struct command *
-find_command(int argc, char **argv)
-{
-	const size_t length = strlen(argv[0]);
-	const struct command *found = NULL;
-
-	for (const struct command *each = commands; each < commands + COUNT(commands); each++) {
-		if (strncmp(each->name, argv[0], length) != 0 || strchr(argv[0], ' ') != NULL)
-			continue;
-		if (each->name[length] == '\0')
-			found = each;
-		else if (each->name[length] == ' ' && argc > 1 &&
-		    strcmp(each->name + length + 1, argv[1]) == 0)
-			return each;
-	}
-	return found;
-}
 
 int
 main(int argc, char **argv)
 {
+	static const struct command_set set = { "novactl [-s SOCKET]",
+		"SOCKET defaults to $NOVA_SOCKET, then " CONTROL_SOCKET_DEFAULT ".\n"
+		"A director is named by $NOVA_DIRECTOR, $NOVA_TOKEN_FILE and $NOVA_CA_FILE.\n",
+		commands, COUNT(commands) };
 	const char *socket = getenv("NOVA_SOCKET");
 
-	log_init("novactl", false);
 	if (socket != NULL && socket[0] != '\0')
 		novactl_socket = socket;
-	command_option(argc, argv, "+", NULL);
-	if (optind == argc)
-		return command_misused();
-	argc -= optind;
-	argv += optind;
-	optind = 0;
-	if ((running = find_command(argc, argv)) == NULL) {
-		log_info("there is no command \"%s\"", argv[0]);
-		return command_misused();
-	}
-	if (strchr(running->name, ' ') != NULL) {
-		argc--;
-		argv++;
-	}
-	if (argc == 2 && strcmp(argv[1], "--version") == 0)
-		print_version();
-	const int status = running->run(argc, argv);
-	if (status == 0 && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
-		log_info("cannot write the output: %s", strerror(errno));
-		return 1;
-	}
-	return status;
+	return command_main(&set, argc, argv);
 }

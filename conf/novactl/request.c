@@ -13,8 +13,6 @@
 #define STATUS_MS 10000
 #define REPLY_MS 120000
 
-const char *novactl_socket = CONTROL_SOCKET_DEFAULT;
-
 int
 novactl_connect(struct channel *channel)
 {
