@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "conf/http/syntax.h"
 #include "privsep/clock.h"
 #include "proxy/child/child.h"
 #include "proxy/dialer/password.h"
-#include "proxy/protocol/syntax.h"
 
 #define KEEP_MS 1000
 #define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")

@@ -1,8 +1,8 @@
 #include "proxy/dialer/ruling.h"
+#include "conf/http/http.h"
 #include "privsep/slice.h"
 #include "proxy/child/restraint.h"
 #include "proxy/child/view.h"
-#include "proxy/protocol/http.h"
 
 #define UNUSABLE "the address is link-local, multicast or unspecified"
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "conf/http/http1.h"
+#include "conf/http/syntax.h"
 #include "privsep/base64.h"
 #include "privsep/clock.h"
 #include "privsep/log.h"
@@ -14,8 +16,6 @@
 #include "proxy/dialer/password.h"
 #include "proxy/dialer/race.h"
 #include "proxy/dialer/tunnel.h"
-#include "proxy/protocol/http1.h"
-#include "proxy/protocol/syntax.h"
 
 #define READ_STEP 2048
 #define INTERIM_MAX 8

@@ -2,13 +2,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "conf/http/http1.h"
 #include "privsep/clock.h"
 #include "privsep/slice.h"
 #include "proxy/engine/acceptor.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/exporter.h"
 #include "proxy/engine/metrics.h"
-#include "proxy/protocol/http1.h"
 
 #define VISITORS_MAX 64 /* one more evicts the oldest, so idle ones cannot shut a scraper out */
 #define VISIT_MS 10000

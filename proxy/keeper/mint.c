@@ -1,12 +1,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "conf/http/http.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/authority.h"
 #include "proxy/keeper/mint.h"
-#include "proxy/protocol/http.h"
 
 #define LONG_NAME "a host with a long name" /* the subject, where the host does not fit it */
 

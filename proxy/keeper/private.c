@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "conf/http/syntax.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/keeper/private.h"
-#include "proxy/protocol/syntax.h"
 #include "proxy/protocol/vault.h"
 
 int

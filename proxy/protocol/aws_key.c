@@ -2,8 +2,8 @@
 
 #include <jansson.h>
 
+#include "conf/http/syntax.h"
 #include "proxy/protocol/aws_key.h"
-#include "proxy/protocol/syntax.h"
 
 static const struct {
 	const char *name;

@@ -2,8 +2,8 @@
 #ifndef PROXY_PROTOCOL_GRPC_H
 #define PROXY_PROTOCOL_GRPC_H
 
+#include "conf/http/http.h"
 #include "privsep/buffer.h"
-#include "proxy/protocol/http.h"
 
 #define GRPC_STATUS_FIELDS 2
 #define GRPC_MESSAGE_MAX 2048 /* once escaped; clients refuse more than 8 KiB of trailers */

@@ -1,8 +1,8 @@
 #include <string.h>
 
+#include "conf/http/http.h"
 #include "privsep/slice.h"
 #include "proxy/protocol/hello.h"
-#include "proxy/protocol/http.h"
 
 #define RECORD_HEADER 5 /* type, version, length */
 #define RECORD_MAX 16384

@@ -5,8 +5,8 @@
 #ifndef PROXY_PROTOCOL_HTTP2_H
 #define PROXY_PROTOCOL_HTTP2_H
 
+#include "conf/http/http1.h"
 #include "privsep/buffer.h"
-#include "proxy/protocol/http1.h"
 
 /* No HTTP/1 request begins as the client's preface does. */
 #define HTTP2_PREFACE_START SLICE("PRI * HTTP/2.0")

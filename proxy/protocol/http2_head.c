@@ -1,5 +1,5 @@
+#include "conf/http/http1_internal.h"
 #include "proxy/protocol/grpc.h"
-#include "proxy/protocol/http1_internal.h"
 #include "proxy/protocol/http2.h"
 
 #define BIT(pseudo) (1U << (pseudo))

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
+#include "conf/http/escape.h"
+#include "conf/http/syntax.h"
 #include "privsep/base64.h"
-#include "proxy/protocol/escape.h"
 #include "proxy/protocol/mask.h"
-#include "proxy/protocol/syntax.h"
 
 #define FORMS 4        /* the secret itself comes first */
 #define ALL_FORMS 0xf  /* a bit for each */

@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/http/http1.h"
 #include "privsep/slice.h"
-#include "proxy/protocol/http1.h"
 #include "proxy/protocol/opa.h"
 
 #define NOT_HTTP "its reply is not HTTP"

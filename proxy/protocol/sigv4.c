@@ -5,10 +5,10 @@
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
-#include "proxy/protocol/escape.h"
-#include "proxy/protocol/fields.h"
+#include "conf/http/escape.h"
+#include "conf/http/fields.h"
+#include "conf/http/syntax.h"
 #include "proxy/protocol/sigv4.h"
-#include "proxy/protocol/syntax.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 #define TERMINATOR "aws4_request"

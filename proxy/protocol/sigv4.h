@@ -2,9 +2,9 @@
 #ifndef PROXY_PROTOCOL_SIGV4_H
 #define PROXY_PROTOCOL_SIGV4_H
 
+#include "conf/http/http.h"
 #include "privsep/buffer.h"
 #include "proxy/protocol/aws_key.h"
-#include "proxy/protocol/http.h"
 
 #define SIGV4_NAMES_MAX 8192 /* bytes in SignedHeaders */
 #define SIGV4_HASH_SIZE 65   /* SHA-256 in hex, with its NUL */

@@ -2,7 +2,7 @@
 #ifndef PROXY_PROTOCOL_SOCKS_H
 #define PROXY_PROTOCOL_SOCKS_H
 
-#include "proxy/protocol/http.h"
+#include "conf/http/http.h"
 
 #define SOCKS_VERSION 5
 

@@ -1,8 +1,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "conf/http/syntax.h"
 #include "proxy/protocol/spiffe.h"
-#include "proxy/protocol/syntax.h"
 
 #define SCHEME "spiffe://"
 

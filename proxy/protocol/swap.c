@@ -1,9 +1,9 @@
 #include <errno.h>
 
+#include "conf/http/escape.h"
+#include "conf/http/syntax.h"
 #include "privsep/base64.h"
-#include "proxy/protocol/escape.h"
 #include "proxy/protocol/swap.h"
-#include "proxy/protocol/syntax.h"
 
 /* How a secret is written where it lands. */
 enum encoding {

@@ -2,8 +2,8 @@
 #ifndef PROXY_PROTOCOL_SWAP_H
 #define PROXY_PROTOCOL_SWAP_H
 
+#include "conf/http/http.h"
 #include "conf/policy/policy.h"
-#include "proxy/protocol/http.h"
 
 #define SWAP_GROWTH_MAX 65536 /* bytes that one request's head may gain */
 

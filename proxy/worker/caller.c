@@ -1,11 +1,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "conf/http/syntax.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/protocol/http2.h"
 #include "proxy/protocol/socks.h"
-#include "proxy/protocol/syntax.h"
 #include "proxy/worker/alpn.h"
 #include "proxy/worker/caller.h"
 #include "proxy/worker/egress.h"

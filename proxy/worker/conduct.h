@@ -5,9 +5,9 @@
 #ifndef PROXY_WORKER_CONDUCT_H
 #define PROXY_WORKER_CONDUCT_H
 
+#include "conf/http/http.h"
 #include "proxy/child/restraint.h"
 #include "proxy/protocol/classify.h"
-#include "proxy/protocol/http.h"
 #include "proxy/worker/pod.h"
 
 struct conduct {

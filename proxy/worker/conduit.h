@@ -5,7 +5,7 @@
 #ifndef PROXY_WORKER_CONDUIT_H
 #define PROXY_WORKER_CONDUIT_H
 
-#include "proxy/protocol/http1.h"
+#include "conf/http/http1.h"
 #include "proxy/worker/exchange.h"
 #include "proxy/worker/wire.h"
 

@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/http/fields.h"
+#include "conf/http/syntax.h"
 #include "privsep/base64.h"
 #include "proxy/child/child.h"
-#include "proxy/protocol/fields.h"
 #include "proxy/protocol/swap.h"
-#include "proxy/protocol/syntax.h"
 #include "proxy/worker/caller.h"
 #include "proxy/worker/credential.h"
 #include "proxy/worker/hold.h"

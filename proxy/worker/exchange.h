@@ -9,7 +9,7 @@
 #ifndef PROXY_WORKER_EXCHANGE_H
 #define PROXY_WORKER_EXCHANGE_H
 
-#include "proxy/protocol/http.h"
+#include "conf/http/http.h"
 #include "proxy/protocol/spiffe.h"
 #include "proxy/worker/conduct.h"
 #include "proxy/worker/task.h"

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "proxy/protocol/fields.h"
+#include "conf/http/fields.h"
 #include "proxy/worker/caller.h"
 #include "proxy/worker/hold.h"
 

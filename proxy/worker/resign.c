@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "conf/http/fields.h"
 #include "privsep/slice.h"
-#include "proxy/protocol/fields.h"
 #include "proxy/worker/resign.h"
 
 #define PAYLOAD_FIELD SLICE("X-Amz-Content-SHA256")

@@ -1,8 +1,8 @@
 #include "proxy/worker/screen.h"
+#include "conf/http/fields.h"
+#include "conf/http/syntax.h"
 #include "proxy/child/child.h"
-#include "proxy/protocol/fields.h"
 #include "proxy/protocol/grpc.h"
-#include "proxy/protocol/syntax.h"
 
 #define SILENCE_MS 50 /* after which a short tail is let go */
 

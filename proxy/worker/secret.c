@@ -4,10 +4,10 @@
 
 #include <jansson.h>
 
+#include "conf/http/escape.h"
 #include "privsep/slice.h"
 #include "proxy/child/peers.h"
 #include "proxy/child/view.h"
-#include "proxy/protocol/escape.h"
 #include "proxy/worker/credential.h"
 #include "proxy/worker/secret.h"
 

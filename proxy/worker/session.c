@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
+#include "conf/http/syntax.h"
 #include "proxy/child/child.h"
-#include "proxy/protocol/syntax.h"
 #include "proxy/worker/errand.h"
 #include "proxy/worker/flow.h"
 #include "proxy/worker/ping.h"

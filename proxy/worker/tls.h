@@ -4,8 +4,8 @@
 
 #include <openssl/ssl.h>
 
+#include "conf/http/http.h"
 #include "conf/policy/policy.h"
-#include "proxy/protocol/http.h"
 
 /* Judges the other end's certificate during the handshake. Returns an X509_V_ code. */
 struct tls_verifier {

@@ -13,6 +13,6 @@ conformance: $(BUILD)/conformance/spiffe_id $(SBIN)/novactl
 	@NOVA_BUILD=$(abspath $(BUILD)) PYTHONPATH=regress \
 	    $(PYTHON) regress/conformance/runtime_policies.py "$(CASES)/runtimepolicy"
 
-$(BUILD)/conformance/spiffe_id: $(BUILD)/obj/regress/conformance/spiffe_id.o $(PROTOCOL)
+$(BUILD)/conformance/spiffe_id: $(BUILD)/obj/regress/conformance/spiffe_id.o $(PROTOCOL) $(CONF)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/http/syntax.h"
 #include "proxy/protocol/spiffe.h"
-#include "proxy/protocol/syntax.h"
 
 static bool
 run_case(const char *path, size_t number, struct slice line)

@@ -7,7 +7,7 @@ test-programs: $(BUILD)/unit/test_differential
 
 $(BUILD)/unit/test_differential: $(call objects,regress/differential) \
     $(BUILD)/obj/regress/fuzz/transcript.o $(BUILD)/obj/regress/unit/main.o \
-    $(addprefix $(BUILD)/obj/llhttp/,api.o http.o llhttp.o) $(PROTOCOL) $(PRIVSEP)
+    $(addprefix $(BUILD)/obj/llhttp/,api.o http.o llhttp.o) $(PROTOCOL) $(CONF) $(PRIVSEP)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(shell pkg-config --libs check)
 

@@ -10,7 +10,8 @@ FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= $(patsubst regress/fuzz/fuzz_%.c,%,$(wildcard regress/fuzz/fuzz_*.c))
 FUZZ_BUILD = $(BUILD)/fuzz
 FUZZ_FLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-FUZZ_SOURCES = $(wildcard proxy/protocol/*.c conf/sign/*.c) regress/fuzz/transcript.c \
+FUZZ_SOURCES = $(wildcard proxy/protocol/*.c conf/http/*.c conf/sign/*.c) \
+	regress/fuzz/transcript.c \
 	$(addprefix privsep/,address.c address_text.c base64.c buffer.c buffer_text.c datagram.c hash.c log.c \
 	    message.c message_prefix.c text.c)
 FUZZ_RUNS = $(addprefix fuzz-run-,$(FUZZ_TARGETS))

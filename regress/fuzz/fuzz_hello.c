@@ -1,6 +1,6 @@
 /* More bytes never change a verdict, and a name that is given out has a single spelling. */
+#include "conf/http/http.h"
 #include "proxy/protocol/hello.h"
-#include "proxy/protocol/http.h"
 #include "regress/fuzz/fuzz.h"
 
 int

@@ -2,8 +2,8 @@
  * A field block that is accepted means the same once it is written as HTTP/1.1. The input is a
  * byte of flags, and then names and values with "|" after each.
  */
+#include "conf/http/syntax.h"
 #include "proxy/protocol/http2.h"
-#include "proxy/protocol/syntax.h"
 #include "regress/fuzz/fuzz.h"
 
 enum {

@@ -2,8 +2,8 @@
  * However a body is cut, the same bytes come out, as many as went in, with no secret among them.
  * An input is a byte for the framing, a byte for the size of the pieces, a secret, "\n" and a body.
  */
+#include "conf/http/syntax.h"
 #include "proxy/protocol/mask_body.h"
-#include "proxy/protocol/syntax.h"
 #include "regress/fuzz/fuzz.h"
 
 #define SECRET_LENGTH_MAX 64

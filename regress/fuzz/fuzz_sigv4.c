@@ -1,8 +1,8 @@
 /* Any input is tried as an access key and as a request. What is signed can be read back. */
-#include "proxy/protocol/fields.h"
-#include "proxy/protocol/http1.h"
+#include "conf/http/fields.h"
+#include "conf/http/http1.h"
+#include "conf/http/syntax.h"
 #include "proxy/protocol/sigv4.h"
-#include "proxy/protocol/syntax.h"
 #include "regress/fuzz/fuzz.h"
 
 static void

@@ -1,7 +1,7 @@
 /* Whatever a request holds, a secret lands only where its credential says, and breaks no line. */
 #include <errno.h>
 
-#include "proxy/protocol/http1.h"
+#include "conf/http/http1.h"
 #include "proxy/protocol/swap.h"
 #include "regress/fuzz/fuzz.h"
 

@@ -11,8 +11,8 @@
 #ifndef REGRESS_FUZZ_TRANSCRIPT_H
 #define REGRESS_FUZZ_TRANSCRIPT_H
 
+#include "conf/http/http1.h"
 #include "privsep/buffer.h"
-#include "proxy/protocol/http1.h"
 
 enum stream_kind {
 	STREAM_REQUESTS,

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "proxy/protocol/http.h"
+#include "conf/http/http.h"
 #include "regress/unit/unit.h"
 
 static const struct {

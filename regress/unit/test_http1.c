@@ -1,6 +1,6 @@
 /* What the parser makes of a head that is whole. test_http1_stream.c has refusals and bodies. */
+#include "conf/http/http1.h"
 #include "privsep/buffer.h"
-#include "proxy/protocol/http1.h"
 #include "regress/unit/unit.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: a\r\n"

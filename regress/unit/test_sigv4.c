@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "proxy/protocol/http1.h"
+#include "conf/http/http1.h"
 #include "proxy/protocol/sigv4.h"
 #include "regress/unit/unit.h"
 

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "proxy/protocol/http1.h"
+#include "conf/http/http1.h"
 #include "proxy/protocol/swap.h"
 #include "regress/unit/unit.h"
 

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "proxy/protocol/syntax.h"
+#include "conf/http/syntax.h"
 
 #define B (SYNTAX_TEXT | SYNTAX_BLANK)
 #define N (SYNTAX_TEXT | SYNTAX_TOKEN)

@@ -1,8 +1,8 @@
 /* The HTTP/1.0 and HTTP/1.1 parser (RFC 9112). It does no I/O and no allocation. */
-#ifndef PROXY_PROTOCOL_HTTP1_H
-#define PROXY_PROTOCOL_HTTP1_H
+#ifndef CONF_HTTP_HTTP1_H
+#define CONF_HTTP_HTTP1_H
 
-#include "proxy/protocol/http.h"
+#include "conf/http/http.h"
 
 #define HTTP1_EMPTY_LINES_MAX 8   /* before a request line */
 #define HTTP1_OPTIONS_MAX 64      /* names in Connection */

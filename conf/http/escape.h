@@ -1,6 +1,6 @@
 /* Percent-encoding (RFC 3986, 2.1) and the escapes of JSON strings (RFC 8259, 7). */
-#ifndef PROXY_PROTOCOL_ESCAPE_H
-#define PROXY_PROTOCOL_ESCAPE_H
+#ifndef CONF_HTTP_ESCAPE_H
+#define CONF_HTTP_ESCAPE_H
 
 #include "privsep/buffer.h"
 

@@ -1,4 +1,4 @@
-#include "proxy/protocol/http.h"
+#include "conf/http/http.h"
 
 static const struct {
 	uint16_t status;

@@ -1,5 +1,5 @@
 /* Whole heads: how a request's or a response's fields decide its framing (RFC 9112, 6.3). */
-#include "proxy/protocol/http1_internal.h"
+#include "conf/http/http1_internal.h"
 
 void
 http1_clear(struct http_head *head)

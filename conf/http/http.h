@@ -2,8 +2,8 @@
  * An HTTP message's head, whatever version carried it. Policy, credentials and audit see only
  * this. Every slice borrows from the bytes that were parsed.
  */
-#ifndef PROXY_PROTOCOL_HTTP_H
-#define PROXY_PROTOCOL_HTTP_H
+#ifndef CONF_HTTP_HTTP_H
+#define CONF_HTTP_HTTP_H
 
 #include "privsep/address.h"
 

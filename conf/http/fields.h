@@ -1,8 +1,8 @@
 /* Finding and replacing the fields of a parsed head by name, in any letter case. */
-#ifndef PROXY_PROTOCOL_FIELDS_H
-#define PROXY_PROTOCOL_FIELDS_H
+#ifndef CONF_HTTP_FIELDS_H
+#define CONF_HTTP_FIELDS_H
 
-#include "proxy/protocol/http.h"
+#include "conf/http/http.h"
 
 /* The first of that name, or NULL. */
 const struct http_field *fields_find(const struct http_head *head, struct slice name);

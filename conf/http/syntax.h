@@ -1,6 +1,6 @@
 /* The classes of bytes that HTTP is built from (RFC 9110, 5.6), and ways to cut text by them. */
-#ifndef PROXY_PROTOCOL_SYNTAX_H
-#define PROXY_PROTOCOL_SYNTAX_H
+#ifndef CONF_HTTP_SYNTAX_H
+#define CONF_HTTP_SYNTAX_H
 
 #include "privsep/slice.h"
 

@@ -1,9 +1,9 @@
 /* What the files of the HTTP parsers share. Those that can fail return -1 with a fault. */
-#ifndef PROXY_PROTOCOL_HTTP1_INTERNAL_H
-#define PROXY_PROTOCOL_HTTP1_INTERNAL_H
+#ifndef CONF_HTTP_HTTP1_INTERNAL_H
+#define CONF_HTTP_HTTP1_INTERNAL_H
 
-#include "proxy/protocol/http1.h"
-#include "proxy/protocol/syntax.h"
+#include "conf/http/http1.h"
+#include "conf/http/syntax.h"
 
 #define CRLF SLICE("\r\n")
 /* Of a body or a chunk. The next hop may hold it in a signed number. */

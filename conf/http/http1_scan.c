@@ -3,7 +3,7 @@
  * parser judges it. Only an unfinished one is examined here, so that nobody waits for the rest of
  * what is already wrong.
  */
-#include "proxy/protocol/http1_internal.h"
+#include "conf/http/http1_internal.h"
 
 /* "scanned" holds the phase in its low bits, below the count of bytes that were examined. */
 #define PHASE_BITS 2

@@ -1,5 +1,5 @@
 /* Bodies. Chunk framing is read a byte at a time from a table, so none of it is ever held back. */
-#include "proxy/protocol/http1_internal.h"
+#include "conf/http/http1_internal.h"
 
 enum state {
 	STATE_FAULT, /* every move that the table leaves out */

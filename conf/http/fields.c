@@ -1,4 +1,4 @@
-#include "proxy/protocol/fields.h"
+#include "conf/http/fields.h"
 #include "privsep/slice.h"
 
 const struct http_field *

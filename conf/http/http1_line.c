@@ -1,5 +1,5 @@
 /* Request lines and status lines. Exactly one space parts their words. */
-#include "proxy/protocol/http1_internal.h"
+#include "conf/http/http1_internal.h"
 
 #define VERSION_LENGTH (sizeof("HTTP/1.1") - 1)
 

@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "proxy/protocol/http.h"
-#include "proxy/protocol/syntax.h"
+#include "conf/http/http.h"
+#include "conf/http/syntax.h"
 
 #define DNS_NAME_MAX 253
 #define DNS_LABEL_MAX 63

@@ -1,5 +1,5 @@
-#include "proxy/protocol/escape.h"
-#include "proxy/protocol/syntax.h"
+#include "conf/http/escape.h"
+#include "conf/http/syntax.h"
 
 enum fit {
 	FIT_NOT,

@@ -1,5 +1,5 @@
 /* Field lines, of heads and of trailers: their syntax, their kinds, and what the known ones say. */
-#include "proxy/protocol/http1_internal.h"
+#include "conf/http/http1_internal.h"
 
 /* clang-format off */
 #define NAME(literal) { literal, sizeof(literal) - 1 }
