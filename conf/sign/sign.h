@@ -21,6 +21,8 @@
 struct sign_key {
 	EVP_PKEY *key;
 	char id[SIGN_ID_SIZE]; /* how the digest of its public half, in DER, begins */
+	/* If not NULL, the private half is elsewhere, and this signs the token with those parts. */
+	int (*remote)(const char *key_id, struct slice payload, uint8_t signature[SIGN_ES256_SIZE]);
 };
 
 /* A zeroed list is empty. */

@@ -32,7 +32,10 @@ sign_token(
 	base64_encode_url(token, payload);
 	if (error != 0 || token->failed)
 		return -ENOMEM;
-	if ((error = sign_es256(key->key, slice_after(buffer_slice(token), start), signature)) != 0)
+	error = key->remote != NULL
+	    ? key->remote(key_id, payload, signature)
+	    : sign_es256(key->key, slice_after(buffer_slice(token), start), signature);
+	if (error != 0)
 		return error;
 	buffer_append_slice(token, SLICE("."));
 	base64_encode_url(token, (struct slice){ (const char *)signature, sizeof(signature) });

@@ -6,8 +6,8 @@
 #define PROXY_KEEPER_AUTHORITY_H
 
 #include "conf/config/config.h"
+#include "conf/sign/certificate.h"
 #include "proxy/child/table.h"
-#include "proxy/keeper/certificate.h"
 #include "proxy/keeper/keypair.h"
 
 /* Certificates start this many seconds early, for peers whose clocks are behind. */

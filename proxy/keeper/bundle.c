@@ -1,9 +1,9 @@
 #include <errno.h>
 
+#include "conf/sign/certificate.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/keeper/bundle.h"
-#include "proxy/keeper/certificate.h"
 
 static struct buffer bundle;
 static uint64_t revision = 1;

@@ -4,8 +4,8 @@
 #include <openssl/rand.h>
 #include <openssl/rsa.h>
 
+#include "conf/sign/certificate.h"
 #include "privsep/log.h"
-#include "proxy/keeper/certificate.h"
 #include "proxy/keeper/key.h"
 
 #define DIGEST_MIN 32

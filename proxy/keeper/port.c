@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/sign/certificate.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
-#include "proxy/keeper/certificate.h"
 #include "proxy/keeper/feed.h"
 #include "proxy/keeper/keypair.h"
 #include "proxy/keeper/port.h"

@@ -5,13 +5,13 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "conf/sign/certificate.h"
 #include "conf/yaml/report.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
-#include "proxy/keeper/certificate.h"
 #include "proxy/keeper/key.h"
 #include "proxy/keeper/keypair.h"
 #include "proxy/keeper/private.h"

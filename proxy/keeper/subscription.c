@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/sign/certificate.h"
 #include "privsep/clock.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
-#include "proxy/keeper/certificate.h"
 #include "proxy/keeper/engine.h"
 #include "proxy/keeper/feed.h"
 #include "proxy/keeper/spire.h"

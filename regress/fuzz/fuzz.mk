@@ -41,7 +41,7 @@ $(BUILD)/obj/fuzz/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(LANGUAGE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
-$(FUZZ_BUILD)/fuzz_keypair: $(patsubst %,$(BUILD)/obj/fuzz/proxy/keeper/%.o,certificate keypair)
+$(FUZZ_BUILD)/fuzz_keypair: $(BUILD)/obj/fuzz/proxy/keeper/keypair.o
 $(BUILD)/unit/test_http1_stream: $(BUILD)/obj/regress/fuzz/transcript.o
 
 $(FUZZ_BUILD)/fuzz_plan: $(BUILD)/obj/fuzz/monitor/switch/plan.o
@@ -68,7 +68,7 @@ $(FUZZ_BUILD)/fuzz_endpoint: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard con
 $(FUZZ_BUILD)/fuzz_spire: $(BUILD)/obj/fuzz/proxy/rpc/rpc.o \
     $(BUILD)/obj/fuzz/$(BUILD)/generated/delegated_identity.pb-c.o \
     $(patsubst %,$(BUILD)/obj/fuzz/proxy/keeper/%.o,keypair svid)
-$(BUILD)/unit/test_svid: $(patsubst %,$(BUILD)/obj/proxy/keeper/%.o,certificate keypair svid)
+$(BUILD)/unit/test_svid: $(patsubst %,$(BUILD)/obj/proxy/keeper/%.o,keypair svid)
 
 $(FUZZ_BUILD)/fuzz_bundle $(FUZZ_BUILD)/fuzz_bundle_data: \
     $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/bundle/*.c \

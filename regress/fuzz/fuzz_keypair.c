@@ -1,7 +1,7 @@
 /* The input stands before a good certificate, and in place of its key. No key is in the corpus. */
 #include <openssl/pem.h>
 
-#include "proxy/keeper/certificate.h"
+#include "conf/sign/certificate.h"
 #include "proxy/keeper/keypair.h"
 #include "regress/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "proxy/keeper/certificate.h"
+#include "conf/sign/certificate.h"
 #include "proxy/worker/chain.h"
 #include "regress/unit/unit.h"
 

@@ -4,7 +4,7 @@
 #include <openssl/pem.h>
 #include <openssl/rsa.h>
 
-#include "proxy/keeper/certificate.h"
+#include "conf/sign/certificate.h"
 #include "proxy/keeper/key.h"
 #include "proxy/keeper/keypair.h"
 #include "regress/unit/unit.h"

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "proxy/keeper/certificate.h"
+#include "conf/sign/certificate.h"
 #include "proxy/keeper/svid.h"
 #include "regress/unit/unit.h"
 

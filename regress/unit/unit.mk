@@ -14,7 +14,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/regress/unit/%.o $(BUILD)/obj/regress/unit/main.o 
 $(BUILD)/unit/test_plan: $(BUILD)/obj/monitor/switch/plan.o
 $(BUILD)/unit/test_chunk: $(BUILD)/obj/conf/novactl/pod/chunk.o
 $(BUILD)/unit/test_supervisor: $(BUILD)/obj/proxy/syscalls/line.o
-$(BUILD)/unit/test_chain: $(addprefix $(BUILD)/obj/proxy/,keeper/certificate.o worker/chain.o)
+$(BUILD)/unit/test_chain: $(BUILD)/obj/proxy/worker/chain.o
 $(BUILD)/unit/test_observer: $(addprefix $(BUILD)/obj/proxy/observer/,consumer.o record.o)
 $(BUILD)/unit/test_attribute: \
     $(addprefix $(BUILD)/obj/proxy/observer/,attribute.o blame.o filters.o record.o roster.o)

@@ -1,6 +1,6 @@
-/* Makes X.509 certificates in the shapes that a node has. No I/O, and no clock. */
-#ifndef PROXY_KEEPER_CERTIFICATE_H
-#define PROXY_KEEPER_CERTIFICATE_H
+/* Makes X.509 certificates in the shapes that nodes and directors have. No I/O, and no clock. */
+#ifndef CONF_SIGN_CERTIFICATE_H
+#define CONF_SIGN_CERTIFICATE_H
 
 #include <openssl/x509.h>
 
@@ -11,6 +11,7 @@ enum certificate_use {
 	CERTIFICATE_POD,       /* a client and a server */
 	CERTIFICATE_CALLER,    /* a client only */
 	CERTIFICATE_SERVER,    /* a server only */
+	CERTIFICATE_SIGNER,    /* signs statements, and is no end of a connection */
 };
 
 struct certificate_order {
@@ -18,6 +19,7 @@ struct certificate_order {
 	EVP_PKEY *key;
 	const char *common_name;
 	const char *uri, *hosts[2], *address; /* each may be NULL */
+	const char *const *names;             /* more hosts and addresses, up to a NULL; or NULL */
 	time_t not_before, not_after;
 };
 

@@ -7,8 +7,8 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include "conf/sign/certificate.h"
 #include "privsep/slice.h"
-#include "proxy/keeper/certificate.h"
 
 #define SERIAL_BITS 127
 #define SCALAR_SIZE 32
@@ -24,6 +24,7 @@ static const struct profile {
 	    "serverAuth,clientAuth" },
 	[CERTIFICATE_CALLER] = { "critical,CA:FALSE", "critical,digitalSignature", "clientAuth" },
 	[CERTIFICATE_SERVER] = { "critical,CA:FALSE", "critical,digitalSignature", "serverAuth" },
+	[CERTIFICATE_SIGNER] = { "critical,CA:FALSE", "critical,digitalSignature", "codeSigning" },
 };
 
 EVP_PKEY *
@@ -112,6 +113,27 @@ add_subject(X509 *certificate, int nid, const char *text)
 	           (const uint8_t *)text, -1, -1, 0) == 1;
 }
 
+static bool
+add_name(GENERAL_NAMES *names, int type, const char *text)
+{
+	GENERAL_NAME *name = a2i_GENERAL_NAME(NULL, NULL, NULL, type, text, 0);
+
+	if (name != NULL && sk_GENERAL_NAME_push(names, name) > 0)
+		return true;
+	GENERAL_NAME_free(name);
+	return false;
+}
+
+static int
+type_of(const char *host)
+{
+	ASN1_OCTET_STRING *address = a2i_IPADDRESS(host);
+	const int type = address != NULL ? GEN_IPADD : GEN_DNS;
+
+	ASN1_OCTET_STRING_free(address);
+	return type;
+}
+
 /* Name by name, and not in OpenSSL's list syntax, where a comma in one would start another. */
 static bool
 add_alternative_names(X509 *certificate, const struct certificate_order *order)
@@ -124,15 +146,10 @@ add_alternative_names(X509 *certificate, const struct certificate_order *order)
 	GENERAL_NAMES *names = GENERAL_NAMES_new();
 	bool done = names != NULL;
 
-	for (size_t i = 0; done && i < COUNT(wanted); i++) {
-		if (wanted[i].text == NULL)
-			continue;
-		GENERAL_NAME *name =
-		    a2i_GENERAL_NAME(NULL, NULL, NULL, wanted[i].type, wanted[i].text, 0);
-		done = name != NULL && sk_GENERAL_NAME_push(names, name) > 0;
-		if (!done)
-			GENERAL_NAME_free(name);
-	}
+	for (size_t i = 0; done && i < COUNT(wanted); i++)
+		done = wanted[i].text == NULL || add_name(names, wanted[i].type, wanted[i].text);
+	for (const char *const *name = order->names; done && name != NULL && *name != NULL; name++)
+		done = add_name(names, type_of(*name), *name);
 	if (done && sk_GENERAL_NAME_num(names) > 0)
 		done = X509_add1_ext_i2d(certificate, NID_subject_alt_name, names, 0, 0) == 1;
 	GENERAL_NAMES_free(names);
