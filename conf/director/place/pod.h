@@ -1,0 +1,41 @@
+/*
+ * The Pod: one replica of a Workload, bound to one node for life. Only the controller makes one.
+ *
+ *   namespace  its Workload's          name  WORKLOAD-SUFFIX, which is its name on the node too
+ *   owner      its node's name
+ *   spec       node, workload, template (the digest of what it runs), cpus, memoryMiB, fenced;
+ *              and "stopping": true, from when it is told to end
+ *   status     phase, restarts; and where they apply address, reason, message, exitStatus
+ *
+ * The object and its directive are made, and removed, in one transaction. So a node needs a
+ * workload's policy, and may have its certificate, exactly while it owns a Pod of it.
+ */
+#ifndef CONF_DIRECTOR_PLACE_POD_H
+#define CONF_DIRECTOR_PLACE_POD_H
+
+#include <jansson.h>
+
+#include "conf/placed/state.h"
+
+#define KIND_POD "Pod"
+
+/* What a node's description must list for any pod, and then for its own way of running them. */
+#define CAPABILITY_RUNTIME "nova.io/cap.nova-runtime"
+#define CAPABILITY_VM "nova.io/cap.vm"
+#define CAPABILITY_NAMESPACE "nova.io/cap.namespace"
+#define CAPABILITY_PROFILES_REQUIRED "nova.io/cap.profiles-required"
+
+struct store;
+
+/* Its Workload's name, or "". */
+const char *pod_workload_name(const json_t *spec);
+/* Whether callers may be sent to it. If so, and address is not NULL, it gets that as text. */
+bool pod_is_ready(const json_t *spec, const json_t *status, const char **address);
+
+/*
+ * Within a write transaction: notes what a node says of a pod. One that the node does not own is
+ * ignored. The caller has checked that any address lies in the node's subnet.
+ */
+int pod_take_state(struct store *store, const char *node, const struct placed_state *state);
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * The signed spec: all that a director may ask a node's root to run. It names no path, address or
+ * device of the host. See nova-placement(7).
+ *
+ * A pod's directive has the pod's name. Its body is the spec as signed JSON, or PLACED_STOP.
+ */
+#ifndef CONF_PLACED_SPEC_H
+#define CONF_PLACED_SPEC_H
+
+#include <jansson.h>
+
+#include "privsep/buffer.h"
+
+#define PLACED_SPEC_VERSION 1
+#define PLACED_STOP "stop" /* the pod is to end; it is answered by the phase PLACED_STOPPED */
+
+#define PLACED_SPEC_MAX 40960 /* of the JSON, so that a signed one fits in a message */
+#define PLACED_TEXT_MAX 32768 /* of a workload's command, variables and folder, as JSON */
+#define PLACED_CPUS_MAX 64
+#define PLACED_MEMORY_MIN 128 /* MiB */
+#define PLACED_MEMORY_MAX (1 << 20)
+#define PLACED_GRACE_MAX 3600 /* seconds */
+
+#define PLACED_IMAGE_HOST "host" /* the node's own system folders */
+#define PLACED_IMAGE_SIZE 272    /* NAME[:TAG][@DIGEST] */
+
+/* Its texts belong to "document". */
+struct placed_spec {
+	json_t *document;
+	const char *node, *pod, *uid, *tenant, *workload;
+	const char *image;
+	const char *entrypoint, *workdir; /* or NULL, for the image's */
+	const json_t *command;            /* an array of texts, or NULL */
+	const json_t *variables;          /* an object of texts, or NULL */
+	uint32_t cpus, memory;            /* the second in MiB */
+	uint32_t grace;                   /* seconds from SIGTERM to SIGKILL */
+	bool needs_vm;                    /* even on a node that allows namespace sandboxes */
+	bool fenced;                      /* it runs only while the node has a lease */
+};
+
+/* Returns NULL, or what is wrong. On success, free the spec. */
+const char *placed_spec_read(struct slice json, struct placed_spec *spec);
+void placed_spec_free(struct placed_spec *spec);
+
+/* An image's name as a tenant writes it, taken apart. */
+struct placed_image {
+	char name[NAME_SIZE];
+	const char *suffix; /* [:TAG][@DIGEST], within the text */
+	const char *digest; /* within the text, or NULL */
+};
+
+/* Returns NULL, or what is wrong. */
+const char *placed_image_parse(const char *text, struct placed_image *image);
+/* The organisation of "project.org", within that text. */
+const char *placed_organization(const char *tenant);
+
+#endif
