@@ -1,0 +1,21 @@
+/* Between YAML's tree, whose scalars are all text, and the JSON that the store keeps. */
+#ifndef CONF_DIRECTOR_MODEL_DOCUMENT_H
+#define CONF_DIRECTOR_MODEL_DOCUMENT_H
+
+#include <jansson.h>
+
+#include "conf/yaml/field.h"
+
+/*
+ * Whole numbers, true and false become JSON's own, except where users choose the text, as under
+ * "labels", "env" and "command". No text is lost either way. A NULL node gives {}.
+ */
+json_t *document_json(const struct node *node);
+/* The reverse, with every node at that place. It borrows the JSON's text. */
+const struct node *document_node(struct arena *arena, const json_t *json, struct place place);
+/* Ends the process if memory was short. */
+json_t *document_built(json_t *json);
+/* The text under that key, or "". */
+const char *document_text(const json_t *object, const char *key);
+
+#endif
