@@ -2,7 +2,7 @@
  * The signed spec: all that a director may ask a node's root to run. It names no path, address or
  * device of the host. See nova-placement(7).
  *
- * A pod's directive has the pod's name. Its body is the spec as signed JSON, or PLACED_STOP.
+ * A pod's directive has the pod's name. Its body is this JSON, as a STATEMENT_POD.
  */
 #ifndef CONF_PLACED_SPEC_H
 #define CONF_PLACED_SPEC_H
@@ -11,10 +11,6 @@
 
 #include "privsep/buffer.h"
 
-#define PLACED_SPEC_VERSION 1
-#define PLACED_STOP "stop" /* the pod is to end; it is answered by the phase PLACED_STOPPED */
-
-#define PLACED_SPEC_MAX 40960 /* of the JSON, so that a signed one fits in a message */
 #define PLACED_TEXT_MAX 32768 /* of a workload's command, variables and folder, as JSON */
 #define PLACED_CPUS_MAX 64
 #define PLACED_MEMORY_MIN 128 /* MiB */

@@ -1,6 +1,5 @@
-#include <string.h>
-
 #include "conf/placed/state.h"
+#include "privsep/slice.h"
 
 static const struct {
 	const char *name, *text;
@@ -49,6 +48,58 @@ placed_state_get(struct message *message, struct placed_state *state)
 	message_get_u32(message, &state->restarts);
 	state->exit_status = message_get_up_to(message, UINT8_MAX);
 	return message_get_address(message, &state->address);
+}
+
+json_t *
+placed_state_report(const struct placed_state *state)
+{
+	char address[ADDRESS_TEXT_SIZE];
+	const bool has_address = !address_equal(&state->address, &(struct address){ { 0 } });
+
+	return json_pack("{ss sI ss* so* ss*}", "phase", placed_phase_name(state->phase),
+	    "restarts", (json_int_t)state->restarts, "reason",
+	    state->reason != PLACED_NO_REASON ? placed_reason_name(state->reason) : NULL,
+	    "exitStatus", state->reason == PLACED_EXITED ? json_integer(state->exit_status) : NULL,
+	    "address", has_address ? address_format(&state->address, address) : NULL);
+}
+
+static bool
+says(const json_t *report, const char *key, const char *word)
+{
+	const char *text = json_string_value(json_object_get(report, key));
+
+	return text != NULL && strcmp(text, word) == 0;
+}
+
+static uint32_t
+number_up_to(const json_t *report, const char *key, uint32_t most)
+{
+	const json_int_t number = json_integer_value(json_object_get(report, key));
+
+	return number < 0 || number > most ? 0 : (uint32_t)number;
+}
+
+bool
+placed_state_read(const json_t *report, struct placed_state *state)
+{
+	const char *address = json_string_value(json_object_get(report, "address"));
+
+	state->reason = PLACED_NO_REASON;
+	for (enum placed_reason each = 0; each < PLACED_REASONS; each++) {
+		if (says(report, "reason", placed_reason_name(each)))
+			state->reason = each;
+	}
+	state->restarts = number_up_to(report, "restarts", INT32_MAX);
+	state->exit_status = number_up_to(report, "exitStatus", UINT8_MAX);
+	if (address == NULL || address_parse(slice_of(address), &state->address) != 0)
+		state->address = (struct address){ { 0 } };
+	for (enum placed_phase each = 0; each < PLACED_PHASES; each++) {
+		if (says(report, "phase", placed_phase_name(each))) {
+			state->phase = each;
+			return true;
+		}
+	}
+	return false;
 }
 
 bool

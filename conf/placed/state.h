@@ -2,6 +2,8 @@
 #ifndef CONF_PLACED_STATE_H
 #define CONF_PLACED_STATE_H
 
+#include <jansson.h>
+
 #include "privsep/message.h"
 
 enum placed_phase {
@@ -45,6 +47,10 @@ struct placed_state {
 void placed_state_put(struct message *message, const struct placed_state *state);
 /* A reason that this version does not know is read as none. */
 int placed_state_get(struct message *message, struct placed_state *state);
+/* As a SESSION_REPORT has it: phase, restarts, and perhaps reason, exitStatus and address. */
+json_t *placed_state_report(const struct placed_state *state);
+/* Leaves the pod's name alone. Returns false unless the report has a phase. */
+bool placed_state_read(const json_t *report, struct placed_state *state);
 bool placed_state_equal(const struct placed_state *one, const struct placed_state *other);
 
 const char *placed_phase_name(enum placed_phase phase);

@@ -21,19 +21,21 @@ struct placed_offer {
 
 typedef void placed_visit_fn(void *context, const struct placed_state *state);
 
+/* Copies the "trust" directive, without which no pod starts. */
+void placed_take_trust(struct slice text);
 /* A pod that was not given between these two is stopped. */
 void placed_begin_snapshot(void);
 void placed_end_snapshot(void);
 /* Takes a pod's directive, and copies the body. Returns NULL, or why it is refused. */
 const char *placed_take(const char *name, struct slice body);
-/* Its directive is gone. */
+/* Its directive is withdrawn. It is PLACED_STOPPED once nothing of it is left. */
 void placed_drop(const char *name);
 /* Fenced pods may run until then, by place_clock_ms(). Give it only after the snapshot. */
 void placed_renew(uint64_t until);
 
 /* Rises whenever a pod's state or the offer changes. */
 uint64_t placed_serial(void);
-/* Visits each pod that has a directive. */
+/* Visits each pod that was taken or dropped. One that is PLACED_STOPPED is then forgotten. */
 void placed_visit(placed_visit_fn *visit, void *context);
 const struct placed_offer *placed_offer(void);
 

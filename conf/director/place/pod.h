@@ -7,8 +7,8 @@
  *              and "stopping": true, from when it is told to end
  *   status     phase, restarts; and where they apply address, reason, message, exitStatus
  *
- * The object and its directive are made, and removed, in one transaction. So a node needs a
- * workload's policy, and may have its certificate, exactly while it owns a Pod of it.
+ * The object is made with its directive, and stays until the node has said that the pod is gone, or
+ * is lost. So a node needs a workload's policy exactly while it owns a Pod of it.
  */
 #ifndef CONF_DIRECTOR_PLACE_POD_H
 #define CONF_DIRECTOR_PLACE_POD_H
@@ -25,17 +25,9 @@
 #define CAPABILITY_NAMESPACE "nova.io/cap.namespace"
 #define CAPABILITY_PROFILES_REQUIRED "nova.io/cap.profiles-required"
 
-struct store;
-
 /* Its Workload's name, or "". */
 const char *pod_workload_name(const json_t *spec);
 /* Whether callers may be sent to it. If so, and address is not NULL, it gets that as text. */
 bool pod_is_ready(const json_t *spec, const json_t *status, const char **address);
-
-/*
- * Within a write transaction: notes what a node says of a pod. One that the node does not own is
- * ignored. The caller has checked that any address lies in the node's subnet.
- */
-int pod_take_state(struct store *store, const char *node, const struct placed_state *state);
 
 #endif
