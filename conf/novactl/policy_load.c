@@ -147,8 +147,11 @@ policy_load_for_domain(
 		else
 			add_file(&loader, paths[i]);
 	}
-	const struct policy_source source = { loader.files, loader.count, read_file, NULL,
-		runtime_review };
+	const struct policy_source source = { .files = loader.files,
+		.count = loader.count,
+		.read_file = read_file,
+		.context = NULL,
+		.review = runtime_review };
 	const struct policy_file *bundle = find_bundle(&loader);
 
 	if (loader.report.errors == 0 && bundle != NULL)

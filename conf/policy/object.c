@@ -176,3 +176,20 @@ objects_get(struct message *message, struct policy *policy)
 		ARENA_APPEND(&policy->arena, policy->objects, policy->object_count, object);
 	}
 }
+
+const char *
+policy_object_owner(const struct policy_object *object)
+{
+	const struct node *owner = field_find(
+	    field_find(field_find(&object->node, "metadata"), "annotations"), OBJECT_OWNER_KEY);
+
+	return owner != NULL ? owner->text : NULL;
+}
+
+bool
+policy_object_sees(const struct policy_object *object, const char *tenant)
+{
+	const char *owner = policy_object_owner(object);
+
+	return owner == NULL || strcmp(owner, tenant) == 0;
+}

@@ -8,6 +8,8 @@
 #include "conf/policy/policy.h"
 #include "conf/yaml/field.h"
 
+#define OBJECT_OWNER_KEY "nova/tenant" /* the annotation that confines a RuntimePolicy */
+
 struct json_t;
 
 enum object_kind {
@@ -33,6 +35,10 @@ const struct policy_object *policy_object(const struct policy *policy, size_t in
 const struct policy_object *policy_find_object(
     const struct policy *policy, enum object_kind kind, const char *tenant, const char *name);
 int policy_compare_objects(const void *one, const void *other);
+/* The one tenant that a RuntimePolicy is confined to, or NULL. */
+const char *policy_object_owner(const struct policy_object *object);
+/* May this RuntimePolicy select, or read, what is in that tenant? */
+bool policy_object_sees(const struct policy_object *object, const char *tenant);
 
 /* A policy that has no object keeps labels only in the process that read its files. */
 const char *policy_label(const struct policy_workload *workload, const char *key); /* or NULL */

@@ -91,6 +91,13 @@ reader_advises(const struct reader *reader)
 	return reader->scope.report->errors < REPORT_LINES_MAX;
 }
 
+bool
+reader_lapses(struct reader *reader)
+{
+	reader->lapsed |= reader->may_lapse;
+	return reader->may_lapse;
+}
+
 const char *
 read_tenant(struct reader *reader, const struct node *node)
 {
@@ -109,12 +116,28 @@ read_tenant(struct reader *reader, const struct node *node)
 }
 
 const char *
+reader_qualify(struct reader *reader, const char *tenant)
+{
+	const char *organization = reader->source->organization;
+
+	if (organization == NULL || tenant == NULL || tenant[0] == '\0' || strchr(tenant, '.'))
+		return tenant;
+	char *whole = arena_array(reader->scratch, strlen(tenant) + strlen(organization) + 2, 1);
+
+	stpcpy(stpcpy(stpcpy(whole, tenant), "."), organization);
+	return whole;
+}
+
+const char *
 read_known_tenant(struct reader *reader, const struct node *node)
 {
-	struct nearest nearest = { .wanted = field_text(&reader->scope, node, TENANT_SIZE) };
+	struct nearest nearest = { .wanted = reader_qualify(
+		                       reader, field_text(&reader->scope, node, TENANT_SIZE)) };
 
 	if (nearest.wanted == NULL || reader_find(reader, WORDS("tenant", nearest.wanted)) != NULL)
 		return nearest.wanted;
+	if (reader_lapses(reader))
+		return NULL;
 	for (size_t i = 0; i < reader->tenant_count && reader_advises(reader); i++)
 		nearest_offer(&nearest, reader->tenants[i]);
 	if (!reader->incomplete)
@@ -178,6 +201,10 @@ policy_read(const struct policy_source *source, struct policy **policy, struct r
 	}
 	for (size_t i = 0; i < tree.count; i++)
 		collect_document(&reader, &tree.documents[i], sections);
+	for (size_t i = 0; i < field_count(source->documents); i++)
+		collect_document(&reader, field_item(source->documents, i), sections);
+	reader.first_standing = sections[SECTION_RULES].count;
+	collect(&reader, source->standing, &sections[SECTION_RULES]);
 	read_workloads(&reader, &sections[SECTION_WORKLOADS]);
 	read_credentials(&reader, &sections[SECTION_CREDENTIALS]);
 	read_authorities(&reader, &sections[SECTION_AUTHORITIES]);

@@ -3,7 +3,7 @@
 #define CONF_POLICY_READ_H
 
 #include "conf/policy/policy.h"
-#include "conf/yaml/report.h"
+#include "conf/yaml/tree.h"
 
 #define POLICY_FILE_MAX ((size_t)64 << 20)
 #define POLICY_FILES_MAX 4096
@@ -19,11 +19,20 @@ struct policy_source {
 	/*
 	 * Reads certificates, a CRL or a JWKS. A relative name has been joined to the folder of the
 	 * file that gave it. -EXDEV says that it lies outside the folders that novad reads from.
+	 * If this is NULL there are no files, and the text itself stands where a name would.
 	 */
 	int (*read_file)(void *context, const char *path, struct buffer *contents);
 	void *context;
 	/* Where the policy is refused, this may add the faults of its objects. May be NULL. */
 	void (*review)(const struct policy *policy, struct report *report);
+
+	const struct node *documents; /* a list of more, already parsed; or NULL */
+	/*
+	 * A list of more rules, or NULL. These were accepted earlier: where the workload or the
+	 * port that one names has gone since, that is no fault, and it lapses.
+	 */
+	const struct node *standing;
+	const char *organization; /* of a tenant that a rule's end writes with none; or NULL */
 };
 
 /* Is this entry of a policy folder read? *.yaml and *.yml are, unless hidden. */

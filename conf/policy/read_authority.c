@@ -122,8 +122,9 @@ static void
 read_authority(struct reader *reader, const struct node *node)
 {
 	struct policy *policy = reader->policy;
+	const char *key = reader->source->read_file != NULL ? "file" : "pem";
 	const char *name =
-	    reader_enter(reader, node, "authority", WORDS("name", "file", "crl"), NAME_SIZE);
+	    reader_enter(reader, node, "authority", WORDS("name", key, "crl"), NAME_SIZE);
 	const struct node *named = field_find(node, "name");
 
 	if (name == NULL || !reader_claim(reader, WORDS("authority", name), named))
@@ -142,7 +143,7 @@ read_authority(struct reader *reader, const struct node *node)
 	policy->authorities[policy->authority_count++] = (struct policy_authority){
 		.name = reader_keep(reader, name),
 		.certificates = read_pem_files(
-		    reader, field_require(&reader->scope, node, "file"), &certificate_kind),
+		    reader, field_require(&reader->scope, node, key), &certificate_kind),
 		.crls = read_pem_files(reader, field_find(node, "crl"), &crl_kind),
 	};
 }

@@ -4,15 +4,34 @@
 
 #include "conf/policy/reader.h"
 
+#define INLINE_SIZE ((size_t)1 << 20)
+
+static const char *
+take_inline(struct reader *reader, const struct node *node, struct buffer *contents)
+{
+	if (strpbrk(node->text, "{\n") == NULL)
+		field_error(&reader->scope, node,
+		    "a director reads no files; give the text itself, after \"%s: |\"", node->key);
+	else if (strstr(node->text, "PRIVATE KEY-----") != NULL)
+		field_error(
+		    &reader->scope, node, "%s holds a private key; leave that out", node->key);
+	else if (buffer_append_slice(contents, slice_of(node->text)) == 0)
+		return node->key;
+	return NULL;
+}
+
 const char *
 reader_load(
     struct reader *reader, const struct node *node, const char *suffixes, struct buffer *contents)
 {
-	const char *name = field_text(&reader->scope, node, PATH_MAX);
+	const bool inline_text = reader->source->read_file == NULL;
+	const char *name = field_text(&reader->scope, node, inline_text ? INLINE_SIZE : PATH_MAX);
 	struct buffer joined = { 0 };
 
 	if (name == NULL)
 		return NULL;
+	if (inline_text)
+		return take_inline(reader, node, contents);
 	const char *slash = name[0] == '/' ? NULL : strrchr(node->place.file, '/');
 
 	buffer_printf(&joined, "%.*s%s", slash ? (int)(slash + 1 - node->place.file) : 0,

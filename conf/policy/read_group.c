@@ -167,6 +167,8 @@ reader_select(struct reader *reader, const struct end *end, const char *tenant, 
 	}
 	if (known != NULL)
 		*group = *known;
+	else if (reader_lapses(reader))
+		return false;
 	else if (!reader->incomplete && end->name[0] != '\0')
 		report_unknown_workload(reader, end, tenant);
 	else if (!reader->incomplete)

@@ -63,6 +63,10 @@ read_selection(struct reader *reader, struct end *end)
 			    strchr(text, '*') ? "; use labels, where {} is the whole tenant" : "");
 			return false;
 		}
+		const char *whole = reader_qualify(reader, end->tenant);
+
+		if (whole != end->tenant)
+			snprintf(end->tenant, sizeof(end->tenant), "%s", whole);
 	} else if (end->subject->kind == NODE_NULL) {
 		field_error(&reader->scope, end->subject,
 		    "labels needs a mapping; {} selects every workload of the tenant");

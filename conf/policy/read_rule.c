@@ -252,6 +252,9 @@ check_ports(struct reader *reader, const struct draft *draft)
 			}
 		}
 	}
+	/* A deny rule stays, since it may still match where it fits only in part. */
+	if (best != FIT_WHOLE && (rule->deny ? reader->may_lapse : reader_lapses(reader)))
+		return;
 	if (best == FIT_NONE) {
 		report_no_port(reader, draft, members);
 		return;
@@ -404,8 +407,10 @@ read_rule(struct reader *reader, const struct node *node)
 		struct arena room = { 0 };
 		const struct node variant = variant_of(&room, node, i);
 
-		rule->id = id;
+		*rule = (struct rule){ .id = id };
+		reader->lapsed = false;
 		read_variant(reader, &variant, rule);
+		reader->policy->rule_count -= reader->lapsed;
 		arena_free(&room);
 	}
 }
@@ -427,6 +432,8 @@ read_rules(struct reader *reader, const struct nodes *nodes)
 		}
 	}
 	policy->rules = arena_array(&policy->arena, total, sizeof(*policy->rules));
-	for (size_t i = 0; i < nodes->count; i++)
+	for (size_t i = 0; i < nodes->count; i++) {
+		reader->may_lapse = i >= reader->first_standing;
 		read_rule(reader, nodes->items[i]);
+	}
 }

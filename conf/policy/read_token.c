@@ -61,14 +61,17 @@ use_key_set(struct reader *reader, const struct node *jwt, uint32_t *number)
 {
 	struct policy *policy = reader->policy;
 	const struct node *node = field_require(&reader->scope, jwt, "jwks");
-	const char *source = field_text(&reader->scope, node, URL_SIZE);
+	const bool is_text = reader->source->read_file == NULL && node != NULL &&
+	    node->text[strspn(node->text, " \t\r\n")] == '{';
+	const char *source = is_text ? node->text : field_text(&reader->scope, node, URL_SIZE);
 	const char *issuer =
 	    field_text(&reader->scope, field_require(&reader->scope, jwt, "issuer"), URL_SIZE);
 
 	if (source == NULL || issuer == NULL)
 		return false;
-	const bool remote = strstr(source, "://") != NULL;
-	const char *const *words = WORDS("key set", issuer, source, remote ? "" : node->place.file);
+	const bool remote = !is_text && strstr(source, "://") != NULL;
+	const char *const *words =
+	    WORDS("key set", issuer, source, remote || is_text ? "" : node->place.file);
 	struct policy_key_set *set = reader_find(reader, words);
 
 	if (set == NULL && policy->key_set_count == POLICY_KEY_SETS_MAX) {

@@ -49,6 +49,8 @@ struct reader {
 	struct scope scope;
 	struct arena *scratch;
 	bool incomplete; /* something was unreadable, so an unknown name may be declared there */
+	size_t first_standing;     /* of the rules: from here on, they may lapse */
+	bool may_lapse, lapsed;    /* the variant in hand */
 	struct declared *declared; /* beside policy->workloads */
 	const char **tenants;
 	size_t tenant_count;
@@ -69,10 +71,14 @@ const char *reader_enter(struct reader *reader, const struct node *node, const c
 const char *reader_keep(struct reader *reader, const char *text);
 /* Is it still worth searching for the nearest spelling? */
 bool reader_advises(const struct reader *reader);
+/* For a rule that matches nothing: if that is no fault, it lapses. */
+bool reader_lapses(struct reader *reader);
 /* NULL if it is absent or faulty. */
 const char *read_tenant(struct reader *reader, const struct node *node);
 /* The same, for a tenant that must have workloads. */
 const char *read_known_tenant(struct reader *reader, const struct node *node);
+/* Adds the source's organisation to a project's name alone. Takes NULL. */
+const char *reader_qualify(struct reader *reader, const char *tenant);
 
 /* read_file.c */
 

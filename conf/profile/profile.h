@@ -8,8 +8,7 @@
 #define CONF_PROFILE_PROFILE_H
 
 #include "conf/sign/sign.h"
-#include "conf/yaml/arena.h"
-#include "conf/yaml/report.h"
+#include "conf/yaml/tree.h"
 #include "privsep/syscalls.h"
 
 #define PROFILE_VERSION 1
@@ -72,6 +71,8 @@ struct profile {
  */
 int profile_read(
     struct profile *profile, const char *file, struct slice text, struct report *report);
+/* The same, from a document that has been parsed. */
+int profile_read_node(struct profile *profile, const struct node *root, struct report *report);
 
 /* write.c */
 

@@ -250,9 +250,17 @@ read_document(struct reader *reader, const struct node *root)
 }
 
 int
+profile_read_node(struct profile *profile, const struct node *root, struct report *report)
+{
+	const uint32_t errors = report->errors;
+
+	read_document(&(struct reader){ .profile = profile, .scope.report = report }, root);
+	return report->errors > errors ? -EINVAL : 0;
+}
+
+int
 profile_read(struct profile *profile, const char *file, struct slice text, struct report *report)
 {
-	struct reader reader = { .profile = profile, .scope.report = report };
 	const struct place place = { .file = file };
 	const uint32_t errors = report->errors;
 	struct tree tree = { 0 };
@@ -263,7 +271,7 @@ profile_read(struct profile *profile, const char *file, struct slice text, struc
 		if (tree.count == 0)
 			report_error(report, place, "it holds no profile");
 		else
-			read_document(&reader, &tree.documents[0]);
+			profile_read_node(profile, &tree.documents[0], report);
 		if (tree.count > 1)
 			report_error(report, tree.documents[1].place,
 			    "a file holds one profile; put this document in another");

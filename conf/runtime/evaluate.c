@@ -99,7 +99,7 @@ add_text(struct tally *tally, const struct cursor *field, struct slice text)
 	if (hash_get(resolved, value.text, strlen(value.text)) != NULL)
 		return;
 	arena_index(resolved, value.text, strlen(value.text), tally);
-	if (!resource_resolve(tally->policy, value.text, add_value, tally))
+	if (!resource_resolve(tally->policy, tally->unit->object, value.text, add_value, tally))
 		add_fault(tally, RUNTIME_UNRESOLVED, field, text,
 		    "leads to no Service or workload in the policy, so only its name is matched");
 }

@@ -131,9 +131,15 @@ static struct cel_value
 resource_read(const struct cel_call *call)
 {
 	struct cel_run *run = call->run;
-	const struct policy *policy = ((const struct evaluation *)run->context)->program->policy;
-	const struct slice tenant = call->arguments[2].text;
+	const struct evaluation *evaluation = run->context;
+	const struct policy *policy = evaluation->program->policy;
+	const struct policy_object *asker = evaluation->program->units[evaluation->index].object;
+	const char *owner = policy_object_owner(asker);
 	const enum object_kind kind = kind_of(call);
+	const struct slice tenant =
+	    owner != NULL && slice_equal(call->arguments[2].text, SLICE("default"))
+	    ? slice_of(owner)
+	    : call->arguments[2].text;
 	const bool named = call->count == 4;
 	const struct policy_object *object;
 	struct cel_builder items = { 0 }, list = { 0 };
@@ -146,6 +152,8 @@ resource_read(const struct cel_call *call)
 		    CEL_EXCERPT(call->arguments[1].text), CEL_EXCERPT(call->arguments[0].text));
 	for (size_t i = 0; (object = policy_object(policy, i)) != NULL && cel_charge(run, 1); i++) {
 		if (object->kind != kind ||
+		    !policy_object_sees(
+		        asker, kind == OBJECT_NAMESPACE ? object->name : object->tenant) ||
 		    ((named || tenant.length > 0) &&
 		        !slice_equal(tenant, slice_of(object->tenant))))
 			continue;

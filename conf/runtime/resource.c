@@ -12,6 +12,7 @@ static const char *const address_keys[] = { "clusterIP", "clusterIPs", "external
 
 struct resolver {
 	const struct policy *policy;
+	const struct policy_object *asker;
 	resource_take *take;
 	void *context;
 	size_t aliases; /* followed so far */
@@ -93,7 +94,7 @@ give_name(const struct resolver *resolver, const char *name)
 static bool
 give_workload(const struct resolver *resolver, const struct policy_workload *workload)
 {
-	if (workload == NULL)
+	if (workload == NULL || !policy_object_sees(resolver->asker, workload->tenant))
 		return false;
 	give_name(resolver, workload->host);
 	if (workload->ip != NULL)
@@ -141,7 +142,7 @@ give_service(const struct resolver *resolver, const char *tenant, const char *na
 	struct address address;
 	char host[HOST_SIZE];
 
-	if (!found)
+	if (!found || !policy_object_sees(resolver->asker, tenant))
 		return give_workload(
 		    resolver, policy_find_workload(resolver->policy, tenant, name));
 	for (size_t i = 0; i < COUNT(address_keys); i++) {
@@ -197,7 +198,8 @@ resolve(const struct resolver *resolver, const char *name)
 }
 
 bool
-resource_resolve(const struct policy *policy, const char *name, resource_take *take, void *context)
+resource_resolve(const struct policy *policy, const struct policy_object *asker, const char *name,
+    resource_take *take, void *context)
 {
-	return resolve(&(struct resolver){ policy, take, context, 0 }, name);
+	return resolve(&(struct resolver){ policy, asker, take, context, 0 }, name);
 }

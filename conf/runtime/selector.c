@@ -162,7 +162,8 @@ selector_selects(const struct policy *policy, const struct policy_object *object
 {
 	const struct node *spec = field_find(&object->node, "spec");
 
-	if (!selects(field_find(spec, "podSelector"), &(struct subject){ .workload = workload }))
+	if (!policy_object_sees(object, workload->tenant) ||
+	    !selects(field_find(spec, "podSelector"), &(struct subject){ .workload = workload }))
 		return false;
 	const struct policy_object *tenant =
 	    policy_find_object(policy, OBJECT_NAMESPACE, "", workload->tenant);

@@ -80,7 +80,7 @@ typedef void resource_take(void *context, const struct runtime_value *value);
  * Gives what else a network's name stands for, if it is a Service's or a workload's. Returns false
  * if it has such a form and nothing has that name.
  */
-bool resource_resolve(
-    const struct policy *policy, const char *name, resource_take *take, void *context);
+bool resource_resolve(const struct policy *policy, const struct policy_object *asker,
+    const char *name, resource_take *take, void *context);
 
 #endif

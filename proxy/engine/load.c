@@ -188,8 +188,11 @@ load_policy(struct ruleset *ruleset, struct report *report)
 		error = 0;
 	}
 	if (error == 0) {
-		const struct policy_source source = { loader->files, loader->count, read_beside,
-			loader, runtime_review };
+		const struct policy_source source = { .files = loader->files,
+			.count = loader->count,
+			.read_file = read_beside,
+			.context = loader,
+			.review = runtime_review };
 
 		error = policy_read(&source, &ruleset->policy, report);
 	}
