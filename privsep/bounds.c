@@ -41,6 +41,11 @@ static const struct field {
 	{ PATH_OR_NONE, FIELD(profiles_dir) },
 	{ U32, FIELD(hooks) },
 	{ PATH_OR_NONE, FIELD(cgroup_root) },
+	{ PATH_OR_NONE, FIELD(director_ca) },
+	{ PATH_OR_NONE, FIELD(images_dir) },
+	{ TEXT, FIELD(node) },
+	{ FLAG, FIELD(host_image) },
+	{ FLAG, FIELD(placed_namespace) },
 };
 
 void

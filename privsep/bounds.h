@@ -33,6 +33,12 @@ struct bounds {
 	char profiles_dir[PATH_MAX];
 	uint32_t hooks;             /* enum hooks_kind */
 	char cgroup_root[PATH_MAX]; /* or empty */
+
+	/* What a director may have run here. Without one, the two paths are empty. */
+	char director_ca[PATH_MAX], images_dir[PATH_MAX];
+	char node[HOST_SIZE];  /* as the director knows it */
+	bool host_image;       /* tenants may name the image "host" */
+	bool placed_namespace; /* their pods get the namespace sandbox, and not a VM */
 };
 
 void bounds_put(struct message *message, const struct bounds *bounds);

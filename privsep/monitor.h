@@ -29,7 +29,10 @@
  * up from there, in role order.
  */
 #define READER_UID 60599
-/* The observer's follows the last that a worker could have, or is this if the range ends sooner. */
+/*
+ * The observer's and then the liaison's follow the last that a worker could have. If the range ends
+ * sooner, they count down from this.
+ */
 #define OBSERVER_SPARE_UID 60598
 #define REPORTS_FOLDER "reports"
 
@@ -43,7 +46,7 @@
 #define WORKERS_SHARED 0
 /* Children that an earlier novad started, and that have yet to drain after an upgrade. */
 #define ELDERS_LEFT_MAX 128 /* with more than this, another upgrade is refused */
-#define ELDERS_MAX (ELDERS_LEFT_MAX + ROLE_WORKER + WORKERS_MAX + 1)
+#define ELDERS_MAX (ELDERS_LEFT_MAX + ROLE_WORKER + WORKERS_MAX + 2)
 
 enum role {
 	ROLE_READER, /* reads the config once, at start, to tell the monitor its bounds */
@@ -54,11 +57,13 @@ enum role {
 	ROLE_WORKER,
 	ROLE_SYSCALLS, /* the syscall supervisor */
 	ROLE_OBSERVER, /* runs only while there is a runtime policy */
+	ROLE_LIAISON,  /* runs only on a node that has a director */
 	ROLE_COUNT,
 };
 
 #define ROLE_NAMES \
-	"reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls", "observer"
+	"reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls", "observer", \
+	    "liaison"
 
 /* Sets of roles, for the tables that say who may ask root for what. */
 #define FROM_READER (1U << ROLE_READER)
@@ -67,6 +72,7 @@ enum role {
 #define FROM_DIALER (1U << ROLE_DIALER)
 #define FROM_SYSCALLS (1U << ROLE_SYSCALLS)
 #define FROM_OBSERVER (1U << ROLE_OBSERVER)
+#define FROM_LIAISON (1U << ROLE_LIAISON)
 #define FROM_ANY UINT32_MAX
 /* Like -EBADMSG, this result of a request is never answered. */
 #define OUT_OF_BOUNDS (-ECHRNG)
@@ -78,6 +84,7 @@ enum helper_kind {
 	HELPER_OPEN,   /* engine, dialer: REQUEST_OPEN for the operator's files; REQUEST_ECHO_SOCKET
 	                */
 	HELPER_BPF,    /* engine, observer: runtime policy in this node's kernel */
+	HELPER_PLACE,  /* engine, liaison: the pods that a director has placed here */
 };
 
 /* The files that a child can ask for. The bounds say where each is. */
@@ -101,6 +108,11 @@ enum slot {
 	SLOT_BUNDLE_REVISION, /* the same */
 
 	SLOT_PROFILES, /* engine, of HELPER_OPEN: the folder for listing, or with a name its file */
+
+	SLOT_DIRECTOR_CA, /* engine, of HELPER_OPEN */
+	SLOT_DIRECTIVES,  /* engine; stored in state_dir */
+	SLOT_NODE_KEY,    /* keeper; the same */
+	SLOT_SVIDS,       /* keeper; the same */
 };
 
 /*

@@ -22,9 +22,8 @@ find(const struct node *map, const char *key)
 	return node != NULL && node->kind != NODE_NULL ? node : NULL;
 }
 
-/* The caller frees it. NULL if the key is absent or wrong. */
-static char *
-read_path(const struct scope *scope, const struct node *node, const char *folder)
+char *
+config_read_path(const struct scope *scope, const struct node *node, const char *folder)
 {
 	const char *name = field_text(scope, node, CONFIG_PATH_SIZE);
 
@@ -55,7 +54,7 @@ read_keys(const struct scope *scope, const struct node *map, const char *folder,
 		return;
 	}
 	for (size_t i = 0; i < field_count(keys); i++)
-		bundle->keys[i] = read_path(scope, field_item(keys, i), folder);
+		bundle->keys[i] = config_read_path(scope, field_item(keys, i), folder);
 }
 
 /* A bundle is signed, so plain HTTP will do for all but a token. */
@@ -87,7 +86,7 @@ read_server(const struct scope *scope, const struct node *map, const char *folde
 	bundle->interval = 10 * SECOND;
 	bundle->wait = 30 * SECOND;
 	bundle->bearer = field_choice(scope, find(map, "auth"), WORDS("none", "bearer"), 0) == 1;
-	bundle->ca = read_path(scope, find(map, "ca"), folder);
+	bundle->ca = config_read_path(scope, find(map, "ca"), folder);
 	read_url(scope, map, bundle);
 	field_duration(scope, find(map, "interval"), INTERVAL_LEAST_MS, &bundle->interval);
 	if (field_duration(scope, find(map, "wait"), 0, &bundle->wait) &&
@@ -99,7 +98,7 @@ static void
 read_file(
     const struct scope *scope, const struct node *map, const char *folder, struct config *config)
 {
-	char *path = read_path(scope, find(map, "file"), folder);
+	char *path = config_read_path(scope, find(map, "file"), folder);
 
 	config->bundle.source = SOURCE_BUNDLE_FILE;
 	if (path != NULL) {

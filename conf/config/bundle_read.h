@@ -8,5 +8,7 @@
 /* After the paths have been read, since a bundle's file takes the policy's place. */
 void config_read_bundle(
     const struct scope *scope, const struct node *root, const char *folder, struct config *config);
+/* The caller frees it. NULL if the key is absent or wrong. */
+char *config_read_path(const struct scope *scope, const struct node *node, const char *folder);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "conf/config/config.h"
+#include "privsep/slice.h"
 
 #define CONFIG_FORMAT 2
 #define TIMEOUT_COUNT (sizeof(struct config_timeouts) / sizeof(uint64_t))
@@ -237,7 +238,7 @@ config_get_bundle(struct message *message, struct config_bundle *bundle)
 {
 	uint32_t source;
 
-	if (message_get_u32(message, &source) != 0 || source > SOURCE_BUNDLE_URL)
+	if (message_get_u32(message, &source) != 0 || source > SOURCE_DIRECTOR)
 		return -EBADMSG;
 	bundle->source = source;
 	message_get_string(message, bundle->url, sizeof(bundle->url));
@@ -355,6 +356,63 @@ config_get_runtime(struct message *message, struct config_runtime *runtime)
 			return -EBADMSG;
 	}
 	return 0;
+}
+
+void
+config_put_director(struct message *message, const struct config_director *director)
+{
+	message_put_string(message, director->ca);
+	message_put_string(message, director->images);
+	message_put_number(message, director->host_image);
+	message_put_number(message, director->sandbox);
+	message_put_number(message, director->server_count);
+	for (size_t i = 0; i < director->server_count; i++) {
+		message_put_string(message, director->servers[i].host);
+		message_put_number(message, director->servers[i].port);
+	}
+	message_put_number(message, director->cpus);
+	message_put_number(message, director->memory);
+	message_put_number(message, director->pods);
+	message_put_number(message, director->vm_overhead);
+	message_put_number(message, director->label_count);
+	for (size_t i = 0; i < director->label_count; i++) {
+		message_put_string(message, director->labels[i].key);
+		message_put_string(message, director->labels[i].value);
+	}
+	message_put_number(message, director->retry);
+}
+
+int
+config_get_director(struct message *message, struct config_director *director)
+{
+	message_get_string(message, director->ca, sizeof(director->ca));
+	message_get_string(message, director->images, sizeof(director->images));
+	message_get_bool(message, &director->host_image);
+	director->sandbox = message_get_up_to(message, SANDBOX_NAMESPACE);
+	director->server_count = message_get_up_to(message, CONFIG_DIRECTORS_MAX);
+	for (size_t i = 0; i < director->server_count; i++) {
+		message_get_string(message, director->servers[i].host, HOST_SIZE);
+		message_get_u16(message, &director->servers[i].port);
+	}
+	message_get_u32(message, &director->cpus);
+	message_get_u32(message, &director->memory);
+	message_get_u32(message, &director->pods);
+	message_get_u32(message, &director->vm_overhead);
+	director->label_count = message_get_up_to(message, CONFIG_LABELS_MAX);
+	for (size_t i = 0; i < director->label_count; i++) {
+		message_get_string(message, director->labels[i].key, NAME_SIZE);
+		message_get_string(message, director->labels[i].value, NAME_SIZE);
+	}
+	return message_get_u64(message, &director->retry);
+}
+
+const char *
+config_fleet_name(const struct config *config, const char *host, char name[HOST_SIZE])
+{
+	snprintf(name, HOST_SIZE, "%s", config->node[0] != '\0' ? config->node : host);
+	for (char *byte = name; *byte != '\0'; byte++)
+		*byte = slice_fold(*byte);
+	return name;
 }
 
 bool

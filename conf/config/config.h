@@ -28,6 +28,9 @@
 #define CONFIG_BUNDLE_FOLDER "bundle_auth" /* in secrets_dir, as Vault's is */
 #define CONFIG_PUSH_FOLDER "push_auth"     /* the same */
 #define CONFIG_PUSH_NAME_SIZE 256
+#define CONFIG_DIRECTOR_FOLDER "director" /* in secrets_dir, with the token to join by */
+#define CONFIG_DIRECTORS_MAX 16
+#define CONFIG_LABELS_MAX 32
 
 enum config_sandbox {
 	SANDBOX_VM,
@@ -122,6 +125,7 @@ enum config_source {
 	SOURCE_POLICY,      /* YAML, at "policy" */
 	SOURCE_BUNDLE_FILE, /* a bundle, whose path is then "policy" */
 	SOURCE_BUNDLE_URL,
+	SOURCE_DIRECTOR,
 };
 
 struct config_bundle {
@@ -184,6 +188,26 @@ struct config_runtime {
 	struct config_push push;
 };
 
+struct config_label {
+	char key[NAME_SIZE], value[NAME_SIZE];
+};
+
+struct config_director {
+	/* These change only with a restart, since root holds them among its bounds. */
+	char ca[CONFIG_PATH_SIZE], images[CONFIG_PATH_SIZE];
+	bool host_image; /* tenants may name the image "host" */
+	enum config_sandbox sandbox;
+
+	struct config_feed servers[CONFIG_DIRECTORS_MAX];
+	uint32_t server_count; /* 0: the node has no director */
+	/* The room for placed pods; memory is in MiB. For the first two, 0 goes by the machine. */
+	uint32_t cpus, memory, pods;
+	uint32_t vm_overhead; /* MiB; 192: what a microVM takes beyond its guest's memory */
+	struct config_label labels[CONFIG_LABELS_MAX];
+	uint32_t label_count;
+	uint64_t retry; /* milliseconds; 5s: the longest pause between rounds of the servers */
+};
+
 struct config {
 	/* These change only with a restart. Paths are absolute. */
 	char node[HOST_SIZE]; /* empty: the host's name */
@@ -220,6 +244,7 @@ struct config {
 	struct config_bundle bundle;
 	struct config_profiles profiles;
 	struct config_runtime runtime;
+	struct config_director director;
 };
 
 void config_put(struct message *message, const struct config *config);
@@ -232,6 +257,8 @@ void config_put_bundle(struct message *message, const struct config_bundle *bund
 int config_get_bundle(struct message *message, struct config_bundle *bundle);
 void config_put_runtime(struct message *message, const struct config_runtime *runtime);
 int config_get_runtime(struct message *message, struct config_runtime *runtime);
+void config_put_director(struct message *message, const struct config_director *director);
+int config_get_director(struct message *message, struct config_director *director);
 /* Has it nothing but the defaults? */
 bool config_runtime_is_plain(const struct config_runtime *runtime);
 /* Does runtime.fetch cover this server? */
@@ -240,6 +267,8 @@ bool config_may_fetch(const struct config *config, const char *host, uint16_t po
 void config_free_bundle(struct config_bundle *bundle);
 /* The folder that holds the sockets of other people's VMMs. Returns path. */
 const char *config_vsock_dir(const struct config *config, char path[CONFIG_PATH_SIZE]);
+/* The node's name for a director: its own or else the host's, in lower case. Returns name. */
+const char *config_fleet_name(const struct config *config, const char *host, char name[HOST_SIZE]);
 /* Safe on a zeroed config, and after any failure. */
 void config_free(struct config *config);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "conf/config/bundle_read.h"
+#include "conf/config/director_read.h"
 #include "conf/config/network_read.h"
 #include "conf/config/opa_read.h"
 #include "conf/config/proxy_read.h"
@@ -56,6 +57,10 @@ static const struct fixed_key {
 	{ "endpoint_stream", VALUE(endpoint_stream) },
 	{ "runtime.hooks", VALUE(runtime.hooks) },
 	{ "runtime.cgroup_root", VALUE(runtime.cgroup_root) },
+	{ "director.ca", VALUE(director.ca) },
+	{ "director.images", VALUE(director.images) },
+	{ "director.host_image", VALUE(director.host_image) },
+	{ "director.sandbox", VALUE(director.sandbox) },
 };
 
 static const struct config defaults = {
@@ -372,7 +377,7 @@ read_root(
 	        "audit_log", "workers", "metrics", "upstream_ca", "vsock_dir", "endpoint_stream",
 	        "dns", "sandbox", "vm", "network", "uids", "control_group", "certificate_lifetime",
 	        "timeouts", "limits", "spire", "vault", "opa", "bundle", "upstream_proxy",
-	        "profiles", "runtime"));
+	        "profiles", "runtime", "director"));
 	read_name(scope, find(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
 	read_name(scope, find(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
 	    config->trust_domain, HOST_SIZE);
@@ -396,13 +401,17 @@ read_root(
 	read_spire(scope, root, folder, config);
 	config_read_vault(scope, find(root, "vault"), folder, &config->vault);
 	config_read_opa(scope, find(root, "opa"), &config->opa);
-	read_profiles(scope, field_find(root, "profiles"), folder, &config->profiles);
+	/* A director's node has its profiles from there. */
+	read_profiles(scope,
+	    field_find(root, "director") == NULL ? field_find(root, "profiles") : NULL, folder,
+	    &config->profiles);
 	config->policy_given = find(root, "policy") != NULL;
 	if (read_paths(scope, root, folder, config) != 0 ||
 	    config_read_runtime(scope, find(root, "runtime"), &config->runtime) != 0 ||
 	    config_read_proxy(scope, find(root, "upstream_proxy"), &config->upstream_proxy) != 0)
 		return -ENOMEM;
 	config_read_bundle(scope, root, folder, config);
+	config_read_director(scope, root, folder, config);
 	return read_dns(scope, find(root, "dns"), config);
 }
 
@@ -483,7 +492,7 @@ config_keep_fixed(struct config *next, const struct config *running, struct repo
 	/* No mere warning: whoever asks for signed policy must not be left with unsigned. */
 	if (next->bundle.source != running->bundle.source) {
 		report_error(report, (struct place){ 0 },
-		    "a change among policy, bundle.file and bundle.url needs a restart");
+		    "a change among policy, bundle.file, bundle.url and director needs a restart");
 		return -EINVAL;
 	}
 	for (const struct fixed_key *key = fixed_keys; key < fixed_keys + COUNT(fixed_keys);

@@ -17,6 +17,7 @@ enum section {
 	SECTION_PROFILES,
 	SECTION_RUNTIME_CONFIG,
 	SECTION_RUNTIME_SET,
+	SECTION_DIRECTOR,
 };
 
 static void
@@ -107,6 +108,9 @@ get_sections(struct message *message, struct ruleset *ruleset)
 			    ? -EBADMSG
 			    : runtime_set_get(message, ruleset->policy, &ruleset->runtime);
 			break;
+		case SECTION_DIRECTOR:
+			error = config_get_director(message, &ruleset->config.director);
+			break;
 		default:
 			error = -EBADMSG;
 		}
@@ -138,6 +142,10 @@ ruleset_seal(const struct ruleset *ruleset)
 		message_put_number(&message, SECTION_RUNTIME_SET);
 		message_put_number(&message, ruleset->load);
 		runtime_set_put(&message, ruleset->runtime);
+	}
+	if (ruleset->config.director.server_count > 0) {
+		message_put_number(&message, SECTION_DIRECTOR);
+		config_put_director(&message, &ruleset->config.director);
 	}
 	int result = message_finish(&message);
 	if (result == 0)

@@ -11,7 +11,7 @@
 struct ruleset_bundle {
 	struct bundle_stamp stamp; /* of the one in force; the revision is 0 if there is none */
 	struct buffer keys;        /* PEM: who may sign the next */
-	struct buffer roots;       /* PEM; empty if its server goes by upstream_roots */
+	struct buffer roots;       /* PEM: its server's or the director's; or empty */
 };
 
 struct ruleset {

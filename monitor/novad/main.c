@@ -158,6 +158,8 @@ main(int argc, char **argv)
 		if (i != ROLE_FETCHER)
 			process_want(&monitor.processes[i]);
 	}
+	if (monitor.bounds.director_ca[0] != '\0')
+		process_want(&monitor.processes[PROCESS_LIAISON]);
 	while (turn())
 		upgrade_tend(argv);
 	return monitor.status;

@@ -28,10 +28,12 @@
 
 /*
  * Each child that is alone in its role stands at that role; workers follow. The reader has gone by
- * the time that novad runs, so its place is the syscall supervisor's. The observer comes last.
+ * the time that novad runs, so its place is the syscall supervisor's. The observer and the liaison
+ * come last.
  */
 #define PROCESS_OBSERVER (ROLE_WORKER + WORKERS_MAX)
-#define PROCESSES_MAX (PROCESS_OBSERVER + 1)
+#define PROCESS_LIAISON (PROCESS_OBSERVER + 1)
+#define PROCESSES_MAX (PROCESS_LIAISON + 1)
 /* Then come the elders, which earlier generations of novad started, in no order. */
 #define PROCESSES_FOREACH(each) \
 	for (struct process * (each) = monitor.processes; \

@@ -29,7 +29,9 @@ static const struct wire {
 	{ ROLE_FETCHER, ROLE_DIALER, NOTICE_PEER }, { ROLE_FETCHER, ROLE_WORKER, NOTICE_PEER },
 	{ ROLE_ENGINE, ROLE_SYSCALLS, NOTICE_PEER }, { ROLE_OBSERVER, ROLE_WORKER, NOTICE_PEER },
 	{ ROLE_OBSERVER, ROLE_ENGINE, NOTICE_PEER }, { ROLE_OBSERVER, ROLE_DIALER, NOTICE_PEER },
-	{ ROLE_OBSERVER, ROLE_KEEPER, NOTICE_SIGNER },
+	{ ROLE_OBSERVER, ROLE_KEEPER, NOTICE_SIGNER }, { ROLE_LIAISON, ROLE_KEEPER, NOTICE_SIGNER },
+	{ ROLE_LIAISON, ROLE_KEEPER, NOTICE_PEER }, { ROLE_LIAISON, ROLE_ENGINE, NOTICE_PEER },
+	{ ROLE_LIAISON, ROLE_DIALER, NOTICE_PEER },
 	/* Between generations. */
 	{ ROLE_DIALER, ROLE_DIALER, NOTICE_SIBLING },
 	{ ROLE_OBSERVER, ROLE_OBSERVER, NOTICE_SIBLING } };
@@ -48,8 +50,10 @@ process_init(void)
 		struct process *process = &monitor.processes[i];
 
 		process->role = i < ROLE_WORKER ? (enum role)i : ROLE_WORKER;
-		if (i == ROLE_READER || i == PROCESS_OBSERVER)
-			process->role = i == ROLE_READER ? ROLE_SYSCALLS : ROLE_OBSERVER;
+		if (i == ROLE_READER)
+			process->role = ROLE_SYSCALLS;
+		if (i == PROCESS_OBSERVER || i == PROCESS_LIAISON)
+			process->role = i == PROCESS_OBSERVER ? ROLE_OBSERVER : ROLE_LIAISON;
 		process->index = process->role == ROLE_WORKER ? i - ROLE_WORKER + 1 : 0;
 		name(process);
 		channel_init(&process->requests, -1);
@@ -77,8 +81,9 @@ static _Noreturn void
 become(const struct process *process, int requests, int notices)
 {
 	const uid_t place = (uid_t)(process - monitor.processes);
-	const uid_t own = place < monitor.bounds.uid_count ? monitor.bounds.uid_first + place
-	                                                   : OBSERVER_SPARE_UID;
+	const uid_t spare = OBSERVER_SPARE_UID + PROCESS_OBSERVER - place;
+	const uid_t own =
+	    place < monitor.bounds.uid_count ? monitor.bounds.uid_first + place : spare;
 	const bool observes = process->role == ROLE_OBSERVER;
 	int fds[] = { requests, notices, observes ? open_reports(own) : monitor.pods_dir };
 	char uid[16], index[16];

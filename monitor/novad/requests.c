@@ -119,8 +119,7 @@ static const struct request_handler {
 	{ REQUEST_RESTART, FROM_KEEPER | FROM_DIALER, handle_restart },
 	{ REQUEST_FETCHER, FROM_ENGINE, handle_optional },
 	{ REQUEST_OBSERVER, FROM_ENGINE, handle_optional },
-	{ REQUEST_HELPER, FROM_ENGINE | FROM_KEEPER | FROM_DIALER | FROM_OBSERVER,
-	    helpers_handle_start },
+	{ REQUEST_HELPER, FROM_ANY, helpers_handle_start }, /* each kind has roles of its own */
 	{ REQUEST_VSOCK, FROM_ENGINE, pods_handle_vsock },
 	{ REQUEST_UPGRADE, FROM_ENGINE, upgrade_handle_request },
 	{ REQUEST_SHIM_LISTENER, FROM_SYSCALLS | FROM_OBSERVER, pods_handle_shim_listener },

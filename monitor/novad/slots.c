@@ -24,6 +24,9 @@ static const struct slot_rule {
 	[SLOT_BUNDLE] = { FROM_ENGINE, .stored = "bundle.tar.gz", .next = "bundle.next" },
 	[SLOT_BUNDLE_REVISION] = { FROM_ENGINE, .stored = "bundle.revision",
 	    .next = "revision.next" },
+	[SLOT_DIRECTIVES] = { FROM_ENGINE, .stored = "directives", .next = "directives.next" },
+	[SLOT_NODE_KEY] = { FROM_KEEPER, .stored = "node.pem", .next = "node.next" },
+	[SLOT_SVIDS] = { FROM_KEEPER, .stored = "svids", .next = "svids.next" },
 };
 
 static int

@@ -68,6 +68,7 @@ handle_open(struct message *request, struct buffer *more)
 		[SLOT_UPSTREAM_CA] = helper.bounds.upstream_ca,
 		[SLOT_RESOLV_CONF] = "/etc/resolv.conf",
 		[SLOT_PROFILES] = helper.bounds.profiles_dir,
+		[SLOT_DIRECTOR_CA] = helper.bounds.director_ca,
 	};
 	char path[PATH_MAX] = "";
 	uint32_t slot;

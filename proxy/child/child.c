@@ -171,7 +171,8 @@ child_open(enum slot slot, const char *const *names, int *fd)
 	message_put_number(&request, slot);
 	for (; names != NULL && *names != NULL; names++)
 		message_put_string(&request, *names);
-	if ((slot < SLOT_ENDPOINTS || slot == SLOT_PROFILES) && own_role != ROLE_READER)
+	if ((slot < SLOT_ENDPOINTS || slot == SLOT_PROFILES || slot == SLOT_DIRECTOR_CA) &&
+	    own_role != ROLE_READER)
 		return child_call_opener(&request, fd);
 	return child_call(&request, fd);
 }

@@ -166,6 +166,27 @@ enum peer_message {
 	 * PEER_DIAL_FETCH.
 	 */
 	PEER_PUSH_IDENTITY,
+
+	/*
+	 * Between the liaison and the engine or the keeper: a frame of the director's session, as
+	 * bytes, or with none as a sealed descriptor. The engine has directives and leases, and the
+	 * keeper certificates. The liaison dials and gets its identity as the observer does, with
+	 * no chain if it is to join.
+	 */
+	PEER_FRAME,
+	/* Liaison to both, at each change: liaison_state, the director's address, why not or "". */
+	PEER_SESSION,
+	/* Engine to liaison: timeouts.connect and .handshake, then config_put_director(). */
+	PEER_DIRECTORS,
+	/* Keeper to liaison: it has a new certificate, or may have a token, so wait no longer. */
+	PEER_ENROLLED,
+};
+
+enum liaison_state {
+	LIAISON_CONNECTING,
+	LIAISON_JOINING, /* it is connected with no certificate */
+	LIAISON_CONNECTED,
+	LIAISON_STATES,
 };
 
 enum supplier {

@@ -69,7 +69,8 @@ describe(struct client *client, const struct pod *pod, const struct policy_workl
 	const struct endpoint *endpoint = &pod->endpoint;
 	const char *const hidden[] = { settings_path(), config->policy, config->secrets_dir,
 		config->state_dir, config->run_dir, config->audit_log, config->vsock_dir,
-		config->endpoint_stream, config->spire_socket, config->profiles.dir };
+		config->endpoint_stream, config->spire_socket, config->profiles.dir,
+		config->director.images };
 	struct buffer folder = { 0 };
 	struct message reply;
 

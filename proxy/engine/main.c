@@ -296,7 +296,8 @@ handle_stop(struct link *link, struct message *notice)
 static int
 handle_restarts(struct link *link, struct message *notice)
 {
-	for (size_t role = ROLE_ENGINE; role < ROLE_COUNT; role++)
+	/* A novad that has yet to be upgraded may know of fewer roles. */
+	for (size_t role = ROLE_ENGINE; role < ROLE_COUNT && notice->fields > 1; role++)
 		message_get_u64(notice, &engine.deaths[role]);
 	message_get_u64(notice, &engine.upgrades);
 	return message_end(notice);

@@ -12,6 +12,8 @@
 
 #define COPY(to, from) snprintf(to, sizeof(to), "%s", from)
 
+static char host[HOST_SIZE];
+
 static void
 find_bounds(const struct config *config, struct bounds *bounds)
 {
@@ -27,6 +29,11 @@ find_bounds(const struct config *config, struct bounds *bounds)
 	COPY(bounds->spire_socket, config->spire_socket);
 	COPY(bounds->profiles_dir, config->profiles.dir);
 	COPY(bounds->cgroup_root, config->runtime.cgroup_root);
+	COPY(bounds->director_ca, config->director.ca);
+	COPY(bounds->images_dir, config->director.images);
+	config_fleet_name(config, host, bounds->node);
+	bounds->host_image = config->director.host_image;
+	bounds->placed_namespace = config->director.sandbox == SANDBOX_NAMESPACE;
 	bounds->hooks = config->runtime.hooks;
 	bounds->workers = config->workers;
 	bounds->uid_first = config->uid_first;
@@ -62,6 +69,7 @@ main(int argc, char **argv)
 	struct report report = { 0 };
 
 	child_init(ROLE_READER, argc, argv);
+	gethostname(host, sizeof(host) - 1);
 	jail_lock(&reader_jail);
 	/* Warnings are left to the engine, which reads the same text. */
 	if (settings_read(SLOT_CONFIG, &text, &config, &report) != 0) {
