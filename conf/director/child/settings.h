@@ -21,6 +21,14 @@ DURATION(timeouts, reconcile, 1000, 10)
 /* Tenancy. */
 
 /* Nodes' sessions and certificates. */
+DURATION(nodes, heartbeat, 2000, 20)
+DURATION(nodes, lease, 15000, 100)
+DURATION(nodes, greeting, 10000, 100)
+DURATION(nodes, certificate_lifetime, 2592000000, 2000)
+DURATION(nodes, pod_certificate_lifetime, 86400000, 2000)
+NUMBER(nodes, sessions, 10000, 1, 1000000)
+NUMBER(nodes, frame_rate, 1000, 1, 1000000)
+NUMBER(nodes, certificate_rate, 50, 1, 100000)
 
 /* Policy. */
 

@@ -1,6 +1,6 @@
 /*
  * Asking nova-director-signer, the only holder of private keys. Each call waits, for at most
- * SIGNER_WAIT_MS. One that this process may not make gives -EPERM.
+ * SIGNER_WAIT_MS. One that this process may not make gives -EPERM, and no answer -ENOTCONN.
  */
 #ifndef CONF_DIRECTOR_SIGNER_SIGNER_H
 #define CONF_DIRECTOR_SIGNER_SIGNER_H
@@ -13,9 +13,8 @@
 #define SIGNER_WAIT_MS 5000
 #define SIGNER_BODY_MAX 65536 /* of a statement; more gives -EFBIG */
 
-/* Takes this process's channel to the signer, in place of any earlier one. */
-void signer_attach(int fd);
-void signer_detach(void);
+/* Frees what this process has remembered of the signer's answers. */
+void signer_forget(void);
 
 /* For the server and the controller. */
 
@@ -39,6 +38,6 @@ const struct sign_key *signer_signing_key(void);
 /* Gives the context a certificate that renews itself, its key, and ca.crt to judge nodes by. */
 int signer_serve(SSL_CTX *context);
 int signer_issue_node(const char *node, struct slice key, uint32_t seconds, struct buffer *issued);
-int signer_issue_pod(const struct session_certify *request, struct buffer *issued);
+int signer_issue_pod(const struct session_certify *wanted, struct buffer *issued);
 
 #endif
