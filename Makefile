@@ -30,7 +30,7 @@ HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch
 HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-observer
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
-HELPERS += $(LIBEXEC)/nova-bpf
+HELPERS += $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-place
 HELPERS += $(LIBEXEC)/nova-client
 GUEST_INIT = $(BUILD)/obj/nova-init
 GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
@@ -75,8 +75,10 @@ $(SBIN)/novad: $(call objects,monitor/novad) $(PATHS) $(PRIVSEP)
 $(LIBEXEC)/nova-setup: $(call objects,monitor/setup) \
     $(patsubst %,$(BUILD)/obj/monitor/novad/%.o,handover helpers slots sockets spawn) \
     $(PATHS) $(PRIVSEP)
+$(LIBEXEC)/nova-place: $(call objects,monitor/place) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-open: $(call objects,monitor/open) $(HELPER) $(PATHS) $(PRIVSEP)
 $(SBIN)/novactl: $(call objects,conf/novactl/image conf/novactl/profile) $(IMAGE_SHARED)
+$(SBIN)/novactl: $(call objects,conf/novactl/placed)
 $(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/pod conf/novactl/run) $(CONF) $(PRIVSEP)
 $(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz $(JAILED) $(CEL)
 $(LIBEXEC)/nova-client: $(call objects,conf/client) \

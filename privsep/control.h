@@ -64,6 +64,9 @@ enum control {
 	CONTROL_POD_RUNTIME = 264,  /* <- for a guest: serial, whether a sealed plan is passed */
 	CONTROL_POD_ENFORCED = 265, /* that serial, and why it is not in force or "" */
 
+	/* From a placed pod's warden: the pod, and a channel for place.h. It gets no answer. */
+	CONTROL_PLACED_ATTEND = 268,
+
 	/* These are open to the control group too. */
 	CONTROL_STATUS = 230,
 	/*

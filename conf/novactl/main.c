@@ -6,6 +6,7 @@
 
 #include "conf/config/config.h"
 #include "conf/novactl/commands.h"
+#include "conf/novactl/placed/placed.h"
 #include "conf/novactl/run/run.h"
 #include "privsep/log.h"
 
@@ -45,6 +46,9 @@ static const struct command commands[] = {
 	    "port-forward [--address ADDRESS] POD [ADDRESS:][LOCAL:]PORT...\n"
 	    "Listens on 127.0.0.1 unless told otherwise. A LOCAL of 0 picks a free port.\n"
 	    "No policy applies to these connections.\n" },
+	{ "placed", command_placed, "for novad: attend a pod that a director placed here",
+	    "placed POD\n"
+	    "novad starts this; see nova-placement(7).\n" },
 	{ "status", command_status, "say whether the node is ready",
 	    "status [-w] [--json]\n"
 	    "Exits 0 once the node is ready.\n"

@@ -12,6 +12,8 @@ extern const char *novactl_socket;
 
 /* Connects, saying nothing on failure. */
 int novactl_connect(struct channel *channel);
+/* The same, but it does not wait for room in the backlog. */
+int novactl_connect_at_once(struct channel *channel);
 /* Tells the operator why novactl_connect() failed, and what to try. */
 void novactl_explain_connect(int error);
 /*

@@ -13,8 +13,8 @@
 #define STATUS_MS 10000
 #define REPLY_MS 120000
 
-int
-novactl_connect(struct channel *channel)
+static int
+connect_with(struct channel *channel, int flags)
 {
 	const struct timeval patience = { CONNECT_SECONDS, 0 };
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -29,7 +29,7 @@ novactl_connect(struct channel *channel)
 		snprintf(address.sun_path, sizeof(address.sun_path), "%s", novactl_socket);
 	else
 		snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", file);
-	channel->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	channel->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
 	if (channel->fd < 0 ||
 	    setsockopt(channel->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0 ||
 	    connect(channel->fd, (struct sockaddr *)&address, sizeof(address)) != 0) {
@@ -38,6 +38,18 @@ novactl_connect(struct channel *channel)
 	}
 	close(file);
 	return error;
+}
+
+int
+novactl_connect(struct channel *channel)
+{
+	return connect_with(channel, 0);
+}
+
+int
+novactl_connect_at_once(struct channel *channel)
+{
+	return connect_with(channel, SOCK_NONBLOCK);
 }
 
 void

@@ -10,15 +10,14 @@
 #include <jansson.h>
 
 #include "privsep/buffer.h"
+#include "privsep/place.h"
 
 #define PLACED_TEXT_MAX 32768 /* of a workload's command, variables and folder, as JSON */
 #define PLACED_CPUS_MAX 64
 #define PLACED_MEMORY_MIN 128 /* MiB */
 #define PLACED_MEMORY_MAX (1 << 20)
-#define PLACED_GRACE_MAX 3600 /* seconds */
-
-#define PLACED_IMAGE_HOST "host" /* the node's own system folders */
-#define PLACED_IMAGE_SIZE 272    /* NAME[:TAG][@DIGEST] */
+#define PLACED_SECONDS_MAX 3600
+#define PLACED_IMAGE_SIZE 272 /* NAME[:TAG][@DIGEST] */
 
 /* Its texts belong to "document". */
 struct placed_spec {
@@ -26,16 +25,20 @@ struct placed_spec {
 	const char *node, *pod, *uid, *tenant, *workload;
 	const char *image;
 	const char *entrypoint, *workdir; /* or NULL, for the image's */
-	const json_t *command;            /* an array of texts, or NULL */
-	const json_t *variables;          /* an object of texts, or NULL */
+	json_t *command;                  /* an array of texts, or NULL */
+	json_t *variables;                /* an object of texts, or NULL */
 	uint32_t cpus, memory;            /* the second in MiB */
 	uint32_t grace;                   /* seconds from SIGTERM to SIGKILL */
-	bool needs_vm;                    /* even on a node that allows namespace sandboxes */
-	bool fenced;                      /* it runs only while the node has a lease */
+	uint32_t patience;                /* seconds from its start to READY */
+	bool needs_profile;
+	bool needs_vm; /* even on a node that allows namespace sandboxes */
+	bool fenced;   /* it runs only while the node has a lease */
 };
 
 /* Returns NULL, or what is wrong. On success, free the spec. */
 const char *placed_spec_read(struct slice json, struct placed_spec *spec);
+/* Appends the JSON. It does not look at "document". */
+int placed_spec_write(const struct placed_spec *spec, struct buffer *json);
 void placed_spec_free(struct placed_spec *spec);
 
 /* An image's name as a tenant writes it, taken apart. */
@@ -47,6 +50,9 @@ struct placed_image {
 
 /* Returns NULL, or what is wrong. */
 const char *placed_image_parse(const char *text, struct placed_image *image);
+/* Absolute, with no empty or dot names. */
+bool placed_is_folder(const char *path);
+bool placed_is_variable(const char *name);
 /* The organisation of "project.org", within that text. */
 const char *placed_organization(const char *tenant);
 

@@ -10,7 +10,7 @@ enum placed_phase {
 	PLACED_CREATING,    /* its endpoint is PENDING, or is yet to be made */
 	PLACED_RUNNING,     /* READY */
 	PLACED_TERMINATING, /* DRAINING */
-	PLACED_FAILED,      /* it waits to be started again */
+	PLACED_FAILED,      /* it waits to be started again, or is up and cannot be reached */
 	PLACED_STOPPED,     /* nothing of it is left, and it will not start again */
 	PLACED_PHASES,
 };

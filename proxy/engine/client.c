@@ -13,6 +13,7 @@
 #include "proxy/engine/lease.h"
 #include "proxy/engine/lease_plan.h"
 #include "proxy/engine/observer.h"
+#include "proxy/engine/placed.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/upgrade.h"
 #include "proxy/engine/vhost.h"
@@ -51,6 +52,7 @@ static const struct command {
 	{ CONTROL_POD_EXIT, ACCESS_ROOT, lease_exit },
 	{ CONTROL_POD_ROUTE, ACCESS_ROOT, lease_plan_take_route },
 	{ CONTROL_POD_ENFORCED, ACCESS_ROOT, lease_plan_take_answer },
+	{ CONTROL_PLACED_ATTEND, ACCESS_ROOT, placed_attend },
 };
 
 static TAILQ_HEAD(, client) clients = TAILQ_HEAD_INITIALIZER(clients);

@@ -76,6 +76,12 @@ awaits_svid(const struct pod *pod)
 	    !endpoint_is_cgroup(&pod->endpoint);
 }
 
+bool
+health_lacks_svid(const struct pod *pod)
+{
+	return pod->svid_lack[0] != '\0' || awaits_svid(pod);
+}
+
 static bool
 lacks_cgroup(const struct pod *pod)
 {

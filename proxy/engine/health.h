@@ -25,6 +25,7 @@ void health_judge(struct pod *pod);
 void health_stop(struct pod *pod);
 /* Appends why the pod is not READY, or nothing. */
 void health_explain(const struct pod *pod, struct buffer *why);
+bool health_lacks_svid(const struct pod *pod);
 int health_handle_probed(struct link *link, struct message *message);
 int health_handle_svid(struct link *link, struct message *message);
 /* The dialer has gone, with the probes that it was making. */

@@ -45,10 +45,11 @@ lint-links: $(SBIN)/novad
 	sh regress/lint/links.sh $(BUILD)
 
 budgets: $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open $(LIBEXEC)/nova-switch
-budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch
+budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch $(LIBEXEC)/nova-place
 	@sh regress/lint/budget.sh $(BUILD) novad 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-setup 1600
 	@sh regress/lint/budget.sh $(BUILD) nova-open 1000
+	@sh regress/lint/budget.sh $(BUILD) nova-place 1000
 	@sh regress/lint/budget.sh $(BUILD) nova-launch 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-switch 1800
 	@sh regress/lint/budget.sh $(BUILD) nova-socket 1200

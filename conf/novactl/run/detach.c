@@ -63,6 +63,8 @@ detach_complete(const char *name)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(nothing, fd);
 	close(nothing);
+	if (parent_fd < 0)
+		return true;
 	const bool heard = file_write(parent_fd, slice_of(name)) == 0;
 	close(parent_fd);
 	return heard;

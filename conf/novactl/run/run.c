@@ -156,12 +156,20 @@ turn(int signal_fd)
 }
 
 static void
+reach(const struct run_options *options, enum run_stage stage, const struct run_pod *pod)
+{
+	if (options->reached != NULL)
+		options->reached(stage, pod);
+}
+
+static void
 detach(const struct run_options *options, const struct run_pod *pod, int signal_fd)
 {
 	while (launcher.channel.fd >= 0 && !launcher.started)
 		turn(signal_fd);
 	if (!launcher.started)
 		return;
+	reach(options, RUN_STARTED, pod);
 	if (!options->remove)
 		holder_keep();
 	if (!detach_complete(pod->name))
@@ -234,12 +242,53 @@ finish(const struct run_options *options, const struct run_pod *pod, int signal_
 	return status;
 }
 
+int
+run_hold(struct run_options *options)
+{
+	static struct run_pod pod;
+	struct message start;
+
+	if (options->reached != NULL)
+		grace_ms = (uint64_t)options->grace * 1000;
+	image_prepare(options);
+	reach(options, RUN_UNPACKED, &pod);
+	launcher_publish(options);
+	lease_create(options, &pod);
+	reach(options, RUN_REGISTERED, &pod);
+	if (options->recording)
+		recording_start(options, &pod);
+	holder_open(pod.name);
+	if (!pod.is_vm && strcmp(pod.sandbox, "namespace") != 0)
+		run_fail(
+		    "the \"%s\" sandbox is not known: is novad of another version?", pod.sandbox);
+	if (!pod.is_vm && (options->memory != 0 || options->cpus != 0))
+		run_fail(
+		    "--memory and --cpus need --sandbox vm; a namespace sandbox has the limits "
+		    "of its caller's cgroup");
+	launcher_process = launcher_start(&launcher.channel, options, &pod);
+	const int signal_fd = attend_catch_signals();
+	const bool stood = launcher.channel.fd >= 0;
+
+	if (stood) {
+		reach(options, RUN_STANDING, &pod);
+		message_start(&start, LAUNCH_START);
+		channel_send(&launcher.channel, &start);
+		lease_request(CONTROL_POD_STARTED);
+	} else if (holder_is_stopped()) {
+		log_info("pod %s was stopped as it started", pod.name);
+		launcher.status = EXIT_SIGNALLED + SIGTERM;
+	}
+	if (options->detach)
+		detach(options, &pod, signal_fd);
+	while (launcher.channel.fd >= 0)
+		turn(signal_fd);
+	return finish(options, &pod, signal_fd, stood);
+}
+
 static int
 run(int argc, char **argv, bool recording)
 {
 	static struct run_options options;
-	static struct run_pod pod;
-	struct message start;
 
 	stdio_reserve();
 	options_parse(argc, argv, recording, &options);
@@ -251,36 +300,7 @@ run(int argc, char **argv, bool recording)
 		recording_check(&options);
 	if (options.detach)
 		detach_begin();
-	image_prepare(&options);
-	launcher_publish(&options);
-	lease_create(&options, &pod);
-	if (recording)
-		recording_start(&options, &pod);
-	holder_open(pod.name);
-	if (!pod.is_vm && strcmp(pod.sandbox, "namespace") != 0)
-		run_fail(
-		    "the \"%s\" sandbox is not known: is novad of another version?", pod.sandbox);
-	if (!pod.is_vm && (options.memory != 0 || options.cpus != 0))
-		run_fail(
-		    "--memory and --cpus need --sandbox vm; a namespace sandbox has the limits "
-		    "of its caller's cgroup");
-	launcher_process = launcher_start(&launcher.channel, &options, &pod);
-	const int signal_fd = attend_catch_signals();
-	const bool stood = launcher.channel.fd >= 0;
-
-	if (stood) {
-		message_start(&start, LAUNCH_START);
-		channel_send(&launcher.channel, &start);
-		lease_request(CONTROL_POD_STARTED);
-	} else if (holder_is_stopped()) {
-		log_info("pod %s was stopped as it started", pod.name);
-		launcher.status = EXIT_SIGNALLED + SIGTERM;
-	}
-	if (options.detach)
-		detach(&options, &pod, signal_fd);
-	while (launcher.channel.fd >= 0)
-		turn(signal_fd);
-	return finish(&options, &pod, signal_fd, stood);
+	return run_hold(&options);
 }
 
 int

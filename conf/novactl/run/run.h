@@ -34,6 +34,17 @@ struct volume {
 	bool readonly;
 };
 
+/* How far a holder has come. */
+enum run_stage {
+	RUN_BEGUN,
+	RUN_UNPACKED,
+	RUN_REGISTERED,
+	RUN_STANDING, /* its sandbox; from here on, SIGTERM drains the pod */
+	RUN_STARTED,  /* its command */
+};
+
+struct run_pod;
+
 struct run_options {
 	const char *sandbox, *name, *workload;
 	char *image_name, *entrypoint; /* or NULL */
@@ -50,6 +61,9 @@ struct run_options {
 	/* For "novactl profile record". */
 	bool recording, takes_risks;
 	const char *output, *earlier; /* the second may be NULL */
+	/* For a warden, whose holder is detached from the start. */
+	void (*reached)(enum run_stage stage, const struct run_pod *pod);
+	uint32_t grace; /* seconds from SIGTERM to SIGKILL */
 };
 
 struct dependency {
@@ -72,6 +86,9 @@ struct run_pod {
 	char
 	    capture_fault[CAPTURE_FAULT_SIZE]; /* from the launcher; empty if the pod has capture */
 };
+
+/* run.c. Holds a pod to its end, and returns the exit status. */
+int run_hold(struct run_options *options);
 
 /* support.c. Whatever fails here ends the command. */
 _Noreturn void run_fail(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include "conf/novactl/run/vm.h"
+#include "privsep/place.h"
 
-#define QEMU "qemu-system-x86_64"
+#define QEMU PLACE_QEMU
 #define KVM "/dev/kvm"
 #define JAIL_START_MS 30000
 

@@ -1,0 +1,229 @@
+/* Tells each warden whether its pod may run, and makes of its word and the endpoint one state. */
+#include <unistd.h>
+
+#include "conf/placed/spec.h"
+#include "privsep/clock.h"
+#include "privsep/log.h"
+#include "proxy/engine/bundles.h"
+#include "proxy/engine/engine.h"
+#include "proxy/engine/placed_pod.h"
+#include "proxy/engine/pod.h"
+
+static void
+log_failure(const struct placed_state *state, char *words)
+{
+	const size_t length = strlen(words);
+
+	if (length > 0 && words[length - 1] == '\n')
+		words[length - 1] = '\0';
+	if (state->reason == PLACED_EXITED)
+		log_info("placed pod %s exited with status %u", state->pod, state->exit_status);
+	else
+		log_warn("placed pod %s failed: %s%s%s", state->pod,
+		    placed_reason_text(state->reason), length > 0 ? ": " : "", words);
+}
+
+static int
+handle_state(struct link *link, struct message *message)
+{
+	struct placed_pod *pod = CONTAINER_OF(link, struct placed_pod, link);
+	char words[PLACE_WORDS_SIZE];
+	struct warden_word word;
+
+	message_get_string(message, word.tenant, sizeof(word.tenant));
+	message_get_string(message, word.workload, sizeof(word.workload));
+	message_get_bool(message, &word.fenced);
+	message_get_u32(message, &word.patience);
+	message_get_bool(message, &word.holding);
+	message_get_string(message, words, sizeof(words));
+	/* A warden outlives upgrades, so it may be of a version that says more. */
+	if (placed_state_get(message, &word.state) != 0 ||
+	    strcmp(word.state.pod, pod->state.pod) != 0)
+		return -EBADMSG;
+	if (word.state.phase == PLACED_FAILED)
+		log_failure(&word.state, words);
+	if (word.holding)
+		pod->ask_backoff = 0;
+	else
+		pod->told_permit = false;
+	pod->word = word;
+	engine_review_soon();
+	return 0;
+}
+
+static void
+on_closed(struct link *link)
+{
+	struct placed_pod *pod = CONTAINER_OF(link, struct placed_pod, link);
+
+	if (placed_is_unwanted(pod))
+		pod->ask_due = pod->ask_backoff = 0;
+	pod->word.holding = pod->told_permit = false;
+	engine_review_soon();
+}
+
+int
+placed_attend(struct client *client, struct message *request)
+{
+	static const struct link_handler handlers[] = { { WARDEN_STATE, handle_state } };
+	static const struct link_kind kind = { "a warden", handlers, COUNT(handlers), on_closed };
+	char name[NAME_SIZE];
+	int fd;
+
+	message_get_string(request, name, sizeof(name));
+	if (message_get_fd(request, &fd) != 0)
+		return -EBADMSG;
+	struct placed_pod *pod = placed_enter(name);
+
+	if (pod == NULL) {
+		close(fd);
+		return -EBADMSG;
+	}
+	pod->word = (struct warden_word){ 0 };
+	pod->told_permit = pod->told_stop = false;
+	pod->told_lease = 0;
+	return link_open(&pod->link, child.base, fd, &kind);
+}
+
+static const struct pod *
+find_endpoint(struct placed_pod *pod)
+{
+	const struct pod *found = pod_find(pod->endpoint);
+
+	if (found == NULL)
+		found = pod_find_name(pod->state.pod);
+	if (found == NULL || found->endpoint.id != pod->endpoint)
+		pod->unready_limit = 0;
+	pod->endpoint = found != NULL ? found->endpoint.id : 0;
+	return found;
+}
+
+/* The director keeps organisations apart, but cannot know what a node that was lost still runs. */
+static bool
+has_strangers(const char *organization)
+{
+	const struct placed_pod *other;
+	const struct pod *each;
+
+	TAILQ_FOREACH (other, &placed.all, entry) {
+		if ((other->word.holding || other->told_permit) &&
+		    strcmp(placed_organization(other->word.tenant), organization) != 0)
+			return true;
+	}
+	TAILQ_FOREACH (each, &pods.all, entry) {
+		if (strcmp(placed_organization(each->endpoint.tenant), organization) != 0)
+			return true;
+	}
+	return false;
+}
+
+/* What keeps a new run from starting. */
+static enum placed_reason
+find_obstacle(const struct placed_pod *pod, const struct pod *endpoint)
+{
+	const struct warden_word *word = &pod->word;
+	const struct policy_workload *workload =
+	    policy_find_workload(engine.ruleset->policy, word->tenant, word->workload);
+
+	if (engine_not_serving() != NULL)
+		return PLACED_SUPERVISOR_UNAVAILABLE;
+	if (bundles_lack() != NULL || workload == NULL || workload->remote)
+		return PLACED_AWAITS_POLICY;
+	if (endpoint != NULL || has_strangers(placed_organization(word->tenant)))
+		return PLACED_AWAITS_NODE;
+	if (word->fenced && place_clock_ms() >= placed.lease_end)
+		return PLACED_AWAITS_LEASE;
+	return PLACED_NO_REASON;
+}
+
+static void
+tell_warden(struct placed_pod *pod, bool permit)
+{
+	/* A lease speaks only for the pods whose directives came before it. */
+	const bool leased = pod->word.fenced && pod->wish != WISH_UNKNOWN;
+	const uint64_t lease = leased ? placed.lease_end : 0;
+	struct message message;
+
+	if (placed_is_unwanted(pod) && !pod->told_stop) {
+		message_start(&message, WARDEN_STOP);
+		pod->told_stop = link_send(&pod->link, &message) == 0;
+	}
+	if (permit == pod->told_permit && lease == pod->told_lease)
+		return;
+	message_start(&message, WARDEN_PERMIT);
+	message_put_number(&message, permit);
+	message_put_number(&message, lease);
+	link_send(&pod->link, &message);
+	pod->told_permit = permit;
+	pod->told_lease = lease;
+}
+
+static enum placed_reason
+explain_pending(const struct pod *endpoint)
+{
+	if (engine_unready() != NULL)
+		return PLACED_SUPERVISOR_UNAVAILABLE;
+	return health_lacks_svid(endpoint) ? PLACED_SVID_TIMEOUT : PLACED_HEALTH_CHECK_FAILED;
+}
+
+/* A pod that is up but cannot be reached does not count as running. */
+static void
+follow_endpoint(struct placed_pod *pod, const struct pod *endpoint, struct placed_state *state)
+{
+	const enum endpoint_state shown = pod_shown_state(endpoint);
+
+	state->address = endpoint->endpoint.address;
+	if (engine.stop != 0) {
+		state->phase = PLACED_FAILED;
+		state->reason = PLACED_SUPERVISOR_UNAVAILABLE;
+	} else if (shown == ENDPOINT_READY) {
+		state->phase = PLACED_RUNNING;
+		state->reason = PLACED_NO_REASON;
+		pod->unready_limit = clock_ms();
+	} else if (shown == ENDPOINT_DRAINING) {
+		state->phase = PLACED_TERMINATING;
+	} else if (endpoint->started) {
+		if (pod->unready_limit == 0)
+			pod->unready_limit = clock_ms() + (uint64_t)pod->word.patience * 1000;
+		if (engine_reached(pod->unready_limit)) {
+			state->phase = PLACED_FAILED;
+			state->reason = explain_pending(endpoint);
+		}
+	}
+}
+
+static void
+review_pod(struct placed_pod *pod)
+{
+	const struct pod *endpoint = find_endpoint(pod);
+	const bool idle = pod->word.tenant[0] != '\0' && !pod->word.holding &&
+	    link_is_open(&pod->link) && !placed_is_unwanted(pod);
+	const enum placed_reason obstacle = idle ? find_obstacle(pod, endpoint) : PLACED_NO_REASON;
+	struct placed_state state = pod->word.state;
+
+	memcpy(state.pod, pod->state.pod, sizeof(state.pod));
+	if (link_is_open(&pod->link))
+		tell_warden(pod, idle && obstacle == PLACED_NO_REASON);
+	/* So after a restart of the engine, a pod does not falter while its warden is on its way.
+	 */
+	if (endpoint != NULL && (pod->word.holding || pod->word.tenant[0] == '\0'))
+		follow_endpoint(pod, endpoint, &state);
+	else if (state.reason == PLACED_NO_REASON)
+		state.reason = obstacle;
+	if (placed_is_unwanted(pod)) {
+		state.phase = PLACED_TERMINATING;
+		state.reason = PLACED_NO_REASON;
+	}
+	placed_set_state(pod, &state);
+}
+
+void
+placed_wardens_review(void)
+{
+	struct placed_pod *pod;
+
+	TAILQ_FOREACH (pod, &placed.all, entry) {
+		if (pod->state.phase != PLACED_STOPPED)
+			review_pod(pod);
+	}
+}
