@@ -118,7 +118,7 @@ read_tenant(struct reader *reader, const struct node *node)
 const char *
 reader_qualify(struct reader *reader, const char *tenant)
 {
-	const char *organization = reader->source->organization;
+	const char *organization = reader->organization;
 
 	if (organization == NULL || tenant == NULL || tenant[0] == '\0' || strchr(tenant, '.'))
 		return tenant;
@@ -135,6 +135,9 @@ read_known_tenant(struct reader *reader, const struct node *node)
 		                       reader, field_text(&reader->scope, node, TENANT_SIZE)) };
 
 	if (nearest.wanted == NULL || reader_find(reader, WORDS("tenant", nearest.wanted)) != NULL)
+		return nearest.wanted;
+	if (reader->source->own_tenant != NULL &&
+	    strcmp(nearest.wanted, reader->source->own_tenant) == 0)
 		return nearest.wanted;
 	if (reader_lapses(reader))
 		return NULL;

@@ -32,7 +32,11 @@ struct policy_source {
 	 * port that one names has gone since, that is no fault, and it lapses.
 	 */
 	const struct node *standing;
-	const char *organization; /* of a tenant that a rule's end writes with none; or NULL */
+	/*
+	 * Or NULL. This tenant is known even with no workload, and a project's name alone, at a
+	 * rule's end, is in the rule's organisation.
+	 */
+	const char *own_tenant;
 };
 
 /* Is this entry of a policy folder read? *.yaml and *.yml are, unless hidden. */

@@ -401,7 +401,10 @@ static void
 read_rule(struct reader *reader, const struct node *node)
 {
 	const char *id = read_id(reader, node);
+	const struct node *tenant = field_find(node, "tenant");
+	const char *dot = tenant != NULL ? strchr(tenant->text, '.') : NULL;
 
+	reader->organization = dot != NULL && reader->source->own_tenant != NULL ? dot + 1 : NULL;
 	for (size_t i = 0, count = variant_count(node); i < count; i++) {
 		struct rule *rule = &reader->policy->rules[reader->policy->rule_count++];
 		struct arena room = { 0 };

@@ -51,6 +51,7 @@ struct reader {
 	bool incomplete; /* something was unreadable, so an unknown name may be declared there */
 	size_t first_standing;     /* of the rules: from here on, they may lapse */
 	bool may_lapse, lapsed;    /* the variant in hand */
+	const char *organization; /* of the rule in hand, or NULL */
 	struct declared *declared; /* beside policy->workloads */
 	const char **tenants;
 	size_t tenant_count;
@@ -77,7 +78,7 @@ bool reader_lapses(struct reader *reader);
 const char *read_tenant(struct reader *reader, const struct node *node);
 /* The same, for a tenant that must have workloads. */
 const char *read_known_tenant(struct reader *reader, const struct node *node);
-/* Adds the source's organisation to a project's name alone. Takes NULL. */
+/* Adds the rule's organisation to a project's name alone. Takes NULL. */
 const char *reader_qualify(struct reader *reader, const char *tenant);
 
 /* read_file.c */

@@ -31,6 +31,10 @@ NUMBER(nodes, frame_rate, 1000, 1, 1000000)
 NUMBER(nodes, certificate_rate, 50, 1, 100000)
 
 /* Policy. */
+NUMBER(gate, server_steps, 2000000, 1, 2000000000)
+NUMBER(gate, steps, 2000000000, 1, 2000000000)
+DURATION(gate, timeout, 120000, 1000)
+DURATION(gate, keep, 30 * 86400000ULL, 1000)
 
 /* Placement and the ledger. */
 

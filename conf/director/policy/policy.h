@@ -2,6 +2,7 @@
 #ifndef CONF_DIRECTOR_POLICY_POLICY_H
 #define CONF_DIRECTOR_POLICY_POLICY_H
 
+#include "conf/director/controller/controller.h"
 #include "conf/director/model/kind.h"
 
 /* The keys of a Workload's spec that policy_review() checks, as nova-policy(5) has them. */
@@ -32,10 +33,7 @@ json_t *change_reject(struct model_call *call, const char *id);
 
 /* scales.c */
 
-/*
- * For the controller, outside a transaction: weighs the changes that were too long for a server.
- * Returns the milliseconds until it next has work even if nothing changes, or a negative errno.
- */
-int change_reconcile(struct store *store);
+/* Weighs the changes that were too long for a server, and prunes old ones. */
+int change_reconcile(struct controller_turn *turn);
 
 #endif

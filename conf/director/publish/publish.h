@@ -2,14 +2,12 @@
 #ifndef CONF_DIRECTOR_PUBLISH_PUBLISH_H
 #define CONF_DIRECTOR_PUBLISH_PUBLISH_H
 
+#include "conf/director/controller/controller.h"
 #include "conf/director/model/kind.h"
 
-/*
- * Outside a transaction, after placement and before the tasks. It works for a short while, and
- * returns the milliseconds until it next has work even if nothing changes, or a negative errno.
- */
-int publish_reconcile(struct store *store);
-/* Frees all that it knows, as when another controller takes over. It then starts afresh. */
+/* After placement, and before the tasks. */
+int publish_reconcile(struct controller_turn *turn);
+/* Frees all that it knows. The next turn must be for everything. */
 void publish_forget(void);
 /* The hook "delivered" of every kind that bears on policy. */
 int publish_delivered(
