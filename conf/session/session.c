@@ -97,6 +97,17 @@ session_is_node_name(const char *name)
 	return length > 0 && length < NAME_SIZE;
 }
 
+bool
+session_is_directive_name(const char *name)
+{
+	const struct slice text = slice_of(name);
+	uint32_t character = ' ';
+
+	for (size_t at = 0; at < text.length && is_printable(character);)
+		at += text_decode(slice_after(text, at), &character);
+	return is_printable(character) && text.length > 0 && text.length < SESSION_NAME_SIZE;
+}
+
 void
 session_put_join(struct message *message, const struct session_join *join)
 {

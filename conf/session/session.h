@@ -172,7 +172,7 @@ struct session_certified {
 /* It follows every directive that was written before the heartbeat was recorded. */
 struct session_lease {
 	uint64_t stamp;    /* of the newest heartbeat that is recorded */
-	uint32_t lease_ms; /* from when that was sent */
+	uint32_t lease_ms; /* from when that was sent; 0 while another may hold the name's lease */
 };
 
 struct session_console {
@@ -220,5 +220,7 @@ int session_get_console(struct message *message, struct session_console *console
 
 /* A DNS name in lower case, of at most 63 bytes. */
 bool session_is_node_name(const char *name);
+/* Printable UTF-8, that fits and is not empty. */
+bool session_is_directive_name(const char *name);
 
 #endif

@@ -1,7 +1,9 @@
 #include "conf/director/controller/controller.h"
+#include "conf/director/hub/directive.h"
 
 const struct reconciler controller_reconcilers[] = {
 	/* Nodes. */
+	{ "nodes", presence_reconcile },
 
 	/* Placement, before the bundles that depend on it. */
 

@@ -3,7 +3,7 @@
  * write transaction; once that commits, whichever director has the node's session sends them.
  *
  * Outcomes, reports and sessions are not in the store's change log. When one changes, the hub
- * raises DIRECTIVE_NEWS_SIGNAL, and directive_news() says which.
+ * wakes the controller, and directive_news() says which.
  */
 #ifndef CONF_DIRECTOR_HUB_DIRECTIVE_H
 #define CONF_DIRECTOR_HUB_DIRECTIVE_H
@@ -12,7 +12,12 @@
 
 #define DIRECTIVE_BUNDLE_NAME "bundle"
 
+#define KIND_NODE "Node"
+
+struct controller_turn;
 struct store;
+
+extern const struct kind kind_node;
 
 struct directive_order {
 	const char *node;
@@ -52,7 +57,8 @@ typedef int directive_visitor(const struct directive *directive, void *context);
 /* The greater of the last + 1 and the database's time in milliseconds. */
 int directive_next_revision(struct store *store, const char *node, enum directive_kind kind,
     const char *name, uint64_t *revision);
-/* Makes or replaces it. The report stays, unless it had been withdrawn. */
+/* Makes or replaces it, or gives -ESTALE for an old revision. The report stays, unless it had been
+ * withdrawn. */
 int directive_put(struct store *store, const struct directive_order *order);
 /* Succeeds, too, if there is none or it is withdrawn already. */
 int directive_withdraw(
@@ -78,10 +84,11 @@ typedef int presence_visitor(const struct presence *presence, void *context);
 
 /*
  * That node, or all for NULL, by the database's clock. To fence, ask in the transaction that
- * withdraws the pod: no lease is granted between the two.
+ * withdraws the pod: no lease is granted between the two. A deleted node is given only by its name,
+ * until an hour after its lease: its pods may run until that ends.
  */
 int presence_each(struct store *store, const char *node, presence_visitor *visit, void *context);
-/* For the controller's loop, each second or so: marks silent nodes, and prunes. */
-int presence_reconcile(struct store *store);
+/* Marks silent nodes, and prunes. */
+int presence_reconcile(struct controller_turn *turn);
 
 #endif
