@@ -15,6 +15,17 @@ DURATION(timeouts, database, 15000, 1000)
 DURATION(timeouts, reconcile, 1000, 10)
 
 /* The server and consoles. */
+DURATION(timeouts, handshake, 10000, 100)
+DURATION(timeouts, request, 60000, 100)
+DURATION(timeouts, idle, 60000, 100)
+DURATION(timeouts, recheck, 2000, 10)
+NUMBER(server, connections, 4096, 1, 1000000)
+NUMBER(server, subject_connections, 256, 1, 1000000)
+NUMBER(server, strangers, 2048, 1, 1000000)
+NUMBER(server, request_bytes, 16777216, 1024, 134217728)
+NUMBER(server, rate, 500, 1, 1000000)
+NUMBER(server, subscriptions, 64, 1, 10000)
+DURATION(consoles, ticket, 300000, 100)
 
 /* GraphQL. */
 
