@@ -38,6 +38,8 @@ $(BUILD)/unit/test_director_%: $(BUILD)/obj/regress/unit/test_director_%.o \
     $(BUILD)/obj/regress/unit/main.o $(DIRECTOR) $(CONF) $(PRIVSEP)
 	$(call link_director,$(shell pkg-config --libs check))
 
+$(BUILD)/obj/conf/director/api/schema.o: $(wildcard conf/director/api/schema/*.graphql)
+
 # Each migration becomes MIGRATION(number, "text"). The folder's time tells of one that has gone.
 GENERATED += $(BUILD)/generated/migrations.h
 $(BUILD)/obj/conf/director/store/migrate.o: $(BUILD)/generated/migrations.h

@@ -33,7 +33,13 @@ graphql_append(json_t *array, json_t *value)
 json_t *
 graphql_error(const char *code, const char *message)
 {
-	char *text = strdup(message);
+	return graphql_error_of(code, slice_of(message));
+}
+
+json_t *
+graphql_error_of(const char *code, struct slice message)
+{
+	char *text = strndup(message.data, message.length);
 
 	if (text == NULL)
 		log_fatal("out of memory");

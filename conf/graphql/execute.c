@@ -89,9 +89,9 @@ complete_object(
 	if (type->kind != TYPE_OBJECT) {
 		const char *name = json_string_value(json_object_get(value, "__typename"));
 
-		type = name != NULL ? graphql_find_type(run->request->schema, name) : NULL;
-		if (type == NULL || type->kind != TYPE_OBJECT || !graphql_covers(declared, type))
+		if (name == NULL || !graphql_implements(run->request->schema, name, declared->name))
 			return fail_type(run, step, declared->name);
+		type = graphql_find_type(run->request->schema, name);
 	}
 	while (plan != NULL && plan->type != type)
 		plan = plan->next;
@@ -125,6 +125,17 @@ complete_list(struct run *run, const struct step *outer, const struct graphql_re
 	return list;
 }
 
+/* On the way out, a whole number or a boolean may stand for a string. */
+static json_t *
+complete_leaf(const struct graphql_type *type, json_t *value)
+{
+	if (json_is_integer(value) && graphql_same(type->name, "String"))
+		return json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+	if (json_is_boolean(value) && graphql_same(type->name, "String"))
+		return json_string(json_is_true(value) ? "true" : "false");
+	return graphql_coerce_leaf(type, value);
+}
+
 static json_t *
 complete(
     struct run *run, const struct step *step, const struct graphql_reference *type, json_t *value)
@@ -139,7 +150,7 @@ complete(
 		return complete_list(run, step, type->element, value);
 	if (!leaf)
 		return complete_object(run, step, type->type, value);
-	json_t *result = graphql_coerce_leaf(type->type, value);
+	json_t *result = complete_leaf(type->type, value);
 
 	return result != NULL ? result : fail_type(run, step, type->name);
 }

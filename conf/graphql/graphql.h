@@ -51,6 +51,7 @@ json_t *graphql_fail(struct graphql_call *call, const char *code, const char *fo
     PRINTF_LIKE(3, 4);
 /* An entry for a response's "errors". */
 json_t *graphql_error(const char *code, const char *message);
+json_t *graphql_error_of(const char *code, struct slice message);
 /* What the value costs to send, or more than GRAPHQL_COST_MAX. */
 uint64_t graphql_weigh(const json_t *value);
 
@@ -62,6 +63,9 @@ uint64_t graphql_weigh(const json_t *value);
 struct graphql_schema *graphql_schema_read(
     struct slice text, const struct graphql_resolver *resolvers, json_t *errors);
 void graphql_schema_free(struct graphql_schema *schema);
+/* Is there an object type of that name, which may stand for that interface or union? */
+bool graphql_implements(
+    const struct graphql_schema *schema, const char *name, const char *abstract);
 
 /*
  * Parses and validates the document, chooses its operation, and coerces the variables. The name and
@@ -71,10 +75,10 @@ struct graphql_request *graphql_prepare(const struct graphql_schema *schema, str
     const char *name, const json_t *variables, json_t *errors);
 enum graphql_root graphql_request_root(const struct graphql_request *request);
 /*
- * The field of a subscription, and its arguments. For each event, execute the request with a root
+ * A subscription's field, arguments and settings. For each event, execute the request with a root
  * whose member of that name is the event.
  */
-const char *graphql_request_source(const struct graphql_request *request, json_t **arguments);
+struct graphql_call graphql_request_source(const struct graphql_request *request);
 /* Returns the response, and adds to the cost. A request may be executed many times. */
 json_t *graphql_execute(
     struct graphql_request *request, json_t *root, void *context, uint64_t *cost);

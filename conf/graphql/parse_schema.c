@@ -20,6 +20,15 @@ parse_description(struct graphql_parser *parser)
 	return text;
 }
 
+static const char *
+parse_new_name(struct graphql_parser *parser)
+{
+	if (parser->reserves && strncmp(parser->text, "__", 2) == 0)
+		graphql_refuse(
+		    parser, parser->place, "a name with \"__\" first is introspection's");
+	return graphql_parse_name(parser);
+}
+
 /* Adds to the fields of a type of that kind. Arguments are written as an input object's are. */
 static void
 parse_fields(struct graphql_parser *parser, struct graphql_field **fields,
@@ -32,7 +41,7 @@ parse_fields(struct graphql_parser *parser, struct graphql_field **fields,
 
 		field->description = parse_description(parser);
 		field->place = parser->place;
-		field->name = graphql_parse_name(parser);
+		field->name = parse_new_name(parser);
 		if (graphql_find_field(*fields, field->name) != NULL)
 			graphql_refuse(
 			    parser, field->place, "\"%s\" is defined twice", field->name);
@@ -138,7 +147,7 @@ parse_definition(struct graphql_parser *parser, struct graphql_schema *schema)
 	}
 	head.place = parser->place;
 	head.name = head.kind == TYPE_DIRECTIVE ? graphql_parse_directive_name(parser)
-	                                        : graphql_parse_name(parser);
+	                                        : parse_new_name(parser);
 	struct graphql_type *type = graphql_find_type(schema, head.name);
 
 	if (!extends && type != NULL)
@@ -153,9 +162,11 @@ parse_definition(struct graphql_parser *parser, struct graphql_schema *schema)
 bool
 graphql_parse_schema(struct graphql_schema *schema, struct slice text, json_t *errors)
 {
-	struct graphql_parser parser = {
-		.arena = &schema->arena, .errors = errors, .rest = text, .tokens_left = SIZE_MAX
-	};
+	struct graphql_parser parser = { .arena = &schema->arena,
+		.errors = errors,
+		.rest = text,
+		.tokens_left = SIZE_MAX,
+		.reserves = schema->types != NULL };
 
 	graphql_advance(&parser);
 	do

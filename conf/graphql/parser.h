@@ -18,12 +18,13 @@ enum graphql_token {
 	LEXEME_STRING,
 };
 
-/* Set the first four, zero the rest, and advance to the first token. */
+/* Set the first five, zero the rest, and advance to the first token. */
 struct graphql_parser {
 	struct arena *arena;
 	json_t *errors;
 	struct slice rest;
 	size_t tokens_left;
+	bool reserves; /* no name that is defined may begin with "__" */
 
 	struct graphql_place passed; /* lines and columns before the rest */
 	uint32_t nesting;

@@ -118,11 +118,14 @@ graphql_request_root(const struct graphql_request *request)
 	return request->operation->root;
 }
 
-const char *
-graphql_request_source(const struct graphql_request *request, json_t **arguments)
+struct graphql_call
+graphql_request_source(const struct graphql_request *request)
 {
-	*arguments = request->plan->groups->arguments;
-	return request->plan->groups->field->name;
+	const struct graphql_group *group = request->plan->groups;
+
+	return (struct graphql_call){ .field = group->field->name,
+		.arguments = group->arguments,
+		.settings = group->field->settings };
 }
 
 void

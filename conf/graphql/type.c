@@ -106,6 +106,15 @@ graphql_covers(const struct graphql_type *outer, const struct graphql_type *inne
 }
 
 bool
+graphql_implements(const struct graphql_schema *schema, const char *name, const char *abstract)
+{
+	const struct graphql_type *type = graphql_find_type(schema, name);
+
+	return type != NULL && type->kind == TYPE_OBJECT &&
+	    graphql_covers(graphql_find_type(schema, abstract), type);
+}
+
+bool
 graphql_accepts(const struct graphql_reference *outer, const struct graphql_reference *inner)
 {
 	if ((outer->required && !inner->required) ||

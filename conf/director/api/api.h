@@ -49,11 +49,13 @@ enum api_outcome api_run(const struct api_request *request, struct api_response 
 /*
  * Appends to the array a response for each event since the last poll. Poll whenever the store has
  * changed, with the caller as its token reads now, so that a lost role ends the subscription. A
- * slow client may be polled less often, and misses no final state. Returns false once it is
- * complete.
+ * slow client may be polled less often; one that falls too far behind is told so. Returns false
+ * once it is complete.
  */
 bool api_poll(struct api_subscription *subscription, struct store *store,
     const struct caller *caller, json_t *responses);
+/* What its last poll resolved. Others' changes cost it nothing. */
+uint64_t api_poll_cost(const struct api_subscription *subscription);
 void api_unsubscribe(struct api_subscription *subscription);
 
 /* A response of one error with that extensions.code, for what the server itself refuses. */
