@@ -60,7 +60,9 @@ void policy_settle_objects(struct policy *policy, struct report *report);
 
 /* As an API server would give it, with a namespace and an apiVersion. NULL if memory is short. */
 struct json_t *policy_object_json(const struct policy_object *object);
-/* The reverse. Faults are placed in the file, with no line. */
+/* Any JSON as a tree, all at that place. It borrows the JSON's text. */
+struct node policy_json_node(struct arena *arena, const struct json_t *json, struct place place);
+/* Adds an object. Faults are placed in the file, with no line. */
 void policy_add_json_object(
     struct policy *policy, struct json_t *json, const char *file, struct report *report);
 

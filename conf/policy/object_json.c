@@ -115,11 +115,17 @@ make_node(struct arena *arena, json_t *json, const char *key, struct place place
 	return node;
 }
 
+struct node
+policy_json_node(struct arena *arena, const json_t *json, struct place place)
+{
+	return make_node(arena, (json_t *)json, "", place, 1);
+}
+
 void
 policy_add_json_object(struct policy *policy, json_t *json, const char *file, struct report *report)
 {
 	struct arena arena = { 0 };
-	const struct node node = make_node(&arena, json, "", (struct place){ .file = file }, 1);
+	const struct node node = policy_json_node(&arena, json, (struct place){ .file = file });
 
 	policy_add_object(policy, &node, report);
 	arena_free(&arena);

@@ -30,6 +30,13 @@ DURATION(consoles, ticket, 300000, 100)
 /* GraphQL. */
 
 /* Tenancy. */
+DURATION(tokens, lifetime, UINT64_C(90) * 86400000, 1000)
+DURATION(tokens, longest, UINT64_C(366) * 86400000, 1000)
+DURATION(tokens, join, 86400000, 1000)
+DURATION(timeouts, task, 3600000, 10)
+DURATION(keep, tasks, 86400000, 10)
+DURATION(keep, records, UINT64_C(90) * 86400000, 10)
+NUMBER(limits, objects, 10000, 1, 1000000)
 
 /* Nodes' sessions and certificates. */
 DURATION(nodes, heartbeat, 2000, 20)

@@ -1,5 +1,6 @@
 #include "conf/director/controller/controller.h"
 #include "conf/director/hub/directive.h"
+#include "conf/director/model/upkeep.h"
 
 const struct reconciler controller_reconcilers[] = {
 	/* Nodes. */
@@ -10,6 +11,8 @@ const struct reconciler controller_reconcilers[] = {
 	/* Policy. */
 
 	/* Tasks, which wait for all of the above, and housekeeping. */
+	{ "tasks", model_reconcile },
+	{ "pruning", model_prune },
 
 	{ NULL, NULL },
 };

@@ -7,6 +7,7 @@
 
 #include "conf/director/model/document.h"
 #include "conf/director/model/model.h"
+#include "conf/director/store/object.h"
 
 #define BATCH_EDITS_MAX 10000
 
@@ -25,7 +26,7 @@ struct edit {
 	const char *namespace, *name;
 	/* The whole document, or the entry of a policy file. Never NULL, so it places any fault. */
 	const struct node *document;
-	/* Its spec, never NULL. An entry of a policy file comes without its name, id and tenant. */
+	/* Its spec, never NULL. A policy file's entry comes without name, id, tenant and labels. */
 	const struct node *node;
 	json_t *labels, *spec;                      /* NULL in a deletion */
 	json_t *status;                             /* NULL keeps what is stored */
@@ -36,9 +37,13 @@ struct edit {
 	const char *uid;                            /* likewise, or "" */
 
 	/* The model's own. */
+	const char *written_namespace; /* or NULL */
+	bool listed;                   /* an entry of a policy file, whose namespace is a tenant */
+	bool missing;                  /* it was to be deleted, and is not there */
 	int64_t wanted_generation;
 	const char *wanted_uid;
-	bool cascaded;
+	json_t *annotations;
+	struct store_object stored;
 };
 
 struct batch {
@@ -54,6 +59,7 @@ struct batch {
 
 	/* The model's own. */
 	enum refusal refusal;
+	uint32_t refusals;
 	struct hash index;
 	struct tree tree;
 	const char *change, *held_for;
@@ -92,8 +98,6 @@ void batch_hold(struct batch *batch, const char *change, bool waiting, const cha
  * change something. Each is bound to the object that it would replace, by uid and generation.
  */
 json_t *batch_save(const struct batch *batch);
-
-/* These two run inside model_mutate(), or another write transaction with call->writing set. */
 
 /*
  * Takes a saved batch through every step again, "hold" included, as its author with the roles that

@@ -3,6 +3,7 @@
 #include "conf/yaml/word.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
+#include "privsep/text.h"
 
 #define EXACT_MAX (UINT64_C(1) << 53) /* what every reader of JSON keeps whole */
 
@@ -12,6 +13,25 @@ document_built(json_t *json)
 	if (json == NULL)
 		log_fatal("out of memory");
 	return json;
+}
+
+json_t *
+document_string(const char *text)
+{
+	struct buffer clean = { 0 };
+	uint32_t character;
+
+	for (struct slice rest = slice_of(text); rest.length > 0;) {
+		const size_t length = text_decode(rest, &character);
+
+		buffer_append_slice(
+		    &clean, length > 0 ? (struct slice){ rest.data, length } : SLICE("?"));
+		rest = slice_after(rest, length > 0 ? length : 1);
+	}
+	json_t *string = json_stringn(buffer_slice(&clean).data, buffer_length(&clean));
+
+	buffer_free(&clean);
+	return document_built(string);
 }
 
 const char *

@@ -15,6 +15,8 @@ json_t *document_json(const struct node *node);
 const struct node *document_node(struct arena *arena, const json_t *json, struct place place);
 /* Ends the process if memory was short. */
 json_t *document_built(json_t *json);
+/* A string, in which what is not UTF-8 has become "?". */
+json_t *document_string(const char *text);
 /* The text under that key, or "". */
 const char *document_text(const json_t *object, const char *key);
 

@@ -86,8 +86,10 @@ struct kind {
 	/* Adds to a document's "status", which holds what is stored, as it is read by the caller.
 	 */
 	int (*derive)(struct model_call *call, json_t *document);
-	/* For a kind with a table of its own: appends documents; see model_list(). */
-	int (*list)(struct model_call *call, const struct model_query *query, json_t *documents);
+	/* A kind may have a table of its own, keyed by "namespace" and "name", and this to read it.
+	 */
+	const char *table;
+	int (*fetch)(struct store *store, struct store_object *object);
 
 	/*
 	 * Asked by the controller until a task ends, also of edits that changed nothing. The first

@@ -2,7 +2,7 @@
  * What the API may ask of the director's objects. Each call checks its caller, and answers in the
  * API's own shape with JSON that is the asker's to free; or with NULL, having filled the refusal.
  * What the caller may not see reads exactly as what is not there. A namespace may be NULL.
- * A call that writes runs in a transaction of its own, unless it is inside model_mutate().
+ * A call that writes is one transaction, which may be inside the asker's.
  */
 #ifndef CONF_DIRECTOR_MODEL_MODEL_H
 #define CONF_DIRECTOR_MODEL_MODEL_H
@@ -37,7 +37,6 @@ struct model_call {
 	const struct caller *caller; /* NULL is refused */
 	enum refusal refusal;
 	struct buffer message; /* a line for each fault; it ends in a NUL, outside its length */
-	bool writing;          /* the model's own */
 };
 
 /* call.c */

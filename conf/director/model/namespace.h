@@ -5,6 +5,7 @@
 #include "privsep/base.h"
 
 #define NAMESPACE_SIZE TENANT_SIZE
+#define NAMESPACE_ADVICE "ORG or ORG/PROJECT, each a name in lower case"
 
 enum level {
 	LEVEL_CLUSTER = 1,

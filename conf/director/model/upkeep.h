@@ -6,6 +6,7 @@
 
 #define TOKEN_SECRET_SIZE 65
 
+struct controller_turn;
 struct store;
 
 /* These three run inside the asker's write transaction. */
@@ -17,11 +18,9 @@ int model_operator_token(struct store *store, char secret[TOKEN_SECRET_SIZE]);
 /* Uses up a token of "node:NAME", and gives the name. -EACCES for any other, or a second time. */
 int model_redeem_token(struct store *store, struct slice secret, char node[NAME_SIZE]);
 
-/*
- * For the controller, outside a transaction, after the other parts have had their turn. Moves
- * tasks on, and prunes old tasks, replays, tokens and records. Returns the milliseconds until it
- * next has work even if nothing changes, or a negative errno.
- */
-int model_reconcile(struct store *store);
+/* Moves tasks on. */
+int model_reconcile(struct controller_turn *turn);
+/* Removes old tasks, replays, tokens and records. */
+int model_prune(struct controller_turn *turn);
 
 #endif

@@ -1,0 +1,34 @@
+#include <strings.h>
+
+#include "conf/director/hub/directive.h"
+#include "conf/director/model/kind.h"
+
+const struct kind *const kinds[] = {
+	&kind_organization,
+	&kind_project,
+	&kind_quota,
+	&kind_role_binding,
+	&kind_node,
+	/* Workloads and pods. */
+
+	/* Policy. */
+
+	&kind_task,
+	&kind_record,
+	NULL,
+};
+
+const struct kind *
+kind_find(const char *word)
+{
+	for (const struct kind *const *kind = kinds; *kind != NULL; kind++) {
+		const char *const *alias = (*kind)->aliases;
+
+		while (alias != NULL && *alias != NULL && strcasecmp(*alias, word) != 0)
+			alias++;
+		if (strcasecmp((*kind)->name, word) == 0 ||
+		    strcasecmp((*kind)->plural, word) == 0 || (alias != NULL && *alias != NULL))
+			return *kind;
+	}
+	return NULL;
+}
