@@ -83,7 +83,7 @@ $(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/pod conf/novactl/run) 
 $(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz $(JAILED) $(CEL)
 $(LIBEXEC)/nova-client: $(call objects,conf/client) \
     $(addprefix $(BUILD)/obj/conf/novactl/,command.o files.o) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-client: LIBRARIES = -lcurl -lyaml -ljansson -lcrypto
+$(LIBEXEC)/nova-client: LIBRARIES = -lcurl -lwslay -lyaml -ljansson -lcrypto
 $(LIBEXEC)/nova-unpack: $(call objects,conf/image) $(PRIVSEP)
 $(LIBEXEC)/nova-unpack: LIBRARIES = -larchive -lcrypto -ljansson -lseccomp -lcap
 $(LIBEXEC)/nova-reader: $(call objects,proxy/reader) $(CHILD) $(CONF) $(PRIVSEP)

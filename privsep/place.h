@@ -38,8 +38,9 @@ enum warden_message {
 	 * runs, words for the log, its placed_state. With no holder, it also voids the last permit.
 	 */
 	WARDEN_STATE = 710,
-	WARDEN_PERMIT, /* <- whether it may start a holder; its lease's end, or 0 */
-	WARDEN_STOP,   /* <- */
+	WARDEN_PERMIT,  /* <- whether it may start a holder; its lease's end, or 0 */
+	WARDEN_STOP,    /* <- */
+	WARDEN_CONSOLE, /* <- a descriptor, for the frames of conf/console/frame.h */
 };
 
 /* The clock for leases. Unlike clock_ms(), it runs on while the machine is suspended. */

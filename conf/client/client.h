@@ -83,6 +83,7 @@ int command_get(int argc, char **argv);
 int command_org(int argc, char **argv);
 int command_token(int argc, char **argv);
 int command_decide(int argc, char **argv);
+int command_console(int argc, char **argv);
 int command_task(int argc, char **argv);
 
 #endif

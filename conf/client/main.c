@@ -44,6 +44,15 @@ static const struct command commands[] = {
 	    "\"novactl get change ID -o yaml\" shows what one opens. See "
 	    "nova-approval(7).\n" TASK_USAGE },
 	{ "reject", command_decide, "refuse a held change", "reject ID\n" },
+	{ "console", command_console, "open a pod's shell or log through a director",
+	    "console [-n NAMESPACE] [-tT] POD [-- COMMAND [ARGUMENT]...]\n"
+	    "       novactl console [-n NAMESPACE] --logs [-f] [--tail LINES] [--timestamps] POD\n"
+	    "Runs the command, or /bin/sh, and exits with its status. See nova-console(7).\n"
+	    "  -n, --namespace NS  ORG/PROJECT\n"
+	    "  -t, --tty           give it a terminal; the default if you are on one\n"
+	    "  -T, --no-tty        give it none\n"
+	    "  -l, --logs          show what the pod has written\n"
+	    "  -f, --follow        and go on until the pod ends\n" },
 	{ "task", command_task, "follow a director's task", "task ID [OPTION]...\n" TASK_USAGE },
 };
 

@@ -171,6 +171,7 @@ static const struct command commands[] = {
 	{ "token", command_director, "create, list and revoke a director's tokens", NULL },
 	{ "approve", command_director, "list held changes, or approve one", NULL },
 	{ "reject", command_director, "refuse a held change", NULL },
+	{ "console", command_director, "open a pod's shell or log through a director", NULL },
 	{ "task", command_director, "follow a director's task", NULL },
 };
 

@@ -6,7 +6,7 @@
 
 #define BURST_US 10000000 /* a subject that has been quiet may spend ten seconds' worth at once */
 #define BYTES_A_REQUEST 65536
-#define COST_A_REQUEST 1000
+#define COST_A_REQUEST 5000
 #define HELD_REQUESTS 8 /* of the largest size, as a bound on a subject's memory */
 #define NETWORK_BYTES 8 /* of an IPv6 address */
 

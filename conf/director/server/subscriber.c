@@ -119,6 +119,8 @@ poll_operation(struct subscriber *subscriber, struct operation *operation)
 	json_array_foreach (responses, index, response)
 		send_message(subscriber, "next", operation->id, json_incref(response));
 	json_decref(responses);
+	if (api_poll_cost(operation->subscription) > 0)
+		account_charge(subscriber->connection, 0, api_poll_cost(operation->subscription));
 	operation->polled = changes;
 	TAILQ_REMOVE(&subscriber->operations, operation, entry);
 	TAILQ_INSERT_TAIL(&subscriber->operations, operation, entry);
@@ -263,12 +265,15 @@ take_message(struct subscriber *subscriber, struct slice text)
 	json_decref(message);
 }
 
+/* A subject that is over its rate is polled later, and so misses nothing. */
 static struct operation *
 next_due(const struct subscriber *subscriber)
 {
 	struct operation *first = TAILQ_FIRST(&subscriber->operations);
 
-	return first != NULL && first->polled != changes ? first : NULL;
+	if (first == NULL || first->polled == changes)
+		return NULL;
+	return account_delay(subscriber->connection) == 0 ? first : NULL;
 }
 
 /* One message and one poll to a turn. */

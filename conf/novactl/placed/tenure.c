@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "conf/novactl/placed/attendant.h"
 #include "conf/novactl/placed/warden.h"
 
 static volatile enum run_stage *stage;
@@ -141,22 +142,29 @@ read_errors(struct tenure *tenure)
 	}
 }
 
-/* The warden is a subreaper, so what a dead holder has left is among its children. */
-static void
+/*
+ * The warden is a subreaper, so what a dead holder has left is among its children. Returns false if
+ * they are all attendants, which may still have the pod's last words to pass on.
+ */
+static bool
 kill_children(void)
 {
 	FILE *children = fopen("/proc/thread-self/children", "re");
 	char number[16];
+	bool found = false;
 
 	if (children == NULL)
-		return;
+		return true;
 	while (fscanf(children, "%15s", number) == 1) {
 		const pid_t child = (pid_t)strtol(number, NULL, 10);
 
-		if (child > 0)
+		if (child > 0 && !attendant_has_pid(child)) {
 			kill(child, SIGKILL);
+			found = true;
+		}
 	}
 	fclose(children);
+	return found;
 }
 
 bool
@@ -173,9 +181,7 @@ tenure_follow(struct tenure *tenure)
 			tenure->status = status;
 		}
 	}
-	tenure->lasts = ended == 0;
-	if (tenure->lasts && tenure->holder == 0)
-		kill_children();
+	tenure->lasts = ended == 0 && (tenure->holder != 0 || kill_children());
 	if (tenure->errors >= 0)
 		read_errors(tenure);
 	return !tenure->lasts;

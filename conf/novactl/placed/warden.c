@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "conf/novactl/novactl.h"
+#include "conf/novactl/placed/attendant.h"
 #include "conf/novactl/placed/warden.h"
 #include "conf/novactl/pod/record.h"
 #include "privsep/log.h"
@@ -104,11 +105,13 @@ hear_engine(void)
 {
 	struct message message;
 	uint64_t until;
-	int error;
+	int error, fd;
 
 	while ((error = channel_receive(&engine, &message)) == 0) {
 		if (message.type == WARDEN_STOP)
 			stop();
+		if (message.type == WARDEN_CONSOLE && message_get_fd(&message, &fd) == 0)
+			attendant_start(fd);
 		if (message.type == WARDEN_PERMIT) {
 			message_get_bool(&message, &permitted);
 			message_get_u64(&message, &until);
@@ -239,6 +242,7 @@ turn(int signals, int timer)
 		hear_engine();
 	if (tenure_follow(&tenure))
 		conclude_run();
+	attendants_reap();
 	const uint64_t now = place_clock_ms();
 
 	stopping |= now >= leave_due;
