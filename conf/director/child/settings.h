@@ -55,5 +55,8 @@ DURATION(gate, timeout, 120000, 1000)
 DURATION(gate, keep, 30 * 86400000ULL, 1000)
 
 /* Placement and the ledger. */
+DURATION(placement, lost, 30000, 100)
+DURATION(placement, margin, 5000, 100)
+NUMBER(ledger, days, 400, 1, 36500)
 
 /* clang-format on */

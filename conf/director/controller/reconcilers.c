@@ -1,12 +1,16 @@
 #include "conf/director/controller/controller.h"
 #include "conf/director/hub/directive.h"
+#include "conf/director/ledger/ledger.h"
 #include "conf/director/model/upkeep.h"
+#include "conf/director/place/place.h"
 
 const struct reconciler controller_reconcilers[] = {
 	/* Nodes. */
 	{ "nodes", presence_reconcile },
 
 	/* Placement, before the bundles that depend on it. */
+	{ "placement", place_reconcile },
+	{ "ledger", ledger_reconcile },
 
 	/* Policy. */
 

@@ -62,7 +62,7 @@ cascade_expand(struct batch *batch)
 		if (ended_domain(batch->edits[i], domain)[0] == '\0')
 			continue;
 		for (const struct kind *const *kind = kinds; error == 0 && *kind != NULL; kind++) {
-			if (!(*kind)->transient && (*kind)->table == NULL)
+			if (!(*kind)->transient && !(*kind)->lingers && (*kind)->table == NULL)
 				error = take_along(batch, batch->edits[i], *kind, domain);
 		}
 	}

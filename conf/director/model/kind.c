@@ -1,7 +1,9 @@
 #include <strings.h>
 
 #include "conf/director/hub/directive.h"
+#include "conf/director/ledger/ledger.h"
 #include "conf/director/model/kind.h"
+#include "conf/director/place/place.h"
 
 const struct kind *const kinds[] = {
 	&kind_organization,
@@ -9,7 +11,8 @@ const struct kind *const kinds[] = {
 	&kind_quota,
 	&kind_role_binding,
 	&kind_node,
-	/* Workloads and pods. */
+	&kind_pod,
+	&kind_usage,
 
 	/* Policy. */
 

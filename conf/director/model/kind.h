@@ -62,6 +62,7 @@ struct kind {
 	bool flat; /* its spec's keys stand at the top of a document, as a ConfigMap's "data" */
 	bool transient; /* it never keeps its project from being deleted, and goes with it */
 	bool anchored;  /* it always does, even against "force" */
+	bool lingers;   /* it neither does that nor goes with it: its maker removes it in time */
 
 	/*
 	 * Checks edit->node alone, and sets edit->spec; and edit->owner, if it has one. It must
