@@ -45,6 +45,8 @@ struct bundle {
 /* The same policy and order always give the same bytes. A failure is explained in the report. */
 int bundle_write(const struct policy *policy, const struct bundle_order *order,
     struct buffer *archive, struct report *report);
+/* The same, from what data_write() gave. Of the selection, only its node counts. */
+int bundle_write_data(const json_t *data, const struct bundle_order *order, struct buffer *archive);
 enum bundle_result bundle_read(
     struct slice archive, const struct bundle_demand *demand, struct bundle *bundle);
 

@@ -83,8 +83,8 @@ write_signatures(
 	return error != 0 ? error : buffer_printf(text, "\"]}\n");
 }
 
-static int
-write_files(const json_t *data, const struct bundle_order *order, struct buffer *archive)
+int
+bundle_write_data(const json_t *data, const struct bundle_order *order, struct buffer *archive)
 {
 	struct tarball_file files[FILE_COUNT] = LAYOUT_FILES;
 	struct buffer manifest = { 0 }, rego = { 0 }, text = { 0 }, signatures = { 0 };
@@ -123,7 +123,7 @@ bundle_write(const struct policy *policy, const struct bundle_order *order, stru
 	int error = data_write(policy, &order->selection, &data, report);
 	if (error != 0)
 		return error;
-	error = write_files(data, order, archive);
+	error = bundle_write_data(data, order, archive);
 	json_decref(data);
 	if (error == -EFBIG)
 		report_error(report, nowhere,
