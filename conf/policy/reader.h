@@ -51,7 +51,7 @@ struct reader {
 	bool incomplete; /* something was unreadable, so an unknown name may be declared there */
 	size_t first_standing;     /* of the rules: from here on, they may lapse */
 	bool may_lapse, lapsed;    /* the variant in hand */
-	const char *organization; /* of the rule in hand, or NULL */
+	const char *organization;  /* of the rule in hand, or NULL */
 	struct declared *declared; /* beside policy->workloads */
 	const char **tenants;
 	size_t tenant_count;

@@ -3,6 +3,8 @@
 #include "conf/director/ledger/ledger.h"
 #include "conf/director/model/upkeep.h"
 #include "conf/director/place/place.h"
+#include "conf/director/policy/policy.h"
+#include "conf/director/publish/publish.h"
 
 const struct reconciler controller_reconcilers[] = {
 	/* Nodes. */
@@ -13,6 +15,8 @@ const struct reconciler controller_reconcilers[] = {
 	{ "ledger", ledger_reconcile },
 
 	/* Policy. */
+	{ "changes", change_reconcile },
+	{ "publishing", publish_reconcile },
 
 	/* Tasks, which wait for all of the above, and housekeeping. */
 	{ "tasks", model_reconcile },

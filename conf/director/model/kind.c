@@ -4,6 +4,7 @@
 #include "conf/director/ledger/ledger.h"
 #include "conf/director/model/kind.h"
 #include "conf/director/place/place.h"
+#include "conf/director/policy/policy.h"
 
 const struct kind *const kinds[] = {
 	&kind_organization,
@@ -15,6 +16,15 @@ const struct kind *const kinds[] = {
 	&kind_usage,
 
 	/* Policy. */
+	&kind_workload,
+	&kind_rule,
+	&kind_credential,
+	&kind_authority,
+	&kind_runtime_policy,
+	&kind_config_map,
+	&kind_service,
+	&kind_profile,
+	&kind_change,
 
 	&kind_task,
 	&kind_record,

@@ -5,6 +5,8 @@
 #include "conf/director/model/steps.h"
 #include "conf/director/model/upkeep.h"
 #include "conf/director/place/pod.h"
+#include "conf/director/policy/policy.h"
+#include "conf/director/publish/publish.h"
 #include "conf/yaml/word.h"
 
 #define DISPLAY_NAME_SIZE 256
@@ -204,5 +206,8 @@ const struct kind kind_project = {
 	.levels = LEVEL_ORGANIZATION,
 	.writers = RIGHT_ADMINISTER,
 	.read = read_project,
+	.review = policy_review, /* an operator's RuntimePolicy may select by its labels */
+	.hold = policy_hold,
 	.derive = derive_project,
+	.delivered = publish_delivered,
 };

@@ -16,9 +16,9 @@ static const struct {
 const struct kind kind_change = {
 	.name = "Change",
 	.plural = "changes",
-	.columns = (const struct kind_column[]){ { "PHASE", "status.phase" },
-	    { "AUTHOR", "spec.subject" }, { "APPROVER", "status.approver" },
-	    { "DECIDED-BY", "status.decidedBy" }, { 0 } },
+	.columns =
+	    (const struct kind_column[]){ { "PHASE", "status.phase" }, { "AUTHOR", "spec.subject" },
+	        { "APPROVER", "status.approver" }, { "DECIDED-BY", "status.decidedBy" }, { 0 } },
 	.levels = LEVEL_CLUSTER | LEVEL_ORGANIZATION | LEVEL_PROJECT,
 	.naming = NAMING_FREE,
 	.transient = true,
@@ -50,7 +50,8 @@ start_change(struct batch *batch, struct store_object *change)
 {
 	int64_t open = 0;
 
-	for (const char *const *owner = WORDS("Change/Waiting", "Change/Weighing"); *owner; owner++) {
+	for (const char *const *owner = WORDS("Change/Waiting", "Change/Weighing"); *owner;
+	     owner++) {
 		const int64_t count = store_count(batch->call->store,
 		    &(struct store_filter){
 		        .kind = kind_change.name, .namespace = batch->namespace, .owner = *owner });
@@ -63,7 +64,8 @@ start_change(struct batch *batch, struct store_object *change)
 		return batch_refuse(batch, NULL, REFUSAL_FAILED_PRECONDITION,
 		    "the gate holds this change, and %d others are waiting; approve or reject some",
 		    CHANGES_OPEN_MAX);
-	const int error = store_object_init(change, kind_change.name, batch->namespace, batch->task);
+	const int error =
+	    store_object_init(change, kind_change.name, batch->namespace, batch->task);
 
 	if (error == 0) {
 		json_decref(change->spec);
@@ -162,7 +164,8 @@ change_end(struct model_call *call, struct store_object *change, const char *pha
 	set_text(change->status, "message", why);
 	const int error = store_change(call->store, change, phase);
 
-	return error != 0 ? model_fail(call, error) : task_settle(call, change->name, "FAILED", why);
+	return error != 0 ? model_fail(call, error)
+	                  : task_settle(call, change->name, "FAILED", why);
 }
 
 /* One that the caller cannot see reads as none. */
@@ -173,12 +176,14 @@ find_open(struct model_call *call, const char *id, struct store_object *change)
 	const int error = id[0] == '\0' || strlen(id) >= STORE_NAME_SIZE
 	    ? 0
 	    : store_list(call->store,
-	          &(struct store_filter){ .kind = kind_change.name, .name = id, .limit = 1 }, &list);
+	          &(struct store_filter){ .kind = kind_change.name, .name = id, .limit = 1 },
+	          &list);
 
 	*change = (struct store_object){ 0 };
 	if (error != 0) {
 		model_fail(call, error);
-	} else if (list.count == 0 || !caller_may(call->caller, RIGHT_READ, list.items->namespace)) {
+	} else if (list.count == 0 ||
+	    !caller_may(call->caller, RIGHT_READ, list.items->namespace)) {
 		model_refuse(call, REFUSAL_NOT_FOUND, "Change \"%.64s\" not found", id);
 	} else if (!change_is(list.items, "Waiting") && !change_is(list.items, "Weighing")) {
 		model_refuse(call, REFUSAL_FAILED_PRECONDITION, "this change is %s already",
@@ -212,7 +217,8 @@ may_approve(struct model_call *call, const struct store_object *change)
 static bool
 record_decision(struct model_call *call, struct store_object *change, const char *action)
 {
-	const int error = model_record(call, action, kind_change.name, change->namespace, change->name);
+	const int error =
+	    model_record(call, action, kind_change.name, change->namespace, change->name);
 	char time[MODEL_TIME_SIZE];
 
 	set_text(change->status, "decidedBy", call->caller->subject);
@@ -231,7 +237,8 @@ apply_approved(struct model_call *call, struct store_object *change)
 
 	if (call->refusal != REFUSAL_CONFLICT)
 		return task;
-	buffer_printf(&why, "it is out of date, so apply it again: %s", buffer_slice(&call->message).data);
+	buffer_printf(
+	    &why, "it is out of date, so apply it again: %s", buffer_slice(&call->message).data);
 	model_call_end(call);
 	task = change_end(call, change, "Failed", buffer_slice(&why).data);
 	buffer_free(&why);

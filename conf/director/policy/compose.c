@@ -35,8 +35,8 @@ is_first(struct draft *draft, const char *text)
 }
 
 static struct node
-start_entry(struct draft *draft, const char *key, const char *name, const char *tenant,
-    struct place place)
+start_entry(
+    struct draft *draft, const char *key, const char *name, const char *tenant, struct place place)
 {
 	struct node entry = node_empty(NODE_MAP, "", place);
 
@@ -207,8 +207,8 @@ add_consent(struct draft *draft, const struct project *peer)
 				mark_mentioned(peer, rule.spec, ends[1 - side], marks);
 			if (side != 0 || !bears_on_echo(rule.spec))
 				continue;
-			rule.name = node_printf(&draft->arena, "%.100s/%u", peer->tenant,
-			    draft->standing.count);
+			rule.name = node_printf(
+			    &draft->arena, "%.100s/%u", peer->tenant, draft->standing.count);
 			add_entry(draft, &draft->standing, "id", &rule);
 		}
 	}
@@ -265,9 +265,10 @@ find_phantom(struct draft *draft, const struct mention *mention, struct place pl
 		    : arena_text(arena, slice_of(mention->name));
 
 		phantom = arena_array(arena, 1, sizeof(*phantom));
-		*phantom = (struct phantom){ start_entry(draft, "name", name,
-			                         arena_text(arena, slice_of(mention->tenant)), place),
-			node_empty(NODE_LIST, "ports", place), IMAGINED_PORT_FIRST };
+		*phantom =
+		    (struct phantom){ start_entry(draft, "name", name,
+			                  arena_text(arena, slice_of(mention->tenant)), place),
+			    node_empty(NODE_LIST, "ports", place), IMAGINED_PORT_FIRST };
 		if (mention->selector != NULL && mention->selector->kind == NODE_MAP)
 			node_add(arena, &phantom->workload, *mention->selector);
 		arena_index(&draft->seen, text.data, text.length, phantom);
@@ -347,10 +348,11 @@ compose_policy(const struct composition *composition, struct policy **policy, st
 	node_add(&draft.arena, &sections, draft.rules);
 	node_add(&draft.arena, &draft.documents, sections);
 
-	const int error = policy_read(&(struct policy_source){ .documents = &draft.documents,
-	                                  .standing = &draft.standing,
-	                                  .own_tenant = project->tenant[0] ? project->tenant : NULL },
-	    policy, report);
+	const int error =
+	    policy_read(&(struct policy_source){ .documents = &draft.documents,
+	                    .standing = &draft.standing,
+	                    .own_tenant = project->tenant[0] ? project->tenant : NULL },
+	        policy, report);
 
 	hash_free(&draft.seen, NULL);
 	arena_free(&draft.arena);

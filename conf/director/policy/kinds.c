@@ -37,12 +37,14 @@ read_entry(struct batch *batch, struct edit *edit, const struct scope *scope)
 	     edit->kind == &kind_credential && *word != NULL; word++) {
 		if (field_find(edit->node, *word) != NULL)
 			field_error(scope, field_find(edit->node, *word),
-			    "a director holds no secret values; put it in the nodes' secrets_dir, or "
+			    "a director holds no secret values; put it in the nodes' secrets_dir, "
+			    "or "
 			    "in Vault");
 	}
 	if (edit->kind == &kind_authority && field_find(edit->node, "file") != NULL)
 		field_error(scope, field_find(edit->node, "file"),
-		    "a director reads no files; give the certificates themselves, after \"pem: |\"");
+		    "a director reads no files; give the certificates themselves, after \"pem: "
+		    "|\"");
 	edit->spec = document_json(edit->node);
 	json_object_del(edit->spec, key);
 	json_object_del(edit->spec, "tenant");
@@ -86,9 +88,10 @@ release_unused(struct batch *batch, struct edit *edit)
 {
 	int result = 0;
 
-	for (const char *const *kind = WORDS("Rule", "Workload"); *kind != NULL && result == 0; kind++)
-		result = batch_list(
-		    batch, *kind, edit->namespace, refuse_user, &(struct use){ batch, edit, *kind });
+	for (const char *const *kind = WORDS("Rule", "Workload"); *kind != NULL && result == 0;
+	     kind++)
+		result = batch_list(batch, *kind, edit->namespace, refuse_user,
+		    &(struct use){ batch, edit, *kind });
 	return result < 0 ? result : 0;
 }
 
@@ -99,8 +102,8 @@ read_runtime_policy(struct batch *batch, struct edit *edit, const struct scope *
 	if (edit->namespace[0] == '\0' && strchr(edit->name, '.') != strrchr(edit->name, '.'))
 		field_error(scope, edit->document, "the name of an operator's has at most one dot");
 	else if (edit->namespace[0] != '\0' && strlen(edit->name) > OWN_POLICY_NAME_MAX)
-		field_error(scope, edit->document, "the name is longer than %d bytes",
-		    OWN_POLICY_NAME_MAX);
+		field_error(
+		    scope, edit->document, "the name is longer than %d bytes", OWN_POLICY_NAME_MAX);
 	else if (field_map(scope, edit->node, NULL))
 		edit->spec = document_json(edit->node);
 }
@@ -144,9 +147,9 @@ const struct kind kind_runtime_policy = {
 	.name = "RuntimePolicy",
 	.plural = "runtimepolicies",
 	.aliases = (const char *const[]){ "rpol", NULL },
-	.columns = (const struct kind_column[]){ { "MODE", "spec.mode" },
-	    { "APPLIED", "status.applied" }, { "REASON", "status.reason" }, { "PODS", "status.pods" },
-	    { 0 } },
+	.columns =
+	    (const struct kind_column[]){ { "MODE", "spec.mode" }, { "APPLIED", "status.applied" },
+	        { "REASON", "status.reason" }, { "PODS", "status.pods" }, { 0 } },
 	.levels = LEVEL_CLUSTER | LEVEL_PROJECT,
 	.writers = RIGHT_SECURE,
 	.naming = NAMING_SUBDOMAIN,

@@ -8,14 +8,15 @@
 #define PROFILES_MAX 64 /* of one workload */
 
 static int
-read_node(const char *namespace, const struct node *spec, struct profile *profile,
-    struct report *report)
+read_node(
+    const char *namespace, const struct node *spec, struct profile *profile, struct report *report)
 {
 	struct node root = node_empty(NODE_MAP, "", spec->place);
 	struct arena arena = { 0 };
 	char tenant[TENANT_SIZE];
 
-	node_add(&arena, &root, node_text("tenant", namespace_tenant(namespace, tenant), spec->place));
+	node_add(
+	    &arena, &root, node_text("tenant", namespace_tenant(namespace, tenant), spec->place));
 	if (field_find(spec, "version") == NULL)
 		node_add(&arena, &root, node_text("version", "1", spec->place));
 	node_merge(&arena, &root, spec);
@@ -30,8 +31,8 @@ profile_of_spec(const char *namespace, const json_t *spec, struct profile *profi
 {
 	struct report unheard = { 0 };
 	struct arena arena = { 0 };
-	const int error =
-	    read_node(namespace, document_node(&arena, spec, (struct place){ 0 }), profile, &unheard);
+	const int error = read_node(
+	    namespace, document_node(&arena, spec, (struct place){ 0 }), profile, &unheard);
 
 	report_free(&unheard);
 	arena_free(&arena);
@@ -51,13 +52,15 @@ read_profile(struct batch *batch, struct edit *edit, const struct scope *scope)
 		edit->owner = arena_text(&batch->arena, slice_of(profile.workload));
 		json_object_del(edit->spec, "approval");
 		json_object_del(edit->spec, "tenant");
-		json_object_set_new(edit->spec, "image", document_built(json_string(profile.image)));
+		json_object_set_new(
+		    edit->spec, "image", document_built(json_string(profile.image)));
 	}
 	profile_free(&profile);
 }
 
 static int
-list_stored(struct store *store, const char *namespace, const char *workload, struct store_list *list)
+list_stored(
+    struct store *store, const char *namespace, const char *workload, struct store_list *list)
 {
 	return store_list(store,
 	    &(struct store_filter){
@@ -80,10 +83,12 @@ admit_profile(struct batch *batch, struct edit *edit)
 	size_t count = 0;
 
 	for (size_t i = 0; i < list.count; i++) {
-		if (batch_find(batch, kind_profile.name, edit->namespace, list.items[i].name) != NULL)
+		if (batch_find(batch, kind_profile.name, edit->namespace, list.items[i].name) !=
+		    NULL)
 			continue;
 		count++;
-		rival = same_text(list.items[i].spec, edit->spec, "image") ? list.items[i].name : rival;
+		rival =
+		    same_text(list.items[i].spec, edit->spec, "image") ? list.items[i].name : rival;
 	}
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct edit *other = batch->edits[i];
@@ -97,7 +102,8 @@ admit_profile(struct batch *batch, struct edit *edit)
 	}
 	if (rival != NULL)
 		batch_refuse(batch, edit, REFUSAL_INVALID,
-		    "the Profile \"%s\" is for the same workload and image; change that one", rival);
+		    "the Profile \"%s\" is for the same workload and image; change that one",
+		    rival);
 	else if (count >= PROFILES_MAX)
 		batch_refuse(batch, edit, REFUSAL_INVALID,
 		    "a workload has at most %d profiles; delete those of old images", PROFILES_MAX);
@@ -127,7 +133,8 @@ policy_profile_approved(
 	int found = list_stored(store, namespace, workload, &list);
 
 	for (size_t i = 0; i < list.count && found == 0; i++)
-		found = image == NULL || strcmp(document_text(list.items[i].spec, "image"), image) == 0;
+		found =
+		    image == NULL || strcmp(document_text(list.items[i].spec, "image"), image) == 0;
 	store_list_free(&list);
 	return found;
 }
@@ -154,10 +161,11 @@ add_changes(const struct edit *edit, const struct review *review, struct ruling 
 		const struct review_change *change = &review->changes[i];
 
 		if (change->effect == REVIEW_WIDENS && change->risk == NULL)
-			ruling_add(ruling, APPROVER_EDITOR, "Profile %s: %s", edit->name, change->text);
+			ruling_add(
+			    ruling, APPROVER_EDITOR, "Profile %s: %s", edit->name, change->text);
 		else if (change->effect == REVIEW_WIDENS)
-			ruling_add(ruling, APPROVER_SECURITY, "Profile %s: %s; risk: %s", edit->name,
-			    change->text, change->risk);
+			ruling_add(ruling, APPROVER_SECURITY, "Profile %s: %s; risk: %s",
+			    edit->name, change->text, change->risk);
 	}
 }
 
@@ -179,8 +187,8 @@ add_risks(const struct edit *edit, const struct profile *profile, const struct p
 			at++;
 		if (at == known_count)
 			ruling_add(ruling, APPROVER_SECURITY,
-			    "Profile %s allows %s, from the risk list: %s (profile_risk)", edit->name,
-			    rule_call_name(risks[i].number, name), risks[i].what);
+			    "Profile %s allows %s, from the risk list: %s (profile_risk)",
+			    edit->name, rule_call_name(risks[i].number, name), risks[i].what);
 	}
 }
 
@@ -201,9 +209,10 @@ weigh_profile(struct store *store, const struct edit *edit, struct ruling *rulin
 		review_baseline(&review, &profile, false);
 	if (review.widens || strcmp(profile.image, approved.image) != 0) {
 		ruling_add(ruling, APPROVER_EDITOR,
-		    "Profile %s, for %s.%s on the image %s, compared with %s%s (profile)", edit->name,
-		    profile.workload, profile.tenant, profile.image,
-		    last != NULL ? "the approved " : "the baseline", last != NULL ? last->name : "");
+		    "Profile %s, for %s.%s on the image %s, compared with %s%s (profile)",
+		    edit->name, profile.workload, profile.tenant, profile.image,
+		    last != NULL ? "the approved " : "the baseline",
+		    last != NULL ? last->name : "");
 		add_risks(edit, &profile, &approved, ruling);
 		add_changes(edit, &review, ruling);
 	}
@@ -231,12 +240,13 @@ weigh_removal(struct batch *batch, const struct edit *edit, struct ruling *rulin
 		const struct edit *other =
 		    batch_find(batch, kind_profile.name, edit->namespace, list.items[i].name);
 
-		others |= other == NULL || (other->spec != NULL && same_text(other->spec, edit->old_spec, "workload"));
+		others |= other == NULL ||
+		    (other->spec != NULL && same_text(other->spec, edit->old_spec, "workload"));
 	}
 	if (error == 0 && !others)
 		ruling_add(ruling, APPROVER_EDITOR,
-		    "Profile %s is the last of the workload %s, and is removed (profile)", edit->name,
-		    workload);
+		    "Profile %s is the last of the workload %s, and is removed (profile)",
+		    edit->name, workload);
 	store_list_free(&list);
 	return error;
 }
@@ -253,7 +263,8 @@ profiles_weigh(struct batch *batch, struct ruling *ruling)
 			continue;
 		if (edit->spec != NULL)
 			error = weigh_profile(batch->call->store, edit, ruling);
-		if (error == 0 && edit->old_spec != NULL && !same_text(edit->spec, edit->old_spec, "workload"))
+		if (error == 0 && edit->old_spec != NULL &&
+		    !same_text(edit->spec, edit->old_spec, "workload"))
 			error = weigh_removal(batch, edit, ruling);
 	}
 	return error;
@@ -268,17 +279,19 @@ profiles_stamp(struct batch *batch, const char *approver)
 		struct profile profile = { 0 };
 		char digest[SIGN_DIGEST_SIZE], name[RULE_NAME_SIZE];
 
-		if (edit->kind != &kind_profile || edit->spec == NULL || edit->outcome == EDIT_UNCHANGED)
+		if (edit->kind != &kind_profile || edit->spec == NULL ||
+		    edit->outcome == EDIT_UNCHANGED)
 			continue;
 		json_t *names = document_built(json_array());
 
 		profile_of_spec(edit->namespace, edit->spec, &profile);
 		profile_digest(&profile, digest);
 		for (size_t j = 0, count = profile_risks(&profile, risks); j < count; j++)
-			json_array_append_new(names, json_string(rule_call_name(risks[j].number, name)));
+			json_array_append_new(
+			    names, json_string(rule_call_name(risks[j].number, name)));
 		json_decref(edit->status);
-		edit->status = document_built(json_pack("{ss ss ss ss so}", "phase", "Approved", "proposedBy",
-		    batch->call->caller->subject, "approvedBy",
+		edit->status = document_built(json_pack("{ss ss ss ss so}", "phase", "Approved",
+		    "proposedBy", batch->call->caller->subject, "approvedBy",
 		    approver[0] != '\0' ? approver : document_text(edit->old_status, "approvedBy"),
 		    "digest", digest, "risks", names));
 		profile_free(&profile);

@@ -92,7 +92,8 @@ declared_essence(enum declared_kind kind, const json_t *labels, const json_t *sp
 			json_object_set_new(
 			    kept, *key, document_built(json_incref(json_object_get(spec, *key))));
 	}
-	return document_built(json_pack("[O?o]", json_object_size(labels) > 0 ? labels : NULL, kept));
+	return document_built(
+	    json_pack("[O?o]", json_object_size(labels) > 0 ? labels : NULL, kept));
 }
 
 void

@@ -32,7 +32,7 @@ struct loading {
 	struct project *before, *after; /* the first may be NULL */
 	struct batch *batch;
 	enum declared_kind kind;
-	const char *name; /* the only one wanted, or NULL */
+	const char *name;      /* the only one wanted, or NULL */
 	const char *namespace; /* likewise */
 };
 
@@ -102,7 +102,8 @@ load_kind(struct loading loading, enum declared_kind kind, const char *namespace
 			        .labels = edit->old_labels,
 			        .spec = edit->old_spec });
 	}
-	return batch_list(loading.batch, declared_kind_names[kind], namespace, take_object, &loading);
+	return batch_list(
+	    loading.batch, declared_kind_names[kind], namespace, take_object, &loading);
 }
 
 static int
@@ -128,9 +129,9 @@ static int
 load_proposal(struct batch *batch, struct proposal *proposal, bool both)
 {
 	struct project *after = &proposal->projects[AFTER];
-	struct loading loading = { .batch = batch,
-		.before = both ? &proposal->projects[BEFORE] : NULL,
-		.after = after };
+	struct loading loading = {
+		.batch = batch, .before = both ? &proposal->projects[BEFORE] : NULL, .after = after
+	};
 	int error = 0;
 
 	if (after->namespace[0] == '\0') {
@@ -209,7 +210,8 @@ count_rule_values(const struct node *rule)
 {
 	struct arena arena = { 0 };
 	const struct node variant = variant_of(&arena, rule, 0);
-	const uint64_t count = count_values(rule) + (variant_count(rule) - 1) * count_values(&variant);
+	const uint64_t count =
+	    count_values(rule) + (variant_count(rule) - 1) * count_values(&variant);
 
 	arena_free(&arena);
 	return count;
@@ -257,7 +259,8 @@ tell_of_lapses(const struct project *project, const struct policy *policy, struc
 		if (hash_get(&ids, id, strlen(id)) != NULL)
 			continue;
 		report_warning(report, rules->items[i].place,
-		    "rule \"%s\" has no effect, since a workload or a port that it names is gone", id);
+		    "rule \"%s\" has no effect, since a workload or a port that it names is gone",
+		    id);
 		told++;
 	}
 	hash_free(&ids, NULL);
@@ -352,7 +355,8 @@ weigh_in_full(void *context)
 	struct hearing *hearing = context;
 
 	for (size_t i = 0; i < hearing->docket.count; i++)
-		weigh(hearing->docket.proposals[i], director.config.gate_steps, false, &hearing->ruling);
+		weigh(hearing->docket.proposals[i], director.config.gate_steps, false,
+		    &hearing->ruling);
 	return ruling_finish(&hearing->ruling);
 }
 
@@ -365,8 +369,8 @@ weigh_in_a_hurry(const struct hearing *hearing)
 
 	ruling.reasons = json_copy(ruling.reasons);
 	for (size_t i = 0; i < docket->count && !ruling.unfinished; i++)
-		weigh(docket->proposals[i], director.config.gate_server_steps / docket->count + 1, true,
-		    &ruling);
+		weigh(docket->proposals[i], director.config.gate_server_steps / docket->count + 1,
+		    true, &ruling);
 	if (!ruling.unfinished)
 		return ruling_finish(&ruling);
 	json_decref(ruling.reasons);

@@ -112,7 +112,7 @@ advance(struct model_call *call, struct resumption resumption)
 static int
 take_up(struct store *store, struct scale *scale, const json_t *ruling)
 {
-	struct model_call call = { .store = store, .caller = &caller_system, .writing = true };
+	struct model_call call = { .store = store, .caller = &caller_system };
 	struct store_object change;
 	int error = store_begin(store);
 
@@ -183,7 +183,8 @@ start_next(struct controller_turn *turn)
 
 		if (scale == NULL)
 			continue;
-		snprintf(scale->namespace, sizeof(scale->namespace), "%s", store_rows_text(&rows, i, 0));
+		snprintf(
+		    scale->namespace, sizeof(scale->namespace), "%s", store_rows_text(&rows, i, 0));
 		snprintf(scale->id, sizeof(scale->id), "%s", store_rows_text(&rows, i, 1));
 		scale->deadline = turn->now + (int64_t)director.config.gate_timeout;
 		error = take_up(turn->store, scale, NULL);
@@ -196,7 +197,7 @@ start_next(struct controller_turn *turn)
 static int
 prune_one(struct store *store, const char *namespace, const char *id)
 {
-	struct model_call call = { .store = store, .caller = &caller_system, .writing = true };
+	struct model_call call = { .store = store, .caller = &caller_system };
 	struct store_object change;
 	int error = store_get(store, kind_change.name, namespace, id, &change);
 
@@ -219,9 +220,11 @@ prune(struct controller_turn *turn)
 		return error;
 	error = store_query(turn->store, &rows,
 	    "SELECT namespace, name FROM objects WHERE kind = ? AND updated < ? LIMIT 100",
-	    STORE_TEXT(kind_change.name), STORE_NUMBER(turn->now - (int64_t)director.config.gate_keep));
+	    STORE_TEXT(kind_change.name),
+	    STORE_NUMBER(turn->now - (int64_t)director.config.gate_keep));
 	for (size_t i = 0; error == 0 && i < rows.count; i++)
-		error = prune_one(turn->store, store_rows_text(&rows, i, 0), store_rows_text(&rows, i, 1));
+		error = prune_one(
+		    turn->store, store_rows_text(&rows, i, 0), store_rows_text(&rows, i, 1));
 	if (rows.count == 0)
 		pruned = turn->now;
 	store_rows_free(&rows);
@@ -244,7 +247,8 @@ change_reconcile(struct controller_turn *turn)
 		if (scales[i].pid != 0 || backlog)
 			turn->again_ms = MIN(turn->again_ms, POLL_MS);
 	}
-	if (error == 0 && turn->now - pruned >= (int64_t)MIN(director.config.gate_keep, PRUNE_EVERY_MS))
+	if (error == 0 &&
+	    turn->now - pruned >= (int64_t)MIN(director.config.gate_keep, PRUNE_EVERY_MS))
 		error = prune(turn);
 	return error;
 }

@@ -61,7 +61,8 @@ ruling_add(struct ruling *ruling, enum approver approver, const char *format, ..
 		json_array_append_new(ruling->reasons, document_built(json_string(line)));
 	} else {
 		memcpy(text, ruling->digest, SIGN_DIGEST_SIZE);
-		sign_digest((struct slice){ text, SIGN_DIGEST_SIZE + strlen(line) }, ruling->digest);
+		sign_digest(
+		    (struct slice){ text, SIGN_DIGEST_SIZE + strlen(line) }, ruling->digest);
 		ruling->unlisted++;
 	}
 	if (approver > ruling->approver)
@@ -74,8 +75,8 @@ ruling_finish(struct ruling *ruling)
 	json_t *reasons = ruling->reasons != NULL ? ruling->reasons : json_array();
 
 	if (ruling->unlisted > 0)
-		json_array_append_new(
-		    reasons, json_sprintf("and %zu more (%.16s)", ruling->unlisted, ruling->digest));
+		json_array_append_new(reasons,
+		    json_sprintf("and %zu more (%.16s)", ruling->unlisted, ruling->digest));
 	json_t *json =
 	    json_pack("{ssso}", "approver", approver_names[ruling->approver], "reasons", reasons);
 
@@ -90,7 +91,8 @@ add_widening(struct ruling *ruling, const struct gate_widening *widening, enum a
 	const char *joint = ": ";
 
 	if (widening->from[0] != '\0' || widening->to[0] != '\0')
-		buffer_printf(&line, "%s -> %s", widening->from[0] ? widening->from : "*", widening->to);
+		buffer_printf(
+		    &line, "%s -> %s", widening->from[0] ? widening->from : "*", widening->to);
 	else
 		buffer_printf(&line, "the change as a whole");
 	if (widening->rule[0] != '\0')
@@ -100,7 +102,8 @@ add_widening(struct ruling *ruling, const struct gate_widening *widening, enum a
 	for (uint32_t hold = 1; hold < HOLD_END; hold <<= 1) {
 		if ((widening->holds & hold) == 0)
 			continue;
-		buffer_printf(&line, "%s%s (%s)", joint, gate_hold_text(hold), gate_hold_name(hold));
+		buffer_printf(
+		    &line, "%s%s (%s)", joint, gate_hold_text(hold), gate_hold_name(hold));
 		joint = ", ";
 	}
 	if (widening->note[0] != '\0')
@@ -123,7 +126,8 @@ node_equal(const struct node *one, const struct node *other)
 
 	for (size_t i = 0; equal && i < one->count; i++)
 		equal = node_equal(&one->items[i],
-		    one->kind == NODE_MAP ? field_find(other, one->items[i].key) : &other->items[i]);
+		    one->kind == NODE_MAP ? field_find(other, one->items[i].key)
+		                          : &other->items[i]);
 	return equal;
 }
 
@@ -168,11 +172,13 @@ weigh_reach(
 {
 	const struct declarations *list = &proposal->projects[AFTER].lists[reach->kind];
 
-	for (const struct declaration *new = list->items; new != list->items + list->count; new++) {
+	for (const struct declaration *new = list->items; new != list->items + list->count;
+	     new ++) {
 		const struct node *value = new->fresh ? find_path(new, reach->path) : NULL;
 
 		if (value == NULL || value->text[strspn(value->text, " \t\r\n")] == '{' ||
-		    (reach->kind == DECLARED_RULE && reach->terms != NULL && rule_denies(new->spec)))
+		    (reach->kind == DECLARED_RULE && reach->terms != NULL &&
+		        rule_denies(new->spec)))
 			continue;
 		const struct declaration *old =
 		    find_declaration(&proposal->projects[BEFORE].lists[reach->kind], new->name);
@@ -199,7 +205,8 @@ weigh_foreign_denials(const struct proposal *proposal, struct ruling *ruling)
 
 	if (proposal->projects[AFTER].lists[DECLARED_WORKLOAD].count == 0)
 		return;
-	for (const struct declaration *old = rules->items; old != rules->items + rules->count; old++) {
+	for (const struct declaration *old = rules->items; old != rules->items + rules->count;
+	     old++) {
 		if (!rule_denies(old->spec) ||
 		    (!mention_reaches(before, old->spec, "from", NULL) &&
 		        !mention_reaches(before, old->spec, "to", NULL)))
@@ -209,7 +216,8 @@ weigh_foreign_denials(const struct proposal *proposal, struct ruling *ruling)
 
 		if (new == NULL || (new->fresh && !node_equal(old->spec, new->spec)))
 			ruling_add(ruling, APPROVER_SECURITY,
-			    "Rule %s in %s denies another project's workloads, and is %s (deny_lifted)",
+			    "Rule %s in %s denies another project's workloads, and is %s "
+			    "(deny_lifted)",
 			    old->name, old->tenant, new == NULL ? "removed" : "changed");
 	}
 }
@@ -243,7 +251,8 @@ static bool
 compare(const struct proposal *proposal, struct policy *const policies[MOMENTS], uint64_t effort,
     bool hurry, struct ruling *ruling)
 {
-	const uint32_t grave = HOLD_GUARD | (has_reach(&proposal->projects[AFTER]) ? HOLD_UNDECIDED : 0);
+	const uint32_t grave =
+	    HOLD_GUARD | (has_reach(&proposal->projects[AFTER]) ? HOLD_UNDECIDED : 0);
 	struct gate_report report;
 
 	gate_compare(policies[BEFORE], policies[AFTER], effort, &report);
@@ -300,11 +309,14 @@ weigh_operator_policies(const struct proposal *proposal, struct ruling *ruling)
 		error |= whole[moment] == NULL || bare[moment] == NULL;
 	}
 	if (error == 0) {
-		error |= runtime_find_loosenings(bare[BEFORE], whole[BEFORE], take_loosening, &loosenings);
+		error |= runtime_find_loosenings(
+		    bare[BEFORE], whole[BEFORE], take_loosening, &loosenings);
 		loosenings.ruling = ruling;
-		error |= runtime_find_loosenings(bare[AFTER], whole[AFTER], take_loosening, &loosenings);
+		error |=
+		    runtime_find_loosenings(bare[AFTER], whole[AFTER], take_loosening, &loosenings);
 		json_object_clear(loosenings.known);
-		error |= runtime_find_loosenings(bare[BEFORE], bare[AFTER], take_loosening, &loosenings);
+		error |=
+		    runtime_find_loosenings(bare[BEFORE], bare[AFTER], take_loosening, &loosenings);
 	}
 	if (error != 0)
 		ruling_add(ruling, APPROVER_OPERATOR,

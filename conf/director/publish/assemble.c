@@ -109,7 +109,8 @@ merge_authority(json_t *list, json_t *authority, struct renaming *renaming)
 		if (order != 0)
 			json_array_insert(list, at, authority);
 		else
-			set(authority, "name", json_sprintf("%.56s-%u", json_string_value(name), number));
+			set(authority, "name",
+			    json_sprintf("%.56s-%u", json_string_value(name), number));
 	}
 	json_object_set(
 	    renaming->authorities, json_string_value(name), json_object_get(authority, "name"));
@@ -151,31 +152,31 @@ merge_object(json_t *top, json_t *object)
 static void
 merge(json_t *top, json_t *part)
 {
-	struct renaming renaming = {
-		.first_group = (json_int_t)json_array_size(json_object_get(top, "groups")),
-		.authorities = document_built(json_object())
-	};
+	struct renaming renaming = { .first_group = (json_int_t)json_array_size(
+		                         json_object_get(top, "groups")),
+		.authorities = document_built(json_object()) };
 	json_t *key_sets = json_object_get(top, "key_sets"), *item;
 	json_t *workloads = json_object_get(part, "workloads");
 	const char *host;
 	size_t i;
 
-	json_array_foreach(json_object_get(part, "key_sets"), i, item) {
+	json_array_foreach (json_object_get(part, "key_sets"), i, item) {
 		const size_t at = find_equal(key_sets, item);
 
 		if (at == json_array_size(key_sets))
 			json_array_append(key_sets, item);
 		renaming.key_sets[i] = (json_int_t)at;
 	}
-	json_array_foreach(json_object_get(part, "authorities"), i, item) {
+	json_array_foreach (json_object_get(part, "authorities"), i, item) {
 		merge_authority(json_object_get(top, "authorities"), item, &renaming);
 	}
-	json_array_foreach(json_object_get(part, "objects"), i, item) {
+	json_array_foreach (json_object_get(part, "objects"), i, item) {
 		merge_object(top, item);
 	}
 	visit_parties(part, rename_party, &renaming);
 	extend(top, "groups", part);
-	json_object_update(json_object_get(top, "credentials"), json_object_get(part, "credentials"));
+	json_object_update(
+	    json_object_get(top, "credentials"), json_object_get(part, "credentials"));
 	json_object_foreach (workloads, host, item) {
 		merge_workload(json_object_get(top, "workloads"), host, item, renaming.first_group);
 	}
@@ -197,7 +198,8 @@ add_labels(json_t *top, const struct assembly_part *part)
 		for (size_t j = 0; (key = policy_label_at(workload, j, &value)) != NULL; j++)
 			set(labels, key, json_string(value));
 		if (json_object_size(labels) > 0)
-			json_object_set(json_object_get(json_object_get(top, "workloads"), workload->host),
+			json_object_set(
+			    json_object_get(json_object_get(top, "workloads"), workload->host),
 			    "labels", labels);
 		json_decref(labels);
 		buffer_free(&why);
@@ -283,7 +285,8 @@ note_party(void *context, json_t *party, bool callee)
 	                            : json_incref(json_object_get(party, "workload"));
 
 	if (key != NULL)
-		set(callee ? mentions->callees : mentions->callers, json_string_value(key), json_true());
+		set(callee ? mentions->callees : mentions->callers, json_string_value(key),
+		    json_true());
 	json_decref(key);
 }
 
@@ -296,7 +299,8 @@ is_mentioned(const json_t *mentions, const char *host, const json_t *workload)
 	for (size_t i = 0; !found && i < json_array_size(groups); i++) {
 		char number[16];
 
-		snprintf(number, sizeof(number), "%d", (int)json_integer_value(json_array_get(groups, i)));
+		snprintf(number, sizeof(number), "%d",
+		    (int)json_integer_value(json_array_get(groups, i)));
 		found = json_object_get(mentions, number) != NULL;
 	}
 	return found;
@@ -314,7 +318,7 @@ survey(json_t *workloads, bool *learns, bool *by_address)
 		if (json_object_get(workload, "remote") != NULL)
 			continue;
 		*learns |= json_object_get(workload, "learn") != NULL;
-		json_array_foreach(json_object_get(workload, "ports"), i, port) {
+		json_array_foreach (json_object_get(workload, "ports"), i, port) {
 			const char *mode = document_text(port, "mode");
 
 			*by_address |= mode[0] != '\0' && strcmp(mode, "mtls") != 0;
@@ -338,7 +342,8 @@ add_addresses(const struct assembly *assembly, json_t *top)
 		if (!called && !(by_address && is_mentioned(mentions.callers, host, workload)))
 			continue;
 		assembly->locate(assembly->context, host,
-		    called && json_object_get(workload, "ports") != NULL, list_at(workload, "addresses"));
+		    called && json_object_get(workload, "ports") != NULL,
+		    list_at(workload, "addresses"));
 		if (json_array_size(json_object_get(workload, "addresses")) == 0)
 			json_object_del(workload, "addresses");
 	}

@@ -77,8 +77,8 @@ locate(void *context, const char *host, bool only_ready, json_t *addresses)
 	size_t count = 0;
 
 	json_object_set_new(node->located, host, json_true());
-	for (const struct replica *replica = list != NULL ? LIST_FIRST(list) : NULL; replica != NULL;
-	     replica = LIST_NEXT(replica, of_workload)) {
+	for (const struct replica *replica = list != NULL ? LIST_FIRST(list) : NULL;
+	     replica != NULL; replica = LIST_NEXT(replica, of_workload)) {
 		if (replica->node != node && replica->address[0] != '\0' &&
 		    (replica->ready || !only_ready))
 			ARENA_APPEND(&arena, found, count, replica->address);
@@ -129,10 +129,11 @@ list_residents(struct arena *arena, const struct fleet_node *node)
 static json_t *
 make_data(struct building *building, struct fleet_node *node, const struct residents *residents)
 {
-	struct assembly assembly = { .trust_domain = building->trust_domain,
-		.locate = locate,
-		.context = node };
-	const char **namespaces = arena_array(&building->arena, residents->count + 1, sizeof(char *));
+	struct assembly assembly = {
+		.trust_domain = building->trust_domain, .locate = locate, .context = node
+	};
+	const char **namespaces =
+	    arena_array(&building->arena, residents->count + 1, sizeof(char *));
 
 	json_object_clear(node->located);
 	json_object_clear(node->left_out);
@@ -144,7 +145,8 @@ make_data(struct building *building, struct fleet_node *node, const struct resid
 		if (policy == NULL)
 			json_object_set_new(node->left_out, holding->namespace, json_true());
 		if (policy == NULL ||
-		    policy_find_workload(policy, holding->declared.tenant, replica->workload) == NULL)
+		    policy_find_workload(policy, holding->declared.tenant, replica->workload) ==
+		        NULL)
 			continue;
 		if (assembly.count == 0 || assembly.parts[assembly.count - 1].policy != policy) {
 			namespaces[assembly.count] = holding->namespace;
@@ -160,7 +162,8 @@ make_data(struct building *building, struct fleet_node *node, const struct resid
 	for (size_t i = 0; i < assembly.count; i++) {
 		if (!assembly.parts[i].left_out)
 			continue;
-		log_warn("the policy of %s does not fit in the bundle of %s", namespaces[i], node->name);
+		log_warn(
+		    "the policy of %s does not fit in the bundle of %s", namespaces[i], node->name);
 		json_object_set_new(node->left_out, namespaces[i], json_true());
 	}
 	return data;
@@ -179,13 +182,16 @@ note_policies(struct fleet_node *node, const json_t *data, uint64_t revision)
 		json_t *known = json_object_get(node->policies, name);
 		char digest[SIGN_DIGEST_SIZE];
 
-		if (strcmp(document_text(object, "kind"), policy_kind_name(OBJECT_RUNTIME_POLICY)) != 0)
+		if (strcmp(document_text(object, "kind"),
+		        policy_kind_name(OBJECT_RUNTIME_POLICY)) != 0)
 			continue;
 		digest_json(object, "", digest);
-		if (known != NULL && strcmp(json_string_value(json_array_get(known, 0)), digest) == 0)
+		if (known != NULL &&
+		    strcmp(json_string_value(json_array_get(known, 0)), digest) == 0)
 			json_object_set(policies, name, known);
 		else
-			json_object_set_new(policies, name, json_pack("[sI]", digest, (json_int_t)revision));
+			json_object_set_new(
+			    policies, name, json_pack("[sI]", digest, (json_int_t)revision));
 	}
 	const bool differs = !json_equal(policies, node->policies);
 
@@ -198,7 +204,8 @@ note_policies(struct fleet_node *node, const json_t *data, uint64_t revision)
 }
 
 static int
-send_bundle(struct building *building, struct fleet_node *node, const json_t *data, const char *note)
+send_bundle(
+    struct building *building, struct fleet_node *node, const json_t *data, const char *note)
 {
 	const uint64_t revision = MAX(node->revision + 1, (uint64_t)building->turn->now);
 	struct flight *flight = &node->flights[node->flights[0].since != 0];
@@ -254,7 +261,8 @@ build_fitting_bundle(
 	log_warn("the bundle of %s is too large, so it gets an empty one", node->name);
 	error = build_bundle(building, node, &(struct residents){ 0 });
 	for (size_t i = 0; i < residents->count; i++)
-		json_object_set_new(node->left_out, residents->items[i]->holding->namespace, json_true());
+		json_object_set_new(
+		    node->left_out, residents->items[i]->holding->namespace, json_true());
 	return error;
 }
 
@@ -292,8 +300,9 @@ send_profile(struct building *building, struct fleet_node *node, const struct re
 	const char *note = document_text(stored, "note");
 	char name[SESSION_NAME_SIZE], tenant[TENANT_SIZE];
 
-	snprintf(name, sizeof(name), "%s/%s/%.39s", namespace_tenant(replica->holding->namespace, tenant),
-	    replica->workload, document_text(json_object_get(stored, "spec"), "image"));
+	snprintf(name, sizeof(name), "%s/%s/%.39s",
+	    namespace_tenant(replica->holding->namespace, tenant), replica->workload,
+	    document_text(json_object_get(stored, "spec"), "image"));
 	json_t *sent = json_object_get(node->profiles, name);
 
 	if (sent != NULL && strcmp(json_string_value(json_array_get(sent, 0)), note) == 0)
@@ -312,7 +321,8 @@ send_profile(struct building *building, struct fleet_node *node, const struct re
 }
 
 static int
-build_profiles(struct building *building, struct fleet_node *node, const struct residents *residents)
+build_profiles(
+    struct building *building, struct fleet_node *node, const struct residents *residents)
 {
 	json_t *wanted = document_built(json_object()), *value;
 	const char *name;
@@ -371,7 +381,8 @@ build_waiting(struct controller_turn *turn)
 	building.trust_domain = signer_trust_domain();
 	if (building.key == NULL || building.trust_domain == NULL)
 		return -ENOTCONN;
-	while (error == 0 && monotonic_us() - start < TURN_MS * 1000 && (node = fleet_next()) != NULL) {
+	while (error == 0 && monotonic_us() - start < TURN_MS * 1000 &&
+	    (node = fleet_next()) != NULL) {
 		const struct residents residents = list_residents(&building.arena, node);
 
 		if ((error = build_profiles(&building, node, &residents)) == 0)

@@ -193,7 +193,8 @@ touch_workload(const struct holding *holding, const char *name, int64_t since)
 	char host[HOST_SIZE], tenant[TENANT_SIZE];
 	struct replica *replica;
 
-	snprintf(host, sizeof(host), "%.63s.%s.nova", name, namespace_tenant(holding->namespace, tenant));
+	snprintf(host, sizeof(host), "%.63s.%s.nova", name,
+	    namespace_tenant(holding->namespace, tenant));
 	const struct replica_list *list = hash_get(&fleet.workloads, host, strlen(host));
 
 	if (list == NULL)
@@ -238,13 +239,15 @@ static void
 touch_rule(struct holding *holding, const json_t *essence, int64_t since)
 {
 	struct arena arena = { 0 };
-	const struct node *rule = document_node(&arena, json_array_get(essence, 1), (struct place){ 0 });
+	const struct node *rule =
+	    document_node(&arena, json_array_get(essence, 1), (struct place){ 0 });
 
 	if (holding->declared.kept == NULL)
 		holding_declared(holding);
 	for (const char *const *end = WORDS("from", "to"); *end != NULL; end++) {
 		for (size_t i = 0; i < mention_count(rule, *end); i++) {
-			const struct mention mention = mention_at(&holding->declared, rule, *end, i);
+			const struct mention mention =
+			    mention_at(&holding->declared, rule, *end, i);
 
 			touch_mention(holding, &mention, since);
 		}
@@ -256,8 +259,7 @@ static void
 touch_everything(int64_t since)
 {
 	fleet_holding("")->declared_stale = true;
-	HASH_FOREACH(entry, &fleet.holdings)
-	{
+	HASH_FOREACH (entry, &fleet.holdings) {
 		touch_holding(entry->value, &since);
 	}
 }
@@ -290,7 +292,8 @@ take_declared(enum declared_kind kind, const struct store_object *object, int64_
 	struct holding *holding =
 	    fleet_holding(declared_home(kind, object->namespace, object->name, home));
 	const json_t *old = json_object_get(holding->objects[kind], object->name);
-	json_t *new = object->spec != NULL ? declared_essence(kind, object->labels, object->spec) : NULL;
+	json_t *new =
+	    object->spec != NULL ? declared_essence(kind, object->labels, object->spec) : NULL;
 
 	if (kind == DECLARED_RUNTIME_POLICY) {
 		snprintf(name, sizeof(name), "%s%s%s", object->name, home[0] != '\0' ? "." : "",
@@ -319,7 +322,8 @@ static void
 take_profile(const struct store_object *object, int64_t since)
 {
 	struct holding *holding = fleet_holding(object->namespace);
-	const json_t *old = json_object_get(json_object_get(holding->profiles, object->name), "spec");
+	const json_t *old =
+	    json_object_get(json_object_get(holding->profiles, object->name), "spec");
 
 	touch_workload(holding, document_text(old, "workload"), since);
 	touch_workload(holding, document_text(object->spec, "workload"), since);
@@ -328,8 +332,8 @@ take_profile(const struct store_object *object, int64_t since)
 	else
 		json_object_set_new(holding->profiles, object->name,
 		    document_built(json_pack("{sO so sI}", "spec", object->spec, "note",
-		        json_sprintf("%s/%lld", object->uid, (long long)object->generation), "revision",
-		        (json_int_t)object->generation)));
+		        json_sprintf("%s/%lld", object->uid, (long long)object->generation),
+		        "revision", (json_int_t)object->generation)));
 }
 
 /* The context is a replica. Its own node knows of it without a bundle. */
@@ -381,9 +385,10 @@ add_replica(const char *key, const struct store_object *pod)
 	replica->holding = fleet_holding(pod->namespace);
 	replica->node = fleet_node(pod->owner);
 	snprintf(replica->workload, sizeof(replica->workload), "%s", pod_workload_name(pod->spec));
-	snprintf(replica->host, sizeof(replica->host), "%.63s.%s.nova", pod_workload_name(pod->spec),
-	    namespace_tenant(pod->namespace, tenant));
-	struct replica_list *list = hash_get(&fleet.workloads, replica->host, strlen(replica->host));
+	snprintf(replica->host, sizeof(replica->host), "%.63s.%s.nova",
+	    pod_workload_name(pod->spec), namespace_tenant(pod->namespace, tenant));
+	struct replica_list *list =
+	    hash_get(&fleet.workloads, replica->host, strlen(replica->host));
 
 	if (list == NULL)
 		list = make_entry(&fleet.workloads, replica->host, sizeof(*list));
@@ -403,7 +408,8 @@ take_pod(const struct store_object *pod)
 	snprintf(key, sizeof(key), "%s/%s", pod->namespace, pod->name);
 	struct replica *replica = hash_get(&fleet.replicas, key, strlen(key));
 
-	if (replica != NULL && (pod->spec == NULL || strcmp(replica->node->name, pod->owner) != 0)) {
+	if (replica != NULL &&
+	    (pod->spec == NULL || strcmp(replica->node->name, pod->owner) != 0)) {
 		remove_replica(hash_remove(&fleet.replicas, key, strlen(key)));
 		replica = NULL;
 	}
@@ -455,13 +461,31 @@ take_node(const struct store_object *object)
 	node->joined = true;
 	node->connected = json_is_true(json_object_get(object->status, "connected"));
 	if (!known)
-		fleet_mark(node, first != NULL ? first->holding->namespace : "", SINCE_ALWAYS, false);
+		fleet_mark(
+		    node, first != NULL ? first->holding->namespace : "", SINCE_ALWAYS, false);
+}
+
+/* Once a project has gone, and its last pod. */
+static void
+drop_if_empty(const char *namespace)
+{
+	const struct holding *holding = fleet_find_holding(namespace);
+
+	if (holding == NULL || namespace[0] == '\0' || !LIST_EMPTY(&holding->replicas))
+		return;
+	size_t count = json_object_size(holding->profiles);
+
+	for (enum declared_kind kind = 0; kind < DECLARED_KINDS; kind++)
+		count += json_object_size(holding->objects[kind]);
+	if (count == 0)
+		holding_free(hash_remove(&fleet.holdings, namespace, strlen(namespace)));
 }
 
 void
 fleet_take(const struct store_object *object, int64_t since)
 {
 	const enum declared_kind kind = declared_kind_of(object->kind);
+	char home[NAMESPACE_SIZE];
 
 	if (kind != DECLARED_KINDS)
 		take_declared(kind, object, since);
@@ -471,4 +495,6 @@ fleet_take(const struct store_object *object, int64_t since)
 		take_pod(object);
 	else if (strcmp(object->kind, "Node") == 0)
 		take_node(object);
+	if (object->spec == NULL)
+		drop_if_empty(declared_home(kind, object->namespace, object->name, home));
 }

@@ -24,7 +24,8 @@ struct holding {
 	json_t *named;                   /* the other namespaces that it names, as keys */
 	struct policy *policy;           /* see holding_policy() */
 	bool declared_stale, policy_stale;
-	int64_t touched_at, linked_at;   /* the turns in which its nodes, and its peers', were marked */
+	int64_t touched_at,
+	    linked_at; /* the turns in which its nodes, and its peers', were marked */
 	LIST_HEAD(, replica) replicas;
 };
 
@@ -102,8 +103,8 @@ void fleet_mark(struct fleet_node *node, const char *namespace, int64_t since, b
 /* Takes an object that has changed. Its spec is NULL if it is gone. Other kinds are ignored. */
 void fleet_take(const struct store_object *object, int64_t since);
 /* Visits each project that may have this one's workloads as peers. */
-void holding_each_linked(struct holding *holding,
-    void (*visit)(struct holding *linked, void *context), void *context);
+void holding_each_linked(
+    struct holding *holding, void (*visit)(struct holding *linked, void *context), void *context);
 
 /* holding.c */
 

@@ -5,9 +5,9 @@
 #include "conf/director/model/model.h"
 #include "conf/director/publish/fold.h"
 
-#define NODES_NAMED 3     /* in a message */
-#define TEXT_SIZE 512     /* of what is kept of a node's words */
-#define PODS_MAX 1000000  /* that a node is believed to have */
+#define NODES_NAMED 3    /* in a message */
+#define TEXT_SIZE 512    /* of what is kept of a node's words */
+#define PODS_MAX 1000000 /* that a node is believed to have */
 #define NO_PODS "NoMatchingPods"
 
 enum type {
@@ -122,8 +122,9 @@ gather(const struct folding *folding, enum type type, struct condition *all)
 			    shard->node, clean(said, "message", message, sizeof(message)));
 	}
 	if (all->nodes > NODES_NAMED)
-		snprintf(all->message + strlen(all->message), sizeof(all->message) - strlen(all->message),
-		    "; and %zu more", all->nodes - NODES_NAMED);
+		snprintf(all->message + strlen(all->message),
+		    sizeof(all->message) - strlen(all->message), "; and %zu more",
+		    all->nodes - NODES_NAMED);
 	if (type == PODS_MATCHED && all->standing <= IDLE)
 		*all = (struct condition){ FAILS, NO_PODS, "no node has a pod that it selects", 0 };
 }
@@ -155,11 +156,12 @@ make_condition(const struct folding *folding, enum type type, const struct condi
 	                                                  : "Unknown";
 	char time[MODEL_TIME_SIZE];
 
-	return document_built(json_pack("{ss ss ss ss ss}", "type", types[type].name, "status", status,
-	    "reason", condition->reason, "message", condition->message, "lastTransitionTime",
-	    strcmp(document_text(earlier, "status"), status) == 0
-	        ? document_text(earlier, "lastTransitionTime")
-	        : model_time(folding->now, time)));
+	return document_built(
+	    json_pack("{ss ss ss ss ss}", "type", types[type].name, "status", status, "reason",
+	        condition->reason, "message", condition->message, "lastTransitionTime",
+	        strcmp(document_text(earlier, "status"), status) == 0
+	            ? document_text(earlier, "lastTransitionTime")
+	            : model_time(folding->now, time)));
 }
 
 static json_int_t
@@ -191,8 +193,10 @@ make_shard(const struct shard *shard)
 		const json_t *said = find_condition(shard->report, type);
 		const enum standing standing = standing_of(said);
 
-		if (standing == HOLDS || standing == FAILS || (standing == IDLE && type == PODS_MATCHED))
-			json_object_set_new(made, types[type].signal, json_boolean(standing == HOLDS));
+		if (standing == HOLDS || standing == FAILS ||
+		    (standing == IDLE && type == PODS_MATCHED))
+			json_object_set_new(
+			    made, types[type].signal, json_boolean(standing == HOLDS));
 		if (standing == FAILS && json_object_get(made, "message") == NULL)
 			json_object_set_new(made, "message",
 			    json_string(clean(said, "message", message, sizeof(message))));
@@ -214,7 +218,8 @@ fold_status(const struct folding *folding)
 	derive_applied(all, folding->enforce);
 	for (enum type type = 0; type < TYPES; type++) {
 		if (all[type].standing != ABSENT)
-			json_array_append_new(conditions, make_condition(folding, type, &all[type]));
+			json_array_append_new(
+			    conditions, make_condition(folding, type, &all[type]));
 	}
 	for (size_t i = 0; i < folding->count; i++) {
 		const json_t *report = folding->shards[i].report;

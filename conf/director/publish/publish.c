@@ -76,7 +76,8 @@ recall_directive(const struct directive *directive, void *context)
 	if (node == NULL || directive->state >= DIRECTIVE_WITHDRAWING)
 		return 0;
 	if (directive->kind == DIRECTIVE_PROFILE) {
-		json_object_set_new(node->profiles, directive->name, json_pack("[sb]", note, false));
+		json_object_set_new(
+		    node->profiles, directive->name, json_pack("[sb]", note, false));
 	} else {
 		snprintf(node->note, sizeof(node->note), "%s", note);
 		node->revision = directive->revision;
@@ -110,7 +111,8 @@ read_everything(struct store *store)
 	if (error == 0)
 		error = directive_each(store, NULL, DIRECTIVE_BUNDLE, NULL, recall_directive, NULL);
 	if (error == 0)
-		error = directive_each(store, NULL, DIRECTIVE_PROFILE, NULL, recall_directive, NULL);
+		error =
+		    directive_each(store, NULL, DIRECTIVE_PROFILE, NULL, recall_directive, NULL);
 	return error;
 }
 
@@ -121,7 +123,8 @@ read_change(struct store *store, const struct store_change *change)
 	int error = store_get(store, change->kind, change->namespace, change->name, &object);
 
 	if (error == -ENOENT &&
-	    (error = store_object_init(&object, change->kind, change->namespace, change->name)) == 0) {
+	    (error = store_object_init(&object, change->kind, change->namespace, change->name)) ==
+	        0) {
 		json_decref(object.spec);
 		object.spec = NULL;
 	}
@@ -213,10 +216,12 @@ count_holding(struct holding *holding, void *context)
 		const struct fleet_node *node = replica->node;
 
 		tally->nodes++;
-		if (node->lane == NULL && json_object_get(node->left_out, holding->namespace) != NULL) {
+		if (node->lane == NULL &&
+		    json_object_get(node->left_out, holding->namespace) != NULL) {
 			tally->progress->failed = true;
 			snprintf(tally->progress->message, sizeof(tally->progress->message),
-			    "it is stored, but the policy of %.100s does not fit in the bundle of node %s, "
+			    "it is stored, but the policy of %.100s does not fit in the bundle of "
+			    "node %s, "
 			    "which denies its calls",
 			    holding->namespace, node->name);
 		}
@@ -235,7 +240,8 @@ count_linked(struct holding *linked, void *context)
 	struct tally *tally = context;
 	char organization[NAMESPACE_SIZE];
 
-	if (namespace_within(linked->namespace, namespace_organization(tally->step->namespace, organization)))
+	if (namespace_within(
+	        linked->namespace, namespace_organization(tally->step->namespace, organization)))
 		count_holding(linked, tally);
 }
 
@@ -265,8 +271,7 @@ count_step(struct tally *tally)
 		holding_each_linked(holding, count_linked, tally);
 		return;
 	}
-	HASH_FOREACH(entry, &fleet.holdings)
-	{
+	HASH_FOREACH (entry, &fleet.holdings) {
 		holding = entry->value;
 		if (namespace_within(holding->namespace, tally->step->namespace))
 			count_holding(holding, tally);
@@ -290,7 +295,8 @@ publish_delivered(struct store *store, const struct task_step *step, struct task
 	progress->percent = (uint32_t)(100 * (tally.nodes - tally.behind) / tally.nodes);
 	if (tally.example->why[0] != '\0')
 		snprintf(progress->message, sizeof(progress->message),
-		    "node %s has refused its policy: %.150s", tally.example->name, tally.example->why);
+		    "node %s has refused its policy: %.150s", tally.example->name,
+		    tally.example->why);
 	else
 		snprintf(progress->message, sizeof(progress->message),
 		    "waiting for node %s%s to enforce the policy", tally.example->name,

@@ -49,8 +49,7 @@ fold_object(const struct store_object *object, const char *name, int64_t now)
 	struct shard *shards = NULL;
 	size_t count = 0;
 
-	HASH_FOREACH(entry, &fleet.nodes)
-	{
+	HASH_FOREACH (entry, &fleet.nodes) {
 		const struct fleet_node *node = entry->value;
 		const json_t *sent = json_object_get(node->policies, name);
 
@@ -80,7 +79,8 @@ write_one(struct controller_turn *turn, const char *name)
 	char namespace[NAMESPACE_SIZE] = "", own[STORE_NAME_SIZE];
 	struct store_object object;
 
-	snprintf(own, sizeof(own), "%.*s", (int)(dot != NULL ? (size_t)(dot - name) : strlen(name)), name);
+	snprintf(own, sizeof(own), "%.*s", (int)(dot != NULL ? (size_t)(dot - name) : strlen(name)),
+	    name);
 	if (dot != NULL && !namespace_of_tenant(dot + 1, NULL, namespace))
 		return 0;
 	int error = store_get(turn->store, "RuntimePolicy", namespace, own, &object);
@@ -106,7 +106,8 @@ status_write(struct controller_turn *turn)
 	fleet.starting &= building;
 	if (json_object_size(fleet.unfolded) == 0 || fleet.starting)
 		return 0;
-	const int64_t wait = fleet.folded + (building ? FOLD_PATIENCE_MS : FOLD_EVERY_MS) - turn->now;
+	const int64_t wait =
+	    fleet.folded + (building ? FOLD_PATIENCE_MS : FOLD_EVERY_MS) - turn->now;
 
 	if (wait > 0) {
 		turn->again_ms = MIN(turn->again_ms, (uint64_t)MIN(wait, FOLD_PATIENCE_MS));
@@ -117,7 +118,8 @@ status_write(struct controller_turn *turn)
 	if (error != 0)
 		return error;
 	fleet.folded = turn->now;
-	for (size_t i = 0; i < FOLDS_MAX && error == 0 && (next = json_object_iter(fleet.unfolded)); i++) {
+	for (size_t i = 0; i < FOLDS_MAX && error == 0 && (next = json_object_iter(fleet.unfolded));
+	     i++) {
 		error = write_one(turn, json_object_iter_key(next));
 		json_object_del(fleet.unfolded, json_object_iter_key(next));
 	}
