@@ -1,0 +1,33 @@
+/* What only a process's start-up and main loop need of the store. */
+#ifndef CONF_DIRECTOR_STORE_PROCESS_H
+#define CONF_DIRECTOR_STORE_PROCESS_H
+
+#include "conf/director/store/store.h"
+
+struct store_hooks {
+	/* Call store_dispatch() soon, though not from within this call. */
+	void (*pending)(void);
+	/* On SQLite, has the signal given to store_receive() in every process. Default: in this. */
+	void (*relay)(const char *topic, struct slice payload);
+};
+
+bool store_is_postgres(const char *target);
+/* Starts to hear other processes' signals. */
+int store_attach(struct store *store, const struct store_hooks *hooks);
+/* When it is readable, call store_dispatch(). It is -1 on SQLite. */
+int store_descriptor(const struct store *store);
+void store_receive(struct store *store, const char *topic, struct slice payload);
+/* Calls the listeners of the signals that have come. */
+void store_dispatch(struct store *store);
+/* It is for good. The "pending" hook is called when it happens. */
+bool store_is_lost(const struct store *store);
+/* 1 if this connection is now the elected one, for as long as it lasts; 0 if another is. */
+int store_elect(struct store *store);
+
+/*
+ * Copies one moment of a database to an empty one, all or nothing. Gives
+ * -EEXIST if the second has tables, -ENODATA if the first is no director's, or -EPROTO.
+ */
+int store_copy(struct store *from, struct store *to);
+
+#endif
