@@ -20,9 +20,6 @@ require(bool done, const char *layer)
 void
 jail_drop_root(uid_t uid, int root_fd)
 {
-	const struct rlimit none = { 0, 0 };
-	cap_t empty = cap_init();
-
 	errno = EINVAL;
 	require(uid != 0, "uid");
 	if (root_fd >= 0)
@@ -35,6 +32,15 @@ jail_drop_root(uid_t uid, int root_fd)
 		require(setgroups(0, NULL) == 0 && setresgid(uid, uid, uid) == 0, "gid");
 		require(setresuid(uid, uid, uid) == 0, "uid");
 	}
+	jail_drop_capabilities();
+}
+
+void
+jail_drop_capabilities(void)
+{
+	const struct rlimit none = { 0, 0 };
+	cap_t empty = cap_init();
+
 	require(empty != NULL && cap_set_proc(empty) == 0, "capabilities");
 	cap_free(empty);
 	require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "no_new_privs");

@@ -41,6 +41,8 @@ struct jail_profile {
 
 /* If root_fd is not -1, that folder becomes the root, and the descriptor is closed. */
 void jail_drop_root(uid_t uid, int root_fd);
+/* The same, for a process that keeps its uid and its folder. */
+void jail_drop_capabilities(void);
 void jail_lock(const struct jail_profile *profile);
 /* The same, but with these Landlock rights beneath the folder, unless that is negative. */
 void jail_lock_beneath(const struct jail_profile *profile, int folder, uint64_t rights);

@@ -277,6 +277,8 @@ int config_read(const char *name, const char *folder, struct slice text, struct 
     struct report *report);
 /* One spelling for each path: no empty step, no "." and no final slash. The caller frees it. */
 char *config_join_path(const char *folder, const char *name);
+/* ADDRESS:PORT or [IPV6]:PORT; or a bare address, where there is a default port. */
+int config_parse_socket(struct slice text, uint16_t fallback, struct config_socket *socket);
 /* Takes the name servers from the text of resolv.conf(5), unless dns.servers gave some. */
 void config_read_resolvers(struct config *config, struct slice text);
 /* Gives "next" the restart-only values of "running", with a warning for each that differed. */

@@ -165,9 +165,8 @@ read_name(const struct scope *scope, const struct node *node, const char *letter
 	snprintf(name, size, "%s", text);
 }
 
-/* ADDRESS:PORT or [IPV6]:PORT; or a bare address, where there is a default port. */
-static int
-parse_socket(struct slice text, uint16_t fallback, struct config_socket *socket)
+int
+config_parse_socket(struct slice text, uint16_t fallback, struct config_socket *socket)
 {
 	const char *colon = memrchr(text.data, ':', text.length);
 	struct slice host = text;
@@ -196,7 +195,7 @@ read_socket(const struct scope *scope, const struct node *node, uint16_t fallbac
 {
 	const char *text = field_text(scope, node, HOST_SIZE);
 
-	if (text != NULL && parse_socket(slice_of(text), fallback, socket) != 0)
+	if (text != NULL && config_parse_socket(slice_of(text), fallback, socket) != 0)
 		field_error(scope, node, "%s needs an IP address%s, not \"%.64s\"", node->key,
 		    fallback != 0 ? ", such as 192.0.2.1, 192.0.2.1:53 or \"[::1]:53\""
 		                  : " and a port, such as 127.0.0.1:9464 or \"[::1]:9464\"",

@@ -21,8 +21,13 @@
 /* SQLite's files are open before the lock. It still looks them up, and syncs their folder. */
 static const struct jail_call store_calls[] = {
 	{ SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC | O_PATH, O_RDONLY },
-	JAIL_ALLOW(newfstatat), JAIL_ALLOW(pwrite64), JAIL_ALLOW(ftruncate), JAIL_ALLOW(fsync),
-	JAIL_ALLOW(fdatasync), JAIL_ALLOW(clock_nanosleep), JAIL_ALLOW_IF(fcntl, 1, F_SETLK),
+	JAIL_ALLOW(newfstatat),
+	JAIL_ALLOW(pwrite64),
+	JAIL_ALLOW(ftruncate),
+	JAIL_ALLOW(fsync),
+	JAIL_ALLOW(fdatasync),
+	JAIL_ALLOW(clock_nanosleep),
+	JAIL_ALLOW_IF(fcntl, 1, F_SETLK),
 	JAIL_ALLOW_IF(fcntl, 1, F_GETLK),
 };
 
@@ -82,7 +87,8 @@ handle_config(struct link *link, struct message *message)
 
 	message_get_string(message, file, sizeof(file));
 	message_get_bytes(message, &text);
-	if (message_end(message) != 0 || director_config_read(&director.config, file, text, &report) != 0)
+	if (message_end(message) != 0 ||
+	    director_config_read(&director.config, file, text, &report) != 0)
 		log_fatal("cannot read the parent's config: restart nova-director");
 	report_free(&report);
 	if (director.reloaded != NULL)
@@ -170,11 +176,12 @@ on_ping(evutil_socket_t fd, short events, void *argument)
 static void
 connect_store(void)
 {
-	for (int32_t wait_ms = RETRY_FIRST_MS;; wait_ms = wait_ms < RETRY_LAST_MS / 2 ? wait_ms * 2 : RETRY_LAST_MS) {
+	for (int32_t wait_ms = RETRY_FIRST_MS;;
+	     wait_ms = wait_ms < RETRY_LAST_MS / 2 ? wait_ms * 2 : RETRY_LAST_MS) {
 		struct buffer why = { 0 };
 		struct message message;
-		const int error = store_open(
-		    director.config.database, director.config.timeouts_database, &director.store, &why);
+		const int error = store_open(director.config.database,
+		    director.config.timeouts_database, &director.store, &why);
 
 		if (error == 0)
 			return;
@@ -199,7 +206,8 @@ start_store(void)
 	if (store_attach(director.store, &hooks) != 0)
 		log_fatal("cannot listen to the database");
 	if (director.config.postgres) {
-		/* libpq closes its own when the connection ends, before the loop could let go of it. */
+		/* libpq closes its own when the connection ends, before the loop could let go of
+		 * it. */
 		const int fd = fcntl(store_descriptor(director.store), F_DUPFD_CLOEXEC, 0);
 
 		store_readable = event_new(director.base, fd, EV_READ | EV_PERSIST, on_store, NULL);
@@ -240,13 +248,15 @@ make_loop(void)
 		{ PARENT_PEER, handle_peer },
 		{ PARENT_SIGNAL, handle_signal },
 	};
-	static const struct link_kind kind = { "the parent", handlers, COUNT(handlers), on_parent_gone };
+	static const struct link_kind kind = { "the parent", handlers, COUNT(handlers),
+		on_parent_gone };
 	struct event_config *config = event_config_new();
 
 	if (config != NULL &&
 	    event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NOLOCK) == 0)
 		director.base = event_base_new_with_config(config);
-	if (director.base == NULL || link_open(&parent, director.base, DIRECTOR_FD_PARENT, &kind) != 0)
+	if (director.base == NULL ||
+	    link_open(&parent, director.base, DIRECTOR_FD_PARENT, &kind) != 0)
 		log_fatal("cannot make an event loop");
 	event_config_free(config);
 }
@@ -264,7 +274,8 @@ name_self(enum director_role role, int argc, char **argv)
 		exit(0);
 	}
 	if (strcmp(word, "start") != 0 && strcmp(word, "verbose") != 0) {
-		fprintf(stderr, "nova-director-%s is started by nova-director(8), not by hand\n", roles[role]);
+		fprintf(stderr, "nova-director-%s is started by nova-director(8), not by hand\n",
+		    roles[role]);
 		exit(strcmp(word, "--help") == 0 ? 0 : 2);
 	}
 	snprintf(name, sizeof(name), "nova-director: %s", roles[role]);
@@ -302,7 +313,8 @@ director_init(enum director_role role, int argc, char **argv)
 	if (role != DIRECTOR_SIGNER)
 		start_store();
 	jail_drop_capabilities();
-	terminate = evsignal_new(director.base, SIGTERM, on_terminate, director_timer(on_deadline, NULL));
+	terminate =
+	    evsignal_new(director.base, SIGTERM, on_terminate, director_timer(on_deadline, NULL));
 	if (terminate == NULL || event_add(terminate, NULL) != 0)
 		log_fatal("cannot watch for SIGTERM");
 }
@@ -337,7 +349,8 @@ director_open_keys(director_key_opener *opener)
 	request.sensitive = true;
 	message_get_bytes(&request, &seal);
 	message_get_bytes(&request, &kept);
-	if (message_end(&request) != 0 || opener(seal, kept, &keep, &root) != 0 || keep.failed || root.failed)
+	if (message_end(&request) != 0 || opener(seal, kept, &keep, &root) != 0 || keep.failed ||
+	    root.failed)
 		_exit(1);
 	message_free(&request);
 	message_start(&reply, PARENT_KEYS);

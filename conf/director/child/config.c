@@ -82,18 +82,21 @@ read_settings(const struct scope *scope, const struct node *root, struct directo
 			field_duration(scope, node, each->least, value);
 		} else if (each->type == SETTING_NUMBER) {
 			*(uint32_t *)value = (uint32_t)each->fallback;
-			field_number(scope, node, (uint32_t)each->least, (uint32_t)each->most, value);
+			field_number(
+			    scope, node, (uint32_t)each->least, (uint32_t)each->most, value);
 		} else {
 			*(bool *)value = each->fallback != 0;
 			field_flag(scope, node, value);
 		}
 	}
 	if (config->timeouts_database > DATABASE_PATIENCE_MAX)
-		field_error(scope, given(given(root, "timeouts"), "database"), "database may be at most 1h");
+		field_error(scope, given(given(root, "timeouts"), "database"),
+		    "database may be at most 1h");
 }
 
 static void
-read_path(const struct scope *scope, const struct node *node, const char *folder, char path[PATH_MAX])
+read_path(
+    const struct scope *scope, const struct node *node, const char *folder, char path[PATH_MAX])
 {
 	const char *name = field_text(scope, node, PATH_ROOM);
 
@@ -104,7 +107,8 @@ read_path(const struct scope *scope, const struct node *node, const char *folder
 	if (joined == NULL)
 		log_fatal("out of memory");
 	if (strlen(joined) >= PATH_ROOM)
-		field_error(scope, node, "the path of %s is longer than %d bytes", node->key, PATH_ROOM - 1);
+		field_error(scope, node, "the path of %s is longer than %d bytes", node->key,
+		    PATH_ROOM - 1);
 	else
 		snprintf(path, PATH_MAX, "%s", joined);
 	free(joined);
@@ -117,7 +121,8 @@ read_database(const struct scope *scope, const struct node *node, struct directo
 	const char *url = field_text(scope, node, PATH_MAX);
 
 	if (url == NULL) {
-		snprintf(config->database, PATH_MAX, "%.*s/director.db", PATH_ROOM, config->state_dir);
+		snprintf(
+		    config->database, PATH_MAX, "%.*s/director.db", PATH_ROOM, config->state_dir);
 		return;
 	}
 	if (!store_is_postgres(url)) {
@@ -125,11 +130,14 @@ read_database(const struct scope *scope, const struct node *node, struct directo
 		    "database needs a postgresql:// URL; leave it out for SQLite in state_dir");
 		return;
 	}
-	/* Else libpq would take a piece of the password for the host, and repeat it in its errors. */
+	/* Else libpq would take a piece of the password for the host, and repeat it in its errors.
+	 */
 	const char *rest = strstr(url, "//") + 2;
 	const char *at = memrchr(rest, '@', strcspn(rest, "?"));
 	if (at != NULL && rest + strcspn(rest, "/@") != at)
-		field_error(scope, node, "in the database's URL, write \"@\" in a name or password as %%40, and \"/\" as %%2F");
+		field_error(scope, node,
+		    "in the database's URL, write \"@\" in a name or password as %%40, and \"/\" "
+		    "as %%2F");
 	snprintf(config->database, PATH_MAX, "%s", url);
 	config->postgres = true;
 }
@@ -140,9 +148,12 @@ read_listen(const struct scope *scope, const struct node *node, struct director_
 	const char *text = field_text(scope, node, HOST_SIZE);
 	struct config_socket socket = { 0 };
 
-	if (config_parse_socket(slice_of(text != NULL ? text : "127.0.0.1"), DEFAULT_PORT, &socket) != 0)
+	if (config_parse_socket(
+	        slice_of(text != NULL ? text : "127.0.0.1"), DEFAULT_PORT, &socket) != 0)
 		field_error(scope, node,
-		    "listen needs an IP address and a port, such as 0.0.0.0:7443 or \"[::]:7443\", not \"%.64s\"", text);
+		    "listen needs an IP address and a port, such as 0.0.0.0:7443 or \"[::]:7443\", "
+		    "not \"%.64s\"",
+		    text);
 	config->listen = socket.address;
 	config->port = socket.port;
 }
@@ -164,7 +175,8 @@ read_names(const struct scope *scope, const struct node *list, struct director_c
 		if (address_parse(slice_of(text), &address) == 0)
 			address_format(&address, name);
 		else if (word_host(slice_of(text), name) != 0)
-			field_error(scope, field_item(list, i), "\"%.64s\" is not a host name or an IP address", text);
+			field_error(scope, field_item(list, i),
+			    "\"%.64s\" is not a host name or an IP address", text);
 	}
 }
 
@@ -183,8 +195,10 @@ read_root(const struct scope *scope, const struct node *root, const char *folder
 	read_settings(scope, root, config);
 	if (domain != NULL && !word_made_of(domain, WORD_LOWER WORD_DIGITS ".-_"))
 		field_error(scope, given(root, "trust_domain"),
-		    "trust_domain may hold only lower-case letters, digits, \".\", \"-\" and \"_\"");
-	snprintf(config->trust_domain, HOST_SIZE, "%s", domain != NULL ? domain : CONFIG_DEFAULT_DOMAIN);
+		    "trust_domain may hold only lower-case letters, digits, \".\", \"-\" and "
+		    "\"_\"");
+	snprintf(
+	    config->trust_domain, HOST_SIZE, "%s", domain != NULL ? domain : CONFIG_DEFAULT_DOMAIN);
 }
 
 int
@@ -204,7 +218,8 @@ director_config_read(
 			if (tree.documents[i].kind == NODE_NULL)
 				continue;
 			if (root != NULL)
-				field_error(&scope, &tree.documents[i], "the config is one document");
+				field_error(
+				    &scope, &tree.documents[i], "the config is one document");
 			else
 				root = &tree.documents[i];
 		}

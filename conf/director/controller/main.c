@@ -15,8 +15,8 @@
 
 /* Of one reconciler. */
 struct progress {
-	int64_t revision;   /* that it has seen, or -1 */
-	uint64_t pause_ms;  /* since its last turn, if that failed */
+	int64_t revision;  /* that it has seen, or -1 */
+	uint64_t pause_ms; /* since its last turn, if that failed */
 	uint64_t not_before;
 };
 
@@ -76,7 +76,8 @@ on_timer(evutil_socket_t fd, short events, void *argument)
 
 	if (store_is_lost(director.store))
 		return;
-	if (elected == 0 && store_elect(director.store) == 1 && (elected = store_now(director.store)) > 0)
+	if (elected == 0 && store_elect(director.store) == 1 &&
+	    (elected = store_now(director.store)) > 0)
 		log_info("elected");
 	if (elected == 0) {
 		director_timer_set(timer, ELECTION_MS);

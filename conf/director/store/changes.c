@@ -4,11 +4,11 @@
 int
 store_log_change(struct store *store, const struct store_change *change)
 {
-	const int result = store_execute(store,
-	    "INSERT INTO object_changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-	    STORE_NUMBER(change->revision), STORE_NUMBER(change->event), STORE_TEXT(change->kind),
-	    STORE_TEXT(change->namespace), STORE_TEXT(change->name), STORE_TEXT(change->uid),
-	    STORE_TEXT(change->owner), STORE_TEXT(change->old_owner));
+	const int result =
+	    store_execute(store, "INSERT INTO object_changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+	        STORE_NUMBER(change->revision), STORE_NUMBER(change->event),
+	        STORE_TEXT(change->kind), STORE_TEXT(change->namespace), STORE_TEXT(change->name),
+	        STORE_TEXT(change->uid), STORE_TEXT(change->owner), STORE_TEXT(change->old_owner));
 
 	store->changed = true;
 	return result < 0 ? result : 0;

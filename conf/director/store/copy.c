@@ -31,8 +31,10 @@ describe(struct store *to, const char *name, struct table *table)
 	if (error != 0)
 		return error;
 	for (size_t i = 0; i < columns.count; i++)
-		buffer_printf(&table->columns, "%s\"%s\"", i > 0 ? ", " : "", store_rows_text(&columns, i, 0));
-	buffer_printf(&table->insert, "INSERT INTO \"%s\" (%s) VALUES (", name, text_of(&table->columns));
+		buffer_printf(&table->columns, "%s\"%s\"", i > 0 ? ", " : "",
+		    store_rows_text(&columns, i, 0));
+	buffer_printf(
+	    &table->insert, "INSERT INTO \"%s\" (%s) VALUES (", name, text_of(&table->columns));
 	for (size_t i = 0; i < columns.count; i++)
 		buffer_printf(&table->insert, "?%s", i + 1 < columns.count ? ", " : ")");
 	store_rows_free(&columns);
@@ -69,12 +71,14 @@ copy_rows(struct store *from, struct store *to, const char *name, struct table *
 	for (bool more = true; more && error == 0;) {
 		struct store_rows rows;
 
-		error = by_id ? store_query(from, &rows, text_of(&table->select), STORE_NUMBER(last))
-		              : store_query(from, &rows, "FETCH " PAGE " FROM pages");
+		error = by_id
+		    ? store_query(from, &rows, text_of(&table->select), STORE_NUMBER(last))
+		    : store_query(from, &rows, "FETCH " PAGE " FROM pages");
 		more = rows.count > 0;
 		if (more) {
 			last = store_rows_number(&rows, rows.count - 1, rows.columns - 1);
-			error = insert_rows(to, text_of(&table->insert), &rows, rows.columns - by_id);
+			error =
+			    insert_rows(to, text_of(&table->insert), &rows, rows.columns - by_id);
 		}
 		store_rows_free(&rows);
 	}

@@ -64,7 +64,8 @@ store_apply_migrations(struct store *store, struct store *like)
 {
 	struct store_rows applied = { 0 }, wanted = { 0 };
 	int error = store_script(store,
-	    "CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, applied BIGINT NOT NULL)");
+	    "CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, applied BIGINT NOT "
+	    "NULL)");
 
 	if (error == 0)
 		error = store_query(store, &applied, LIST_APPLIED);

@@ -65,10 +65,11 @@ read_object(const struct store_rows *rows, size_t row, struct store_object *obje
 	for (size_t i = 0; i < COUNT(parts); i++) {
 		const struct slice text = store_rows_bytes(rows, row, 9 + i);
 
-		*parts[i] = json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+		*parts[i] =
+		    json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 		if (*parts[i] == NULL) {
-			log_warn("the stored %s \"%s\" in \"%s\" is damaged", object->kind, object->name,
-			    object->namespace);
+			log_warn("the stored %s \"%s\" in \"%s\" is damaged", object->kind,
+			    object->name, object->namespace);
 			store_object_free(object);
 			return -EIO;
 		}
@@ -100,7 +101,8 @@ store_get(struct store *store, const char *kind, const char *namespace, const ch
 	const struct store_value values[] = { STORE_TEXT(kind), STORE_TEXT(namespace),
 		STORE_TEXT(name), STORE_END };
 
-	return get_one(store, SELECT_OBJECTS " WHERE kind = ? AND namespace = ? AND name = ?", values, object);
+	return get_one(
+	    store, SELECT_OBJECTS " WHERE kind = ? AND namespace = ? AND name = ?", values, object);
 }
 
 int
@@ -164,7 +166,8 @@ store_list(struct store *store, const struct store_filter *filter, struct store_
 	struct store_rows rows;
 
 	start_query(&query, SELECT_OBJECTS, filter);
-	buffer_printf(&query.sql, " ORDER BY kind, namespace, name%s", filter->limit > 0 ? " LIMIT ?" : "");
+	buffer_printf(
+	    &query.sql, " ORDER BY kind, namespace, name%s", filter->limit > 0 ? " LIMIT ?" : "");
 	if (filter->limit > 0)
 		query.values[query.count++] = STORE_NUMBER(filter->limit);
 

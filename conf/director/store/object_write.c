@@ -40,7 +40,8 @@ write_row(struct store *store, const struct store_object *object)
 	int result = 0;
 
 	for (size_t i = 0; i < PARTS; i++) {
-		texts[i] = parts[i] != NULL ? json_dumps(parts[i], JSON_COMPACT | JSON_ENCODE_ANY) : strdup("{}");
+		texts[i] = parts[i] != NULL ? json_dumps(parts[i], JSON_COMPACT | JSON_ENCODE_ANY)
+		                            : strdup("{}");
 		if (texts[i] == NULL)
 			result = -EINVAL;
 		else
@@ -56,12 +57,14 @@ write_row(struct store *store, const struct store_object *object)
 		    " ON CONFLICT (kind, namespace, name) DO UPDATE SET owner = excluded.owner,"
 		    " generation = excluded.generation, revision = excluded.revision,"
 		    " updated = excluded.updated, labels = excluded.labels,"
-		    " annotations = excluded.annotations, spec = excluded.spec, status = excluded.status",
-		    STORE_TEXT(object->kind), STORE_TEXT(object->namespace), STORE_TEXT(object->name),
-		    STORE_TEXT(object->owner), STORE_TEXT(object->uid), STORE_NUMBER(object->generation),
-		    STORE_NUMBER(object->revision), STORE_NUMBER(object->created),
-		    STORE_NUMBER(object->updated), STORE_TEXT(texts[0]), STORE_TEXT(texts[1]),
-		    STORE_TEXT(texts[2]), STORE_TEXT(texts[3]));
+		    " annotations = excluded.annotations, spec = excluded.spec, status = "
+		    "excluded.status",
+		    STORE_TEXT(object->kind), STORE_TEXT(object->namespace),
+		    STORE_TEXT(object->name), STORE_TEXT(object->owner), STORE_TEXT(object->uid),
+		    STORE_NUMBER(object->generation), STORE_NUMBER(object->revision),
+		    STORE_NUMBER(object->created), STORE_NUMBER(object->updated),
+		    STORE_TEXT(texts[0]), STORE_TEXT(texts[1]), STORE_TEXT(texts[2]),
+		    STORE_TEXT(texts[3]));
 	for (size_t i = 0; i < PARTS; i++)
 		free(texts[i]);
 	return result < 0 ? result : 0;
@@ -82,7 +85,8 @@ replace(struct store *store, const struct store_object *old, struct store_object
 		next->created = old->created;
 		next->updated = old->updated;
 		if (!rises && same(old->status, next->status) &&
-		    same(old->annotations, next->annotations) && strcmp(old->owner, next->owner) == 0)
+		    same(old->annotations, next->annotations) &&
+		    strcmp(old->owner, next->owner) == 0)
 			return 0;
 		change.event = rises ? STORE_UPDATED : STORE_TOUCHED;
 		change.old_owner = old->owner;
@@ -143,14 +147,15 @@ store_delete(struct store *store, const char *kind, const char *namespace, const
 	if (error != 0)
 		return error;
 	error = store_query(store, &gone,
-	    "DELETE FROM objects WHERE kind = ? AND namespace = ? AND name = ? RETURNING uid, owner",
+	    "DELETE FROM objects WHERE kind = ? AND namespace = ? AND name = ? RETURNING uid, "
+	    "owner",
 	    STORE_TEXT(kind), STORE_TEXT(namespace), STORE_TEXT(name));
 	if (error == -EINVAL || (error == 0 && gone.count == 0))
 		error = -ENOENT;
 	if (error == 0) {
 		const char *owner = store_rows_text(&gone, 0, 1);
-		const struct store_change change = { store_next_revision(store), STORE_DELETED, kind,
-			namespace, name, store_rows_text(&gone, 0, 0), owner, owner };
+		const struct store_change change = { store_next_revision(store), STORE_DELETED,
+			kind, namespace, name, store_rows_text(&gone, 0, 0), owner, owner };
 
 		error = store_log_change(store, &change);
 	}

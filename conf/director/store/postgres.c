@@ -11,7 +11,7 @@
 #include "privsep/clock.h"
 #include "privsep/log.h"
 
-#define OLDEST_SERVER 140000 /* the first with idle_session_timeout */
+#define OLDEST_SERVER 140000  /* the first with idle_session_timeout */
 #define ANSWER_MARGIN_MS 2000 /* past the server's own limit, the server itself is gone */
 #define CHANNEL "nova_director"
 
@@ -93,12 +93,15 @@ failure(struct store *store, const PGresult *result, const char *sql)
 		return -ENOTCONN;
 	}
 	/* It is going down, or it has become a standby. */
-	if (strncmp(state, "57P", 3) == 0 || (strcmp(state, "25006") == 0 && store_is_writing(store)))
+	if (strncmp(state, "57P", 3) == 0 ||
+	    (strcmp(state, "25006") == 0 && store_is_writing(store)))
 		store_lose(store, message);
 	else
 		log_warn("PostgreSQL: %s, in: %.200s", message, sql);
 	/* The classes of a timeout and of a deadlock. */
-	return store->lost || strncmp(state, "57", 2) == 0 || strncmp(state, "40", 2) == 0 ? -ENOTCONN : -EIO;
+	return store->lost || strncmp(state, "57", 2) == 0 || strncmp(state, "40", 2) == 0
+	    ? -ENOTCONN
+	    : -EIO;
 }
 
 static struct store_value
@@ -134,7 +137,8 @@ read_rows(const PGresult *result, struct store_rows *rows)
 		for (size_t column = 0; column < rows->columns; column++) {
 			unsigned char *to_free = NULL;
 
-			store_rows_add(rows, column, read_cell(result, (int)rows->count, (int)column, &to_free));
+			store_rows_add(rows, column,
+			    read_cell(result, (int)rows->count, (int)column, &to_free));
 			PQfreemem(to_free);
 		}
 	}
@@ -275,7 +279,8 @@ postgres_open(struct store *store, const char *target, struct buffer *why)
 
 	/* libpq's own complaint would quote the URL, password and all. */
 	if (options == NULL) {
-		buffer_printf(why, "PostgreSQL cannot read the URL: check its parameters and %%-escapes");
+		buffer_printf(
+		    why, "PostgreSQL cannot read the URL: check its parameters and %%-escapes");
 		return -EINVAL;
 	}
 	PQconninfoFree(options);

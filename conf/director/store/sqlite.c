@@ -42,9 +42,11 @@ sqlite_open(struct store *store, const char *target, struct buffer *why)
 	if (connection == NULL)
 		log_fatal("out of memory");
 	if (sqlite3_open_v2(target, &connection->database,
-	        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK &&
+	        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+	        NULL) == SQLITE_OK &&
 	    sqlite3_busy_handler(connection->database, on_busy, store) == SQLITE_OK &&
-	    sqlite3_db_config(connection->database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) == SQLITE_OK &&
+	    sqlite3_db_config(connection->database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ==
+	        SQLITE_OK &&
 	    sqlite3_exec(connection->database, setup, NULL, NULL, NULL) == SQLITE_OK)
 		return 0;
 	buffer_printf(why, "%s: %s", target, sqlite3_errmsg(connection->database));
@@ -116,7 +118,8 @@ bind_value(sqlite3_stmt *statement, int place, const struct store_value *value)
 		return sqlite3_bind_text64(
 		    statement, place, bytes.data, bytes.length, SQLITE_STATIC, SQLITE_UTF8);
 	case STORE_TYPE_BYTES:
-		return sqlite3_bind_blob64(statement, place, bytes.data, bytes.length, SQLITE_STATIC);
+		return sqlite3_bind_blob64(
+		    statement, place, bytes.data, bytes.length, SQLITE_STATIC);
 	default:
 		return sqlite3_bind_null(statement, place);
 	}
@@ -181,7 +184,8 @@ const struct store_driver store_sqlite = {
 	.now = "SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
 	/* The parent has locked state_dir, and runs one controller. */
 	.elect = "SELECT 1",
-	.tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'",
+	.tables =
+	    "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'",
 	.text_type = "TEXT",
 	.bytes_type = "BLOB",
 };

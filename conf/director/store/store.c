@@ -197,10 +197,12 @@ int
 store_fact_get(struct store *store, const char *name, struct buffer *value)
 {
 	struct store_rows rows;
-	int error = store_query(store, &rows, "SELECT value FROM facts WHERE name = ?", STORE_TEXT(name));
+	int error =
+	    store_query(store, &rows, "SELECT value FROM facts WHERE name = ?", STORE_TEXT(name));
 
 	if (error == 0)
-		error = rows.count == 0 ? -ENOENT : buffer_append_slice(value, store_rows_bytes(&rows, 0, 0));
+		error = rows.count == 0 ? -ENOENT
+		                        : buffer_append_slice(value, store_rows_bytes(&rows, 0, 0));
 	store_rows_free(&rows);
 	return error;
 }
@@ -209,7 +211,8 @@ int
 store_fact_put(struct store *store, const char *name, struct slice value)
 {
 	const int result = store_execute(store,
-	    "INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+	    "INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = "
+	    "excluded.value",
 	    STORE_TEXT(name), STORE_BYTES(value));
 
 	return result < 0 ? result : 0;

@@ -78,7 +78,8 @@ finish_writing(struct store *store)
 	const int64_t first = store->levels[0].revision;
 
 	if (store->revision != first)
-		store_execute(store, "UPDATE clock SET revision = ?", STORE_NUMBER(store->revision));
+		store_execute(
+		    store, "UPDATE clock SET revision = ?", STORE_NUMBER(store->revision));
 	if (store->revision / PRUNE_EVERY != first / PRUNE_EVERY)
 		store_prune_changes(store);
 	if (store->changed)
