@@ -33,6 +33,7 @@ jail_drop_root(uid_t uid, int root_fd)
 		require(setresuid(uid, uid, uid) == 0, "uid");
 	}
 	jail_drop_capabilities();
+	require(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0, 0 }) == 0, "rlimit");
 }
 
 void
@@ -45,8 +46,7 @@ jail_drop_capabilities(void)
 	cap_free(empty);
 	require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "no_new_privs");
 	require(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0, "dumpable");
-	require(
-	    setrlimit(RLIMIT_CORE, &none) == 0 && setrlimit(RLIMIT_NPROC, &none) == 0, "rlimit");
+	require(setrlimit(RLIMIT_CORE, &none) == 0, "rlimit");
 }
 
 /* A ruleset that handles every right this kernel knows, and grants only those given. */

@@ -1,5 +1,8 @@
 /* nova-director-controller: waits to be elected, and then gives each reconciler its turns. */
+#include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include <openssl/crypto.h>
 
@@ -12,6 +15,18 @@
 #define ELECTION_MS 200
 #define RETRY_FIRST_MS 50
 #define RETRY_LAST_MS 5000
+
+/* The gate forks for a long comparison, and that process limits itself. */
+static const struct jail_call calls[] = {
+	JAIL_ALLOW_IF(clone, 0, CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID | SIGCHLD),
+	JAIL_ALLOW(set_robust_list),
+	JAIL_ALLOW(wait4),
+	JAIL_ALLOW_IF(kill, 1, SIGKILL),
+	JAIL_ALLOW(close_range),
+	JAIL_ALLOW_IF(prctl, 0, PR_SET_PDEATHSIG),
+	JAIL_ALLOW_IF(setpriority, 1, 0),
+	JAIL_ALLOW_IF(prlimit64, 0, 0),
+};
 
 /* Of one reconciler. */
 struct progress {
@@ -114,7 +129,7 @@ main(int argc, char **argv)
 	/* It would open its config at the first use. */
 	if (OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL) != 1)
 		log_fatal("cannot start OpenSSL");
-	director_lock(NULL, 0);
+	director_lock(calls, COUNT(calls));
 
 	while (controller_reconcilers[count].name != NULL)
 		count++;
