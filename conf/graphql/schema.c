@@ -53,12 +53,13 @@ link_roots(struct graphql_schema *schema, json_t *errors)
 
 	for (size_t i = 0; i < COUNT(usual); i++) {
 		const char *name = named ? schema->root_names[i] : usual[i];
-		const struct graphql_type *root =
-		    name != NULL ? graphql_find_type(schema, name) : NULL;
+
+		if (name == NULL)
+			continue;
+		const struct graphql_type *root = graphql_find_type(schema, name);
 
 		schema->roots[i] = root;
-		if (root != NULL ? root->kind != TYPE_OBJECT
-		                 : i == GRAPHQL_QUERY || (named && name != NULL))
+		if (root != NULL ? root->kind != TYPE_OBJECT : named || i == GRAPHQL_QUERY)
 			graphql_report(errors, (struct graphql_place){ 0 },
 			    "the root %s must be an object type", name);
 	}
