@@ -111,6 +111,19 @@ count_within(struct store *store, const char *kind, const char *namespace)
 	    store, &(struct store_filter){ .kind = kind, .namespace = namespace, .beneath = true });
 }
 
+/* The name may now be a stranger's, who must not see the last owner's pods. */
+static int
+admit_organization(struct batch *batch, struct edit *edit)
+{
+	const int64_t pods =
+	    edit->outcome == EDIT_CREATED ? count_within(batch->call->store, KIND_POD, edit->name) : 0;
+
+	if (pods <= 0)
+		return (int)pods;
+	return batch_refuse(batch, edit, REFUSAL_FAILED_PRECONDITION,
+	    "pods of the last organisation of this name are still stopping; try again soon");
+}
+
 static int
 derive_organization(struct model_call *call, json_t *document)
 {
@@ -194,6 +207,7 @@ const struct kind kind_organization = {
 	.levels = LEVEL_CLUSTER,
 	.writers = RIGHT_OPERATE,
 	.read = read_organization,
+	.admit = admit_organization,
 	.derive = derive_organization,
 	.progress = await_suspension,
 };
