@@ -58,7 +58,7 @@ set_connected(json_t *status, bool connected)
 static int
 note_joined(struct store *store, const char *name)
 {
-	struct model_call call = { .store = store, .caller = &caller_system, .writing = true };
+	struct model_call call = { .store = store, .caller = &caller_system };
 	char time[MODEL_TIME_SIZE];
 	struct store_object node;
 	int error = store_get(store, KIND_NODE, "", name, &node);
