@@ -16,7 +16,7 @@ HELPERS += $(DIRECTOR_CHILDREN)
 director: $(DIRECTOR_PARENT) $(DIRECTOR_CHILDREN)
 
 $(CONF): $(call objects,conf/graphql conf/session)
-$(CONF): $(call objects,conf/console conf/websocket)
+$(CONF): $(call objects,conf/console conf/placed conf/websocket)
 $(DIRECTOR): $(filter-out %/main.o,$(call objects,$(DIRECTOR_FOLDERS)))
 	@rm -f $@
 	$(AR) rcs $@ $^
