@@ -51,7 +51,7 @@ NUMBER(nodes, certificate_rate, 50, 1, 100000)
 /* Policy. */
 NUMBER(gate, server_steps, 2000000, 1, 2000000000)
 NUMBER(gate, steps, 2000000000, 1, 2000000000)
-DURATION(gate, timeout, 120000, 1000)
+DURATION(gate, cpu_time, 120000, 1000)
 DURATION(gate, keep, 30 * 86400000ULL, 1000)
 
 /* Placement and the ledger. */

@@ -21,7 +21,6 @@ static const struct jail_call calls[] = {
 	JAIL_ALLOW_IF(clone, 0, CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID | SIGCHLD),
 	JAIL_ALLOW(set_robust_list),
 	JAIL_ALLOW(wait4),
-	JAIL_ALLOW_IF(kill, 1, SIGKILL),
 	JAIL_ALLOW(close_range),
 	JAIL_ALLOW_IF(prctl, 0, PR_SET_PDEATHSIG),
 	JAIL_ALLOW_IF(setpriority, 1, 0),

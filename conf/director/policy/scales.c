@@ -16,6 +16,7 @@
 #include "privsep/log.h"
 
 #define SCALES 4 /* at once; an organisation has one */
+#define NICENESS 10
 #define POLL_MS 20
 #define ATTEMPTS_MAX 5 /* each is spoilt by a change of the same policy meanwhile */
 #define PRUNE_EVERY_MS 600000
@@ -27,7 +28,6 @@ static struct scale {
 	char id[STORE_NAME_SIZE], namespace[STORE_NAMESPACE_SIZE];
 	char digest[SIGN_DIGEST_SIZE];
 	char *ruling; /* shared with the process */
-	int64_t deadline;
 } scales[SCALES];
 
 static int64_t pruned;
@@ -36,9 +36,12 @@ static bool backlog; /* some Change may be Weighing, and on no scale */
 static _Noreturn void
 run_scale(const struct scale *scale, change_weigher *weigher, void *context)
 {
+	const rlim_t seconds = director.config.gate_cpu_time / 1000;
+
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	setrlimit(RLIMIT_CPU, &(struct rlimit){ seconds, seconds });
 	close_range(STDERR_FILENO + 1, ~0U, 0);
-	setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1);
+	setpriority(PRIO_PROCESS, 0, NICENESS);
 #ifndef __SANITIZE_ADDRESS__
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MEMORY_MAX, MEMORY_MAX });
 #endif
@@ -139,8 +142,6 @@ poll_scale(struct controller_turn *turn, struct scale *scale)
 {
 	int status = 1;
 
-	if (turn->now >= scale->deadline)
-		kill(scale->pid, SIGKILL);
 	if (waitpid(scale->pid, &status, WNOHANG) == 0)
 		return 0;
 	json_t *ruling = read_scale(scale, status);
@@ -186,7 +187,6 @@ start_next(struct controller_turn *turn)
 		snprintf(
 		    scale->namespace, sizeof(scale->namespace), "%s", store_rows_text(&rows, i, 0));
 		snprintf(scale->id, sizeof(scale->id), "%s", store_rows_text(&rows, i, 1));
-		scale->deadline = turn->now + (int64_t)director.config.gate_timeout;
 		error = take_up(turn->store, scale, NULL);
 		backlog = true;
 	}
