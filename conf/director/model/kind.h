@@ -41,7 +41,7 @@ struct task_step {
 struct task_progress {
 	uint32_t percent;  /* less than 100 keeps the task running */
 	bool failed;       /* ends it */
-	char message[256]; /* why either; the tenant reads it */
+	char message[256]; /* why either; that of "progress" gets the object's name before it */
 };
 
 enum kind_naming {

@@ -115,8 +115,9 @@ count_within(struct store *store, const char *kind, const char *namespace)
 static int
 admit_organization(struct batch *batch, struct edit *edit)
 {
-	const int64_t pods =
-	    edit->outcome == EDIT_CREATED ? count_within(batch->call->store, KIND_POD, edit->name) : 0;
+	const int64_t pods = edit->outcome == EDIT_CREATED
+	    ? count_within(batch->call->store, KIND_POD, edit->name)
+	    : 0;
 
 	if (pods <= 0)
 		return (int)pods;

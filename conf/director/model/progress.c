@@ -24,14 +24,14 @@ struct tally {
 	struct hash asked;
 	uint64_t sum, count;
 	bool failed;
-	char message[256]; /* of the first that failed, or else the first that is not done */
+	char message[512]; /* of the first that failed, or else the first that is not done */
 };
 
 /* When each running task is next due, by its id. */
 static struct hash schedule;
 
 static int
-ask(struct tally *tally, task_hook *hook, const struct task_step *step)
+ask(struct tally *tally, task_hook *hook, const struct task_step *step, bool named)
 {
 	struct task_progress progress = { .percent = 100 };
 	const int error = hook(tally->store, step, &progress);
@@ -40,7 +40,9 @@ ask(struct tally *tally, task_hook *hook, const struct task_step *step)
 		return error;
 	if (!tally->failed &&
 	    (progress.failed || (progress.percent < 100 && tally->sum == tally->count * 100)))
-		snprintf(tally->message, sizeof(tally->message), "%s", progress.message);
+		snprintf(tally->message, sizeof(tally->message), "%s%s%.128s%s%s",
+		    named ? step->kind->name : "", named ? " " : "", named ? step->name : "",
+		    named ? ": " : "", progress.message);
 	tally->failed |= progress.failed;
 	tally->sum += MIN(progress.percent, 100);
 	tally->count++;
@@ -59,7 +61,7 @@ ask_delivery(struct tally *tally, const struct task_step *step)
 	if (key.hook == NULL || hash_get(&tally->asked, &key, sizeof(key)) != NULL)
 		return 0;
 	arena_index(&tally->asked, &key, sizeof(key), tally);
-	return ask(tally, key.hook, step);
+	return ask(tally, key.hook, step, false);
 }
 
 /* Pods come first, since they have the more telling reasons. */
@@ -84,7 +86,7 @@ measure(const struct store_object *task, struct tally *tally)
 		if (step.kind != NULL && i >= count)
 			error = ask_delivery(tally, &step);
 		else if (step.kind != NULL && step.kind->progress != NULL)
-			error = ask(tally, step.kind->progress, &step);
+			error = ask(tally, step.kind->progress, &step, true);
 	}
 	hash_free(&tally->asked, NULL);
 	return error;

@@ -61,7 +61,8 @@ model_prune(struct controller_turn *turn)
 		    "(SELECT namespace, name FROM records WHERE created < ? LIMIT ?)",
 		    turn->now - records),
 		prune_rows(store,
-		    "DELETE FROM tokens WHERE id IN (SELECT id FROM tokens WHERE expires < ? LIMIT "
+		    "DELETE FROM tokens WHERE id IN (SELECT id FROM tokens WHERE expires <= ? "
+		    "LIMIT "
 		    "?)",
 		    turn->now),
 	};
