@@ -284,7 +284,7 @@ END_TEST
 
 #define READS(tenant) \
 	"{}, behaviors: [{ exec: { deny: { expression: " \
-	"'[resource.get(\"v1\", \"configmaps\", \"" tenant "\", \"c\").data.path]' } } }]"
+	"'[string(resource.get(\"v1\", \"configmaps\", \"" tenant "\", \"c\").data.path)]' } } }]"
 
 START_TEST(a_tenants_runtime_policy_selects_and_reads_its_own_project_alone)
 {

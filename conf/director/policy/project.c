@@ -136,20 +136,21 @@ project_add(struct project *project, const struct declaration_source *source)
 	struct arena *arena = &project->arena;
 	struct declarations *list = &project->lists[source->kind];
 	json_t *essence = declared_essence(source->kind, source->labels, source->spec);
-	const struct place stored = { .file = project->namespace[0] ? project->namespace : NULL };
+	const struct place stored = { .file =
+		                          project->namespace[0] ? project->namespace : "cluster" };
+	const bool placed = source->document != NULL && source->document->place.file != NULL;
 	char home[NAMESPACE_SIZE], tenant[TENANT_SIZE];
 	struct declaration declaration = { .name = arena_text(arena, slice_of(source->name)),
 		.tenant = project->tenant,
-		.place = source->document != NULL ? source->document->place : stored,
+		.place = placed ? source->document->place : stored,
 		.fresh = source->document != NULL };
 
 	declared_home(source->kind, source->namespace, source->name, home);
 	if (strcmp(home, project->namespace) != 0)
 		declaration.tenant = arena_text(arena, slice_of(namespace_tenant(home, tenant)));
 	declaration.labels = document_node(arena, json_array_get(essence, 0), declaration.place);
-	declaration.spec = declaration.fresh
-	    ? source->node
-	    : document_node(arena, json_array_get(essence, 1), stored);
+	declaration.spec =
+	    placed ? source->node : document_node(arena, json_array_get(essence, 1), stored);
 	if (source->kind == DECLARED_WORKLOAD)
 		narrow_workload(arena, &declaration);
 	json_array_append_new(project->kept,

@@ -273,7 +273,8 @@ pass_on(struct report *found, const struct project *project, struct report *repo
 	struct slice rest = buffer_slice(&found->lines);
 	struct buffer stale = { 0 };
 
-	buffer_printf(&stale, "%s: warning: ", project->namespace);
+	buffer_printf(
+	    &stale, "%s: warning: ", project->namespace[0] ? project->namespace : "cluster");
 	while (rest.length > 0) {
 		const char *end = memchr(rest.data, '\n', rest.length);
 		const struct slice line = { rest.data,
