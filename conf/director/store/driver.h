@@ -47,7 +47,7 @@ struct store {
 	void *connection;
 	int fd;
 	uint64_t patience_ms;
-	bool lost;
+	bool read_only, lost;
 
 	/* The open transaction. */
 	uint32_t depth;

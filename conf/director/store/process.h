@@ -29,5 +29,9 @@ int store_elect(struct store *store);
  * -EEXIST if the second has tables, -ENODATA if the first is no director's, or -EPROTO.
  */
 int store_copy(struct store *from, struct store *to);
+/* A backup is an SQLite file with no log beside it, so that it can be read from anywhere. */
+int store_make_whole(struct store *store);
+/* Only to read, once it has been checked from end to end. Otherwise as store_open(). */
+int store_open_backup(const char *file, struct store **store, struct buffer *why);
 
 #endif

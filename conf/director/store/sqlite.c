@@ -9,11 +9,14 @@
 
 #define STATEMENTS_KEPT 512
 
-/* With FULL, a commit has reached the disk. The last query opens the log while that is allowed. */
-static const char setup[] =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-    "PRAGMA journal_size_limit = 67108864; PRAGMA trusted_schema = OFF;"
-    "SELECT random(), count(*) FROM sqlite_master";
+/* The query opens the log, and seeds SQLite, while files may still be opened. */
+#define SETUP \
+	"PRAGMA temp_store = MEMORY; PRAGMA trusted_schema = OFF;" \
+	"SELECT random(), count(*) FROM sqlite_master"
+/* With FULL, a commit has reached the disk. */
+#define SETUP_TO_WRITE \
+	"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" \
+	"PRAGMA journal_size_limit = 67108864;" SETUP
 
 struct connection {
 	sqlite3 *database;
@@ -38,16 +41,17 @@ static int
 sqlite_open(struct store *store, const char *target, struct buffer *why)
 {
 	struct connection *connection = store->connection = calloc(1, sizeof(*connection));
+	const int mode = store->read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
 
 	if (connection == NULL)
 		log_fatal("out of memory");
 	if (sqlite3_open_v2(target, &connection->database,
-	        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+	        mode | SQLITE_OPEN_NOMUTEX,
 	        NULL) == SQLITE_OK &&
 	    sqlite3_busy_handler(connection->database, on_busy, store) == SQLITE_OK &&
 	    sqlite3_db_config(connection->database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ==
 	        SQLITE_OK &&
-	    sqlite3_exec(connection->database, setup, NULL, NULL, NULL) == SQLITE_OK)
+	    sqlite3_exec(connection->database, store->read_only ? SETUP : SETUP_TO_WRITE, NULL, NULL, NULL) == SQLITE_OK)
 		return 0;
 	buffer_printf(why, "%s: %s", target, sqlite3_errmsg(connection->database));
 	return -EIO;

@@ -11,15 +11,14 @@ store_is_postgres(const char *target)
 	return strncmp(target, "postgresql://", 13) == 0 || strncmp(target, "postgres://", 11) == 0;
 }
 
-int
-store_open(const char *target, uint64_t patience_ms, struct store **store, struct buffer *why)
+static int
+open_as(struct store settings, const char *target, struct store **store, struct buffer *why)
 {
-	struct store *made = calloc(1, sizeof(*made));
+	struct store *made = malloc(sizeof(*made));
 
 	if (made == NULL)
 		log_fatal("out of memory");
-	made->driver = store_is_postgres(target) ? &store_postgres : &store_sqlite;
-	made->patience_ms = patience_ms;
+	*made = settings;
 	made->fd = -1;
 
 	const int error = made->driver->open(made, target, why);
@@ -27,6 +26,39 @@ store_open(const char *target, uint64_t patience_ms, struct store **store, struc
 		store_close(made);
 	*store = error == 0 ? made : NULL;
 	return error;
+}
+
+int
+store_open(const char *target, uint64_t patience_ms, struct store **store, struct buffer *why)
+{
+	const struct store_driver *driver = store_is_postgres(target) ? &store_postgres : &store_sqlite;
+
+	return open_as((struct store){ .driver = driver, .patience_ms = patience_ms }, target, store, why);
+}
+
+int
+store_open_backup(const char *file, struct store **store, struct buffer *why)
+{
+	struct store_rows verdict;
+	int error = open_as((struct store){ .driver = &store_sqlite, .read_only = true }, file, store, why);
+
+	if (error != 0)
+		return error;
+	store_query(*store, &verdict, "PRAGMA integrity_check(1)");
+	if (strcmp(store_rows_text(&verdict, 0, 0), "ok") != 0) {
+		buffer_printf(why, "%s is damaged", file);
+		store_close(*store);
+		*store = NULL;
+		error = -EIO;
+	}
+	store_rows_free(&verdict);
+	return error;
+}
+
+int
+store_make_whole(struct store *store)
+{
+	return store_script(store, "PRAGMA journal_mode = DELETE");
 }
 
 void

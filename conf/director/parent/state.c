@@ -1,0 +1,128 @@
+/* The parent's files, and its short visits to the database. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "conf/director/model/upkeep.h"
+#include "conf/director/parent/parent.h"
+#include "privsep/file.h"
+#include "privsep/log.h"
+
+struct parent parent = { .listener = -1 };
+
+static void
+make_folders(const char *folder)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s", folder);
+	for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+		*slash = '\0';
+		if (mkdir(path, 0755) == 0)
+			chmod(path, 0755);
+	}
+	if (mkdir(folder, 0700) == 0)
+		state_sync_folder_of(folder);
+	else if (errno != EEXIST)
+		log_fatal("cannot make state_dir %s: %s", folder, strerror(errno));
+}
+
+void
+state_claim(void)
+{
+	const char *folder = parent.config.state_dir;
+
+	make_folders(folder);
+	if (parent.config.postgres)
+		return;
+
+	/* It stays open, for the lock. */
+	const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+		return;
+	if (errno == EWOULDBLOCK)
+		log_fatal("another nova-director is using %s; several need PostgreSQL", folder);
+	log_fatal("cannot use state_dir %s: %s", folder, strerror(errno));
+}
+
+const char *
+state_path(const char *name, char path[PATH_MAX])
+{
+	if (snprintf(path, PATH_MAX, "%s/%s", parent.config.state_dir, name) >= PATH_MAX)
+		log_fatal("the path of state_dir is too long");
+	return path;
+}
+
+void
+state_sync_folder_of(const char *path)
+{
+	char copy[PATH_MAX];
+
+	snprintf(copy, sizeof(copy), "%s", path);
+
+	const int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || fsync(fd) != 0)
+		log_fatal("cannot sync the folder of %s: %s", path, strerror(errno));
+	close(fd);
+}
+
+void
+state_write(const char *name, struct slice contents, mode_t mode)
+{
+	char path[PATH_MAX], draft[PATH_MAX];
+
+	state_path(name, path);
+	state_path(".draft-XXXXXX", draft);
+
+	const int fd = mkostemp(draft, O_CLOEXEC);
+	int error = fd < 0 ? -errno : file_write(fd, contents);
+	if (error == 0 && (fchmod(fd, mode) != 0 || fsync(fd) != 0 || rename(draft, path) != 0))
+		error = -errno;
+	if (error != 0) {
+		unlink(draft);
+		log_fatal("cannot write %s: %s", path, strerror(-error));
+	}
+	close(fd);
+	state_sync_folder_of(path);
+}
+
+struct store *
+state_open(const char *target)
+{
+	struct buffer why = { 0 };
+	struct store *store;
+
+	if (store_open(target, parent.config.timeouts_database, &store, &why) != 0)
+		log_fatal("cannot open the database: %s", why.storage);
+	return store;
+}
+
+struct store *
+state_open_migrated(void)
+{
+	struct store *store = state_open(parent.config.database);
+	const int error = store_migrate(store);
+
+	if (error == -EPROTO)
+		log_fatal("the database is of a later release than " NOVA_VERSION
+		          ": run that release, or restore a backup from before it");
+	if (error != 0)
+		log_fatal("cannot migrate the database; it is as it was");
+	return store;
+}
+
+int
+state_make_token(struct store *store, struct buffer *line)
+{
+	char secret[TOKEN_SECRET_SIZE];
+	int error = model_operator_token(store, secret);
+
+	if (error == 0)
+		error = buffer_printf(line, "%s\n", secret);
+	explicit_bzero(secret, sizeof(secret));
+	return error;
+}
