@@ -4,6 +4,9 @@
 
 The `node` fixture is a running node. Its arguments are, from weakest to strongest: POLICY below,
 a dictionary named NODE in the test's module, and the test's own @pytest.mark.node(...).
+
+`director` is one running director for a whole module, with the keys of the module's dictionary
+DIRECTOR; each test that uses it runs on both databases. `make_director` makes a test's own.
 """
 
 import contextlib
@@ -12,6 +15,8 @@ import os
 import pytest
 
 from harness import Authority, Network, Node, kernel
+from harness.director import Director
+from harness.postgres import Postgres
 from routes import KINDS, HttpRoute, StreamRoute
 from routes_http2 import Http2Route
 
@@ -93,6 +98,52 @@ def node(make_node, node_arguments):
 def service_a(node):
     """The recording server in a READY pod of service-a."""
     return node.serve("service-a")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+def empty_database(request):
+    """The value of a director's key `database`."""
+    return request.getfixturevalue("postgres").database() if request.param == "postgres" else None
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """Runs the test on each: make_director(database=database)."""
+    return empty_database(request)
+
+
+@pytest.fixture
+def make_director(network):
+    """Makes directors from Director's arguments, started unless start=False."""
+    with contextlib.ExitStack() as stack:
+        def make(start=True, **config):
+            made = stack.enter_context(Director(**config))
+            stack.callback(lambda: print(made.log(), end=""))
+            return made.start() if start else made
+        yield make
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def module_director(request):
+    config = {"database": empty_database(request), **getattr(request.module, "DIRECTOR", {})}
+    with Network():
+        made = Director(**config)
+    with made:
+        yield made.start()
+
+
+@pytest.fixture
+def director(module_director, network):
+    """The test runs in the director's network namespace, which the module's tests share."""
+    start = len(module_director.log())
+    with module_director.inside():
+        yield module_director
+    print(module_director.log()[start:], end="")
 
 
 @pytest.fixture(params=KINDS)

@@ -51,7 +51,8 @@ static bool stopping;
 static void
 set_timer(struct event *timer, uint64_t wait_ms)
 {
-	const struct timeval wait = { (time_t)(wait_ms / 1000), (suseconds_t)(wait_ms % 1000) * 1000 };
+	const struct timeval wait = { (time_t)(wait_ms / 1000),
+		(suseconds_t)(wait_ms % 1000) * 1000 };
 
 	if (timer == NULL || evtimer_add(timer, &wait) != 0)
 		log_fatal("out of memory");
@@ -69,7 +70,8 @@ vacate(const struct process *process)
 	if (clock_ms() - process->started >= STEADY_MS || post->pause_ms == 0)
 		post->pause_ms = PAUSE_FIRST_MS;
 	else
-		post->pause_ms = post->pause_ms < PAUSE_LAST_MS / 2 ? post->pause_ms * 2 : PAUSE_LAST_MS;
+		post->pause_ms =
+		    post->pause_ms < PAUSE_LAST_MS / 2 ? post->pause_ms * 2 : PAUSE_LAST_MS;
 	set_timer(post->timer, post->pause_ms);
 }
 
@@ -189,7 +191,8 @@ handle_signal(struct link *link, struct message *message)
 
 	message_get_string(message, topic, sizeof(topic));
 	message_get_bytes(message, &payload);
-	if (message_end(message) != 0 || payload.length > STORE_SIGNAL_MAX || process->role == DIRECTOR_SIGNER)
+	if (message_end(message) != 0 || payload.length > STORE_SIGNAL_MAX ||
+	    process->role == DIRECTOR_SIGNER)
 		return -EBADMSG;
 	LIST_FOREACH (process, &processes, entry) {
 		struct message copy;
@@ -209,7 +212,8 @@ handle_signal(struct link *link, struct message *message)
 static void
 on_closed(struct link *link)
 {
-	set_timer(CONTAINER_OF(link, struct process, link)->deadline, link->refused ? 0 : KILL_MARGIN_MS);
+	set_timer(
+	    CONTAINER_OF(link, struct process, link)->deadline, link->refused ? 0 : KILL_MARGIN_MS);
 }
 
 static _Noreturn void
@@ -219,11 +223,13 @@ become(enum director_role role, int channel)
 	const int last = role == DIRECTOR_SERVER ? DIRECTOR_FD_LISTENER : DIRECTOR_FD_PARENT;
 	const int null = open("/dev/null", O_RDWR);
 	/* Out of the way of the places that they are to take. */
-	const int ends[] = { fcntl(channel, F_DUPFD, last + 1), fcntl(parent.listener, F_DUPFD, last + 1) };
+	const int ends[] = { fcntl(channel, F_DUPFD, last + 1),
+		fcntl(parent.listener, F_DUPFD, last + 1) };
 
 	snprintf(path, sizeof(path), "%s/nova-director-%s", helpers, role_names[role]);
 
-	char *const arguments[] = { strrchr(path, '/') + 1, parent.verbose ? verbose : start, NULL };
+	char *const arguments[] = { strrchr(path, '/') + 1, parent.verbose ? verbose : start,
+		NULL };
 	if (setsid() >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
 	    dup2(ends[0], DIRECTOR_FD_PARENT) >= 0 &&
 	    (role != DIRECTOR_SERVER || dup2(ends[1], DIRECTOR_FD_LISTENER) >= 0) &&
@@ -307,7 +313,8 @@ bury(struct process *process, int status)
 	const bool asked = process->stage == STAGE_LEAVING;
 	struct process *other;
 
-	if (WIFSIGNALED(status) && !(asked && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM)))
+	if (WIFSIGNALED(status) &&
+	    !(asked && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM)))
 		log_warn("the %s was killed by signal %d%s", name, WTERMSIG(status),
 		    WTERMSIG(status) == SIGSYS ? ", for a system call that its jail forbids" : "");
 	else if (WIFEXITED(status) && !asked)

@@ -14,14 +14,16 @@ static void
 require_database(void)
 {
 	if (!parent.config.postgres && access(parent.config.database, F_OK) != 0)
-		log_fatal("cannot open the database: %s: %s", parent.config.database, strerror(errno));
+		log_fatal(
+		    "cannot open the database: %s: %s", parent.config.database, strerror(errno));
 }
 
 /* Neither a URL nor one of SQLite's special names. */
 static void
 name_file(const char *file, const char *suffix, char path[PATH_MAX])
 {
-	if (snprintf(path, PATH_MAX, "%s%s%s", file[0] == '/' ? "" : "./", file, suffix) >= PATH_MAX)
+	if (snprintf(path, PATH_MAX, "%s%s%s", file[0] == '/' ? "" : "./", file, suffix) >=
+	    PATH_MAX)
 		log_fatal("the file's name is too long");
 }
 

@@ -45,7 +45,8 @@ read_seal(const char *path)
 	struct buffer text = { 0 };
 	struct stat status;
 	const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	const int error = fd < 0 || fstat(fd, &status) != 0 ? -errno : file_read(fd, SEAL_TEXT_MAX, &text);
+	const int error =
+	    fd < 0 || fstat(fd, &status) != 0 ? -errno : file_read(fd, SEAL_TEXT_MAX, &text);
 
 	if (fd < 0 || error != 0)
 		log_fatal("cannot read the seal %s: %s", path, strerror(-error));
@@ -95,7 +96,8 @@ ask_signer(struct channel *signer, struct buffer *keep, struct buffer *root)
 		return error;
 	message_get_bytes(&message, &parts[0]);
 	message_get_bytes(&message, &parts[1]);
-	error = message.type == PARENT_KEYS && parts[1].length > 0 ? message_end(&message) : -EBADMSG;
+	error =
+	    message.type == PARENT_KEYS && parts[1].length > 0 ? message_end(&message) : -EBADMSG;
 	if (error == 0 && (error = buffer_append_slice(keep, parts[0])) == 0)
 		error = buffer_append_slice(root, parts[1]);
 	message_free(&message);
@@ -123,7 +125,8 @@ state_holds(const char *name, struct slice contents)
 	if (fd < 0)
 		return false;
 
-	const bool same = file_read(fd, contents.length, &text) == 0 && slice_equal(buffer_slice(&text), contents);
+	const bool same = file_read(fd, contents.length, &text) == 0 &&
+	    slice_equal(buffer_slice(&text), contents);
 	close(fd);
 	buffer_free(&text);
 	return same;
@@ -152,7 +155,8 @@ keys_establish(struct channel *signer)
 	require_stored(found == -ENOENT ? model_found(store) : found);
 	if (ask_signer(signer, &keep, &root) != 0)
 		log_fatal("the signer cannot open the keys%s",
-		    buffer_length(&fresh) > 0 && found == 0 ? ", and state_dir has no " SEAL_FILE : "");
+		    buffer_length(&fresh) > 0 && found == 0 ? ", and state_dir has no " SEAL_FILE
+		                                            : "");
 	if (buffer_length(&keep) > 0) {
 		if (buffer_length(&fresh) > 0)
 			state_write(SEAL_FILE, buffer_slice(&fresh), 0600);

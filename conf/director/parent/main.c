@@ -48,9 +48,11 @@ read_config(struct buffer *text, struct director_config *config)
 	if (fd >= 0)
 		close(fd);
 	if (error == -EFBIG)
-		report_error(&report, (struct place){ .file = parent.file }, "larger than %d bytes", DIRECTOR_CONFIG_MAX);
+		report_error(&report, (struct place){ .file = parent.file }, "larger than %d bytes",
+		    DIRECTOR_CONFIG_MAX);
 	else if (error != 0)
-		report_error(&report, (struct place){ .file = parent.file }, "%s", strerror(-error));
+		report_error(
+		    &report, (struct place){ .file = parent.file }, "%s", strerror(-error));
 	else
 		error = director_config_read(config, parent.file, buffer_slice(text), &report);
 	report_sort(&report);
@@ -132,14 +134,17 @@ bind_listener(void)
 	const int yes = 1, no = 0;
 	struct sockaddr_storage place;
 	char text[ADDRESS_TEXT_SIZE];
-	const socklen_t length = address_to_socket(&parent.config.listen, parent.config.port, &place);
+	const socklen_t length =
+	    address_to_socket(&parent.config.listen, parent.config.port, &place);
 	const int fd = socket(place.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes)) != 0 ||
-	    (place.ss_family == AF_INET6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof(no)) != 0) ||
+	    (place.ss_family == AF_INET6 &&
+	        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof(no)) != 0) ||
 	    bind(fd, (const struct sockaddr *)&place, length) != 0 || listen(fd, SOMAXCONN) != 0)
 		log_fatal("cannot listen on %s: %s",
-		    address_format_port(&parent.config.listen, parent.config.port, text), strerror(errno));
+		    address_format_port(&parent.config.listen, parent.config.port, text),
+		    strerror(errno));
 	parent.listener = fd;
 }
 
@@ -195,7 +200,8 @@ name_config(const char *file)
 
 	if (file[0] != '/' && getcwd(folder, sizeof(folder)) == NULL)
 		log_fatal("cannot find the current folder: %s", strerror(errno));
-	if (snprintf(parent.file, PATH_MAX, "%s%s%s", folder, file[0] == '/' ? "" : "/", file) >= PATH_MAX)
+	if (snprintf(parent.file, PATH_MAX, "%s%s%s", folder, file[0] == '/' ? "" : "/", file) >=
+	    PATH_MAX)
 		log_fatal("the config's name is too long");
 }
 
@@ -221,7 +227,8 @@ main(int argc, char **argv)
 		check |= option == 'n';
 		parent.verbose |= option == 'v';
 	}
-	const struct command *command = optind < argc ? find_command(argc - optind, argv + optind) : NULL;
+	const struct command *command =
+	    optind < argc ? find_command(argc - optind, argv + optind) : NULL;
 	if (command != NULL && check)
 		refuse_usage();
 

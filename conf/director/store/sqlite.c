@@ -41,17 +41,18 @@ static int
 sqlite_open(struct store *store, const char *target, struct buffer *why)
 {
 	struct connection *connection = store->connection = calloc(1, sizeof(*connection));
-	const int mode = store->read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+	const int mode =
+	    store->read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
 
 	if (connection == NULL)
 		log_fatal("out of memory");
-	if (sqlite3_open_v2(target, &connection->database,
-	        mode | SQLITE_OPEN_NOMUTEX,
-	        NULL) == SQLITE_OK &&
+	if (sqlite3_open_v2(target, &connection->database, mode | SQLITE_OPEN_NOMUTEX, NULL) ==
+	        SQLITE_OK &&
 	    sqlite3_busy_handler(connection->database, on_busy, store) == SQLITE_OK &&
 	    sqlite3_db_config(connection->database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ==
 	        SQLITE_OK &&
-	    sqlite3_exec(connection->database, store->read_only ? SETUP : SETUP_TO_WRITE, NULL, NULL, NULL) == SQLITE_OK)
+	    sqlite3_exec(connection->database, store->read_only ? SETUP : SETUP_TO_WRITE, NULL,
+	        NULL, NULL) == SQLITE_OK)
 		return 0;
 	buffer_printf(why, "%s: %s", target, sqlite3_errmsg(connection->database));
 	return -EIO;

@@ -31,16 +31,19 @@ open_as(struct store settings, const char *target, struct store **store, struct 
 int
 store_open(const char *target, uint64_t patience_ms, struct store **store, struct buffer *why)
 {
-	const struct store_driver *driver = store_is_postgres(target) ? &store_postgres : &store_sqlite;
+	const struct store_driver *driver =
+	    store_is_postgres(target) ? &store_postgres : &store_sqlite;
 
-	return open_as((struct store){ .driver = driver, .patience_ms = patience_ms }, target, store, why);
+	return open_as(
+	    (struct store){ .driver = driver, .patience_ms = patience_ms }, target, store, why);
 }
 
 int
 store_open_backup(const char *file, struct store **store, struct buffer *why)
 {
 	struct store_rows verdict;
-	int error = open_as((struct store){ .driver = &store_sqlite, .read_only = true }, file, store, why);
+	int error =
+	    open_as((struct store){ .driver = &store_sqlite, .read_only = true }, file, store, why);
 
 	if (error != 0)
 		return error;
