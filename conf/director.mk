@@ -13,7 +13,7 @@ MIGRATIONS = $(sort $(wildcard conf/director/store/schema/*.sql))
 COMMANDS += $(DIRECTOR_PARENT)
 HELPERS += $(DIRECTOR_CHILDREN)
 .PHONY: director
-director: $(DIRECTOR_PARENT) $(DIRECTOR_CHILDREN)
+all director: $(DIRECTOR_PARENT) $(DIRECTOR_CHILDREN)
 
 $(CONF): $(call objects,conf/graphql conf/session)
 $(CONF): $(call objects,conf/console conf/placed conf/websocket)
