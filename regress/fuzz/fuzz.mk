@@ -81,3 +81,5 @@ $(FUZZ_BUILD)/fuzz_runtime $(FUZZ_BUILD)/fuzz_runtime_wire: \
     $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/runtime/*.c conf/cel/*.c \
     conf/cel/ext/*.c conf/policy/*.c conf/yaml/*.c) privsep/runtime.c privsep/runtime_seal.c \
     privsep/file.c)
+$(FUZZ_BUILD)/fuzz_session: $(patsubst %,$(BUILD)/obj/fuzz/conf/%.o,session/frame session/session \
+    session/trust director/hub/description)
