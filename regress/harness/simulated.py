@@ -61,6 +61,8 @@ class SimulatedNode:
         self.session = None
         self._addresses, self._seen, self._output = {}, set(), bytearray()
         self._heartbeat = self._next_beat = 0
+        with simulation.lock:
+            simulation.nodes.append(self)
 
     @property
     def bundle(self):
@@ -202,8 +204,6 @@ class Simulation:
     def join(self, director, token, wait=True, **description):
         """A connected node, named by its token. The keywords are keys of its description."""
         node = SimulatedNode(self, join(director, token), description)
-        with self.lock:
-            self.nodes.append(node)
         return node.connect(director, wait)
 
     def _run(self):

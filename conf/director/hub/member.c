@@ -58,7 +58,6 @@ set_connected(json_t *status, bool connected)
 static int
 note_joined(struct store *store, const char *name)
 {
-	struct model_call call = { .store = store, .caller = &caller_system };
 	char time[MODEL_TIME_SIZE];
 	struct store_object node;
 	int error = store_get(store, KIND_NODE, "", name, &node);
@@ -71,9 +70,6 @@ note_joined(struct store *store, const char *name)
 	set_text(node.status, "joinedAt", model_time(store_now(store), time));
 	error = store_put(store, &node);
 	store_object_free(&node);
-	if (error == 0)
-		error = model_record(&call, "join", KIND_NODE, "", name);
-	model_call_end(&call);
 	return error;
 }
 
