@@ -13,9 +13,9 @@
 static void
 require_database(void)
 {
-	if (!parent.config.postgres && access(parent.config.database, F_OK) != 0)
+	if (!director.config.postgres && access(director.config.database, F_OK) != 0)
 		log_fatal(
-		    "cannot open the database: %s: %s", parent.config.database, strerror(errno));
+		    "cannot open the database: %s: %s", director.config.database, strerror(errno));
 }
 
 /* Neither a URL nor one of SQLite's special names. */
@@ -52,7 +52,7 @@ command_backup(const char *file)
 	require_database();
 	name_file(file, ".XXXXXX", draft);
 
-	struct store *from = state_open(parent.config.database);
+	struct store *from = state_open(director.config.database);
 	const int fd = mkostemp(draft, O_CLOEXEC);
 	if (fd < 0)
 		log_fatal("cannot write %s: %s", file, strerror(errno));
@@ -87,7 +87,7 @@ command_restore(const char *file)
 		log_fatal("cannot read the backup: %s", why.storage);
 	state_claim();
 
-	struct store *to = state_open(parent.config.database);
+	struct store *to = state_open(director.config.database);
 	const int error = store_copy(from, to);
 	store_close(from);
 	store_close(to);

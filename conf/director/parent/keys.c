@@ -64,9 +64,9 @@ find_seal(struct buffer *fresh)
 {
 	char path[PATH_MAX], bytes[DIRECTOR_SEAL_SIZE];
 
-	if (parent.config.seal[0] != '\0') {
-		read_seal(parent.config.seal);
-	} else if (parent.config.postgres) {
+	if (director.config.seal[0] != '\0') {
+		read_seal(director.config.seal);
+	} else if (director.config.postgres) {
 		log_warn("the private keys are not sealed: whoever reads the database has them. "
 		         "Give every director the same \"seal\"; see nova-director.yaml(5)");
 	} else if (access(state_path(SEAL_FILE, path), F_OK) == 0) {

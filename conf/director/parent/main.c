@@ -67,7 +67,7 @@ reload(void)
 	static struct director_config next;
 	struct buffer text = { 0 };
 	const bool valid = read_config(&text, &next);
-	const char *fixed = valid ? director_config_fixed_change(&parent.config, &next) : NULL;
+	const char *fixed = valid ? director_config_fixed_change(&director.config, &next) : NULL;
 
 	if (fixed != NULL)
 		log_warn("%s changes only at a restart", fixed);
@@ -78,7 +78,7 @@ reload(void)
 	}
 	buffer_free(&parent.text);
 	parent.text = text;
-	parent.config = next;
+	director.config = next;
 	children_reload();
 	log_info("reloaded");
 }
@@ -110,8 +110,8 @@ on_ready(void)
 	char text[ADDRESS_TEXT_SIZE];
 
 	log_info("ready on https://%s, with %s",
-	    address_format_port(&parent.config.listen, parent.config.port, text),
-	    parent.config.postgres ? "PostgreSQL" : "SQLite");
+	    address_format_port(&director.config.listen, director.config.port, text),
+	    director.config.postgres ? "PostgreSQL" : "SQLite");
 	notify("READY=1");
 }
 
@@ -135,7 +135,7 @@ bind_listener(void)
 	struct sockaddr_storage place;
 	char text[ADDRESS_TEXT_SIZE];
 	const socklen_t length =
-	    address_to_socket(&parent.config.listen, parent.config.port, &place);
+	    address_to_socket(&director.config.listen, director.config.port, &place);
 	const int fd = socket(place.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes)) != 0 ||
@@ -143,7 +143,7 @@ bind_listener(void)
 	        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof(no)) != 0) ||
 	    bind(fd, (const struct sockaddr *)&place, length) != 0 || listen(fd, SOMAXCONN) != 0)
 		log_fatal("cannot listen on %s: %s",
-		    address_format_port(&parent.config.listen, parent.config.port, text),
+		    address_format_port(&director.config.listen, director.config.port, text),
 		    strerror(errno));
 	parent.listener = fd;
 }
@@ -242,7 +242,7 @@ main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	name_config(file);
-	if (!read_config(&parent.text, &parent.config))
+	if (!read_config(&parent.text, &director.config))
 		return 1;
 	if (check) {
 		log_info("%s is valid", file);

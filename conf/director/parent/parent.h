@@ -4,10 +4,10 @@
 
 #include "conf/director/child/child.h"
 
+/* The config itself is director.config, as in the children. */
 struct parent {
 	char file[PATH_MAX]; /* the config's, from the root */
 	struct buffer text;
-	struct director_config config;
 	bool verbose;
 	struct event_base *base;
 	int listener;

@@ -34,10 +34,10 @@ make_folders(const char *folder)
 void
 state_claim(void)
 {
-	const char *folder = parent.config.state_dir;
+	const char *folder = director.config.state_dir;
 
 	make_folders(folder);
-	if (parent.config.postgres)
+	if (director.config.postgres)
 		return;
 
 	/* It stays open, for the lock. */
@@ -52,7 +52,7 @@ state_claim(void)
 const char *
 state_path(const char *name, char path[PATH_MAX])
 {
-	if (snprintf(path, PATH_MAX, "%s/%s", parent.config.state_dir, name) >= PATH_MAX)
+	if (snprintf(path, PATH_MAX, "%s/%s", director.config.state_dir, name) >= PATH_MAX)
 		log_fatal("the path of state_dir is too long");
 	return path;
 }
@@ -96,7 +96,7 @@ state_open(const char *target)
 	struct buffer why = { 0 };
 	struct store *store;
 
-	if (store_open(target, parent.config.timeouts_database, &store, &why) != 0)
+	if (store_open(target, director.config.timeouts_database, &store, &why) != 0)
 		log_fatal("cannot open the database: %s", why.storage);
 	return store;
 }
@@ -104,7 +104,7 @@ state_open(const char *target)
 struct store *
 state_open_migrated(void)
 {
-	struct store *store = state_open(parent.config.database);
+	struct store *store = state_open(director.config.database);
 	const int error = store_migrate(store);
 
 	if (error == -EPROTO)
