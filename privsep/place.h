@@ -18,8 +18,9 @@
 /* Beneath the folder of images: ORGANIZATION/NAME. */
 #define PLACE_ORGANIZATIONS "orgs"
 #define PLACE_ARCHIVE_SUFFIX ".tar" /* is no part of an image's name */
-#define PLACE_IMAGES_MAX 32768      /* bytes of names */
-#define PLACE_IMAGE_HOST "host"     /* the node's own system folders */
+#define PLACE_IMAGES_MAX 1000
+#define PLACE_IMAGES_SIZE 65536 /* of their names */
+#define PLACE_IMAGE_HOST "host" /* the node's own system folders */
 
 #define PLACE_QEMU "qemu-system-x86_64"
 #define PLACE_WORDS_SIZE 600

@@ -28,6 +28,7 @@
 #define PATH_SIZE (PATH_MAX + 2 * NAME_MAX)
 
 static char helpers[PATH_MAX];
+static size_t listed; /* images, in the offer under way */
 
 static bool
 is_name(const char *name, const char *letters)
@@ -131,7 +132,7 @@ add_image(const char *prefix, char *name, struct buffer *lines)
 	if (suffix != NULL && strcmp(suffix, PLACE_ARCHIVE_SUFFIX) == 0)
 		*suffix = '\0';
 	if (strcmp(name, PLACE_ORGANIZATIONS) != 0 && strcmp(name, PLACE_IMAGE_HOST) != 0 &&
-	    buffer_length(lines) < PLACE_IMAGES_MAX)
+	    buffer_length(lines) < PLACE_IMAGES_SIZE && listed++ < PLACE_IMAGES_MAX)
 		buffer_printf(lines, "%s%s\n", prefix, name);
 }
 
@@ -164,6 +165,7 @@ handle_offer(struct message *request, struct buffer *more)
 
 	if (message_end(request) != 0)
 		return -EBADMSG;
+	listed = 0;
 	if (helper.bounds.host_image)
 		buffer_printf(more, PLACE_IMAGE_HOST "\n");
 	if (helper.bounds.images_dir[0] != '\0') {

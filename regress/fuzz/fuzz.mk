@@ -86,3 +86,9 @@ $(FUZZ_BUILD)/fuzz_session: $(patsubst %,$(BUILD)/obj/fuzz/conf/%.o,session/fram
 $(FUZZ_BUILD)/fuzz_apply: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/director/model/*.c \
     conf/yaml/*.c) conf/director/place/template.c) \
     $(DIRECTOR) $(CONF) $(PRIVSEP) -lsqlite3 -lpq -lssl -lcap
+
+TEMPLATE_SOURCES = $(addprefix conf/director/,place/template.c place/secrets.c model/document.c)
+$(FUZZ_BUILD)/fuzz_placed: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(TEMPLATE_SOURCES) \
+    conf/findings/secrets.c $(wildcard conf/placed/*.c conf/yaml/*.c)) $(CONF) $(PRIVSEP)
+$(BUILD)/unit/test_template $(BUILD)/unit/test_schedule: $(TEMPLATE_SOURCES:%.c=$(BUILD)/obj/%.o)
+$(BUILD)/unit/test_schedule: $(BUILD)/obj/conf/director/place/schedule.o
