@@ -139,7 +139,7 @@ add_image(const char *prefix, char *name, struct buffer *lines)
 static void
 add_organization(const char *unused, char *name, struct buffer *lines)
 {
-	char folder[PATH_SIZE], prefix[NAME_SIZE + 1];
+	char folder[PATH_SIZE], prefix[NAME_MAX + 2];
 
 	snprintf(folder, sizeof(folder), "%s/" PLACE_ORGANIZATIONS "/%s", helper.bounds.images_dir,
 	    name);

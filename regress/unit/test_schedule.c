@@ -287,9 +287,9 @@ START_TEST(an_update_stops_an_old_pod_only_when_a_new_one_serves)
 	revise(0, WEB(REPLICAS(2) NEWER));
 	ck_assert_str_eq(next(), "+a");
 	ck_assert_str_eq(step(), "");
-	ck_assert_str_eq(next(), "-b +b");
-	ck_assert_str_eq(next(), "!b -a");
-	ck_assert_str_eq(next(), "!a");
+	ck_assert_str_eq(next(), "-a +b");
+	ck_assert_str_eq(next(), "!a -b");
+	ck_assert_str_eq(next(), "!b");
 	ck_assert_str_eq(next(), "");
 }
 END_TEST

@@ -62,8 +62,11 @@ name_tells(const char *name, struct arena *arena)
 }
 
 static bool
-is_plain(const char *value)
+is_plain(const char *name, const char *value)
 {
+	/* A count, such as MAX_TOKENS. */
+	if (strcasestr(name, "tokens") != NULL && word_made_of(value, WORD_DIGITS))
+		return true;
 	for (const char *const *word =
 	         WORDS("", "0", "1", "true", "false", "yes", "no", "on", "off", "none");
 	     *word != NULL; word++) {
@@ -97,7 +100,7 @@ check_variables(const struct scope *scope, const struct node *spec, struct arena
 			continue;
 		const struct slice text = slice_of(value->text);
 
-		if ((name_tells(name, arena) && !is_plain(value->text)) ||
+		if ((name_tells(name, arena) && !is_plain(name, value->text)) ||
 		    find_secret(arena_text(arena, text), text.length, arena) >= 0)
 			field_error(scope, value, "the value of %.64s looks like a secret; " ADVICE,
 			    name, name);
