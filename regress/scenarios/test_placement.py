@@ -1,191 +1,65 @@
-"""The director's half of placement, on simulated nodes. Each test has its own, and its own image."""
+"""A workload's `nodes`, in a policy and in each node's own bundle."""
 
-import time
+import json
+import shutil
 
-import pytest
+from harness import OUTSIDE
+from harness.bundles import Signer
 
-from harness import wait_for
-from harness.director import Refused
-from harness.simulated import Simulation
-from harness.simulated_session import Kind
-from harness.tenant import Tenant, workload
-
-DIRECTOR = {"placement": {"lost": "100ms"}, "timeouts": {"reconcile": "50ms"}}
-
-
-class Site:
-    def __init__(self, director, simulation):
-        self.director, self.simulation = director, simulation
-        self.tenant = Tenant(director)
-        self.image = self.tenant.name
-
-    def add_node(self, letter, **description):
-        token = self.director.operator.create_token(f"node:{self.image}-{letter}")
-        return self.simulation.join(self.director, token, **{"images": [self.image], **description})
-
-    def workload(self, name="web", **spec):
-        return workload(name, **{"image": self.image, **spec})
-
-    def configure(self, node, **spec):
-        self.director.operator.apply(
-            {"kind": "Node", "metadata": {"name": node.name}, "spec": spec})
+SECRET = "sk_live_placed"
+POLICY = """
+workloads:
+  - { name: x, tenant: t, nodes: [node-1] }
+  - { name: y, tenant: t, nodes: [node-1] }
+  - name: service-a
+    tenant: t
+    nodes: [node-2]
+    ip: 10.64.3.70
+    addresses: [10.64.3.70]
+    ports: [{ name: https, port: 443, target_port: 8080 }]
+credentials:
+  - { name: stripe, set: { prefix: "Bearer " } }
+rules:
+  - { id: x-to-a, from: { workload: x }, to: { workload: service-a }, http: { methods: [GET] } }
+  - { id: pay, from: { workload: x }, to: { external: api.test }, credential: stripe }
+"""
 
 
-@pytest.fixture
-def site(director):
-    with Simulation() as simulation:
-        yield Site(director, simulation)
+def test_a_workload_runs_only_on_its_nodes(make_node):
+    node = make_node(POLICY, node="NODE-1", network={"subnet": "10.64.3.0/26"})
+    assert node.run("x", "true").returncode == 0
+    refused = node.run("service-a", "true")
+    assert refused.returncode == 125
+    assert "service-a.t cannot run on NODE-1, which is not among its nodes" in refused.stderr
+    endpoint = {"pod_uid": "p", "workload_id": "service-a"}
+    refused = node.novactl("endpoint", "apply", "-", input=json.dumps(endpoint), check=False)
+    assert "not among its nodes" in refused.stderr and node.endpoints() == []
 
 
-def test_a_workload_waits_for_a_capable_node_with_room_for_its_microvms(site):
-    tenant = site.tenant
-    incapable = site.add_node("a", capabilities=["nova.io/cap.vm"])
-    small = site.add_node("b", capacity={"cpuMillis": 4000, "memoryMiB": 1024, "pods": 9},
-                          overhead={"memoryMiB": 192})
-    task = tenant.apply(site.workload(replicas=2))
-    tenant.wait_status("web", phase="DEGRADED", reason="NoRoom", readyReplicas=1)
-    wait_for(lambda: "1 of 2 ready; no node has room" in tenant.client.task(task)["message"])
-    late = site.add_node("c")
-    tenant.client.wait_task(task)
-    assert tenant.nodes("web") == [small.name, late.name]
-    assert incapable.pods == {}
-    assert {pod["name"] for pod in tenant.pods()} == {*small.pods, *late.pods}
+def test_two_nodes_serve_one_rule_from_their_own_bundles(make_node, network, public_ca, tmp_path):
+    signer = Signer(tmp_path)
+    api = network.http_server(port=443, tls=public_ca.server_context("api.test"))
 
+    def make(name, subnet):
+        node = make_node(start=False, node=name, network={"subnet": subnet},
+                         secrets={"t/stripe": SECRET}, dns={"hosts": {"api.test": OUTSIDE}},
+                         files={"policy.pub": signer.public.read_text()})
+        node.config_file.with_name("b.tar.gz").write_bytes(
+            signer.compile(POLICY, 1, "--node", name))
+        node.configure(policy=None, bundle={"keys": ["policy.pub"], "file": "b.tar.gz"})
+        return node
 
-def test_a_node_passes_to_another_organisation_only_when_it_is_empty(site):
-    node, first, second = site.add_node("a"), site.tenant, Tenant(site.director)
-    first.run(site.workload())
-    task = second.apply(site.workload())
-    assert first.name not in str(second.wait_status("web", phase="PENDING", reason="NoRoom"))
-    first.delete("Workload", "web")
-    second.client.wait_task(task)
-    assert first.pods() == []
-    assert list(node.pods) == [pod["name"] for pod in second.pods()]
+    near, far = make("node-1", "10.64.3.0/26").start(), make("node-2", "10.64.3.64/26")
+    far.state_dir.mkdir(mode=0o700)
+    shutil.copy(near.state_dir / "authority.pem", far.state_dir)
+    service_a, x = far.start().serve("service-a"), near.start_pod("x")
 
+    assert x.ask("GET", "http://service-a/").status == 200
+    assert service_a.requests[0].headers["x-nova-peer"] == "spiffe://nova.internal/t/t/w/x"
+    assert far.wait_audit(direction="ingress", verdict="allow")["rule"] == "x-to-a"
+    assert x.ask("POST", "http://service-a/").status == 403
+    assert x.ask("POST", "http://api.test/").status == 200
+    assert api.requests[0].headers["authorization"] == f"Bearer {SECRET}"
 
-def test_a_secret_or_a_bad_port_is_refused_by_its_place(site):
-    for spec, fault in [
-            ({"env": {"DB_PASSWORD": "hunter2"}}, "DB_PASSWORD looks like a secret"),
-            ({"ports": [{"port": 80}, {"port": 80}]}, "80"),
-            ({"ports": [{"port": 80, "mode": "udp"}]}, "mode"),
-            ({"volumes": ["/:/host"]}, "volumes")]:
-        with pytest.raises(Refused, match=rf"test\.yaml:\d+:\d+: .*{fault}") as refused:
-            site.tenant.apply(site.workload(**spec))
-        assert refused.value.code == "INVALID" and "hunter2" not in str(refused.value)
-    assert site.tenant.client.list("Workload") == []
-
-
-def test_replicas_and_sizes_count_against_the_quota(site):
-    tenant = site.tenant
-    tenant.operator.apply({"kind": "Quota", "metadata": {"name": "default"},
-                           "spec": {"limits": {"memoryMiB": 2048}}}, tenant.namespace)
-    tenant.apply(site.workload(replicas=2, size={"cpus": 2, "memory": "1g"}))
-    used = tenant.client.get("Quota", "default", tenant.namespace)["status"]["used"]
-    assert (used["vms"], used["vcpu"], used["memoryMiB"]) == (2, 4, 2048)
-    with pytest.raises(Refused) as refused:
-        tenant.apply(site.workload("other"))
-    assert refused.value.code == "QUOTA_EXCEEDED"
-
-
-def test_where_a_profile_is_required_nothing_is_placed_without_one(site):
-    node, tenant = site.add_node("a"), Tenant(site.director, requireProfiles=True)
-    digest = "sha256:" + "a" * 64
-    task = tenant.apply(site.workload(image=f"{site.image}@{digest}"))
-    tenant.wait_status("web", phase="PENDING", reason="ProfileMissing")
-    assert node.pods == {}
-    proposal = tenant.apply({"kind": "Profile", "metadata": {"name": "web"},
-                             "spec": {"workload": "web", "image": digest}})
-    if proposal["change"]:
-        tenant.operator.novactl("approve", proposal["change"]["id"])
-    tenant.client.wait_task(task)
-    assert len(node.pods) == 1
-
-
-def test_an_update_that_fails_leaves_the_old_pods_serving(site):
-    node, tenant = site.add_node("a"), site.tenant
-    tenant.run(site.workload(replicas=2))
-    old = set(node.pods)
-    node.answers = False
-    task = tenant.apply(site.workload(replicas=2, command=["new"]))
-    new, = wait_for(lambda: set(node.pods) - old)
-    node.report(Kind.POD, new, {"phase": "FAILED", "reason": "VMBootFailed"})
-    status = tenant.wait_status("web", phase="DEGRADED", reason="VMBootFailed", readyReplicas=2)
-    assert status["message"].startswith(f"pod {new}: ")
-    assert set(node.pods) == old | {new}
-
-    node.answers = True
-    node.connect(site.director)
-    tenant.client.wait_task(task)
-    assert len(node.pods) == 2 and not old & set(node.pods)
-
-
-def test_a_drained_node_and_a_deleted_pod_are_replaced(site):
-    first, tenant = site.add_node("a"), site.tenant
-    tenant.run(site.workload())
-    second = site.add_node("b")
-    site.configure(first, drain=True)
-    wait_for(lambda: tenant.nodes("web") == [second.name])
-    assert first.pods == {}
-    old, = second.pods
-    tenant.delete("Pod", old)
-    wait_for(lambda: len(second.pods) == 1 and old not in second.pods)
-
-
-def test_a_lost_nodes_pods_move_but_a_fenced_one_waits_for_its_lease(site):
-    first, tenant = site.add_node("a"), site.tenant
-    tenant.run(site.workload(), site.workload("single", fencing=True))
-    before = set(first.pods)
-    first.disconnect()
-    tenant.wait_status("web", reason="SupervisorUnavailable", readyReplicas=0)
-    first.connect(site.director)
-    tenant.wait_status("web", phase="RUNNING")
-    assert set(first.pods) == before, "with nowhere else to go, they were kept"
-
-    second = site.add_node("b")
-    first.disconnect()
-    wait_for(lambda: tenant.nodes("web") == [second.name])
-    tenant.operator.delete("Node", first.name)
-    tenant.wait_status("single", reason="SupervisorUnavailable")
-    assert tenant.nodes("single") == [first.name] or time.monotonic() > first.lease_end
-
-
-def test_suspension_stops_pods_until_they_are_applied_again(site):
-    node, tenant = site.add_node("a"), site.tenant
-    tenant.run(site.workload())
-    tenant.set_phase("Suspended")
-    assert node.pods == {}
-    tenant.set_phase("Active")
-    wait_for(lambda: "apply it again" in tenant.status("web")["message"])
-    assert tenant.status("web")["phase"] == "STOPPED" and node.pods == {}
-    tenant.run(site.workload())
-    assert len(node.pods) == 1
-
-
-def test_a_new_controller_takes_up_the_pods_as_they_are(site):
-    node, tenant = site.add_node("a"), site.tenant
-    tenant.run(site.workload())
-    before = tenant.pods()
-    site.director.restart_child("controller")
-    tenant.run(site.workload("other"))
-    assert tenant.pods("web") == before and len(node.pods) == 2
-
-
-def test_usage_is_metered_and_outlasts_its_project_for_operators_alone(site):
-    site.add_node("a")
-    tenant, start = site.tenant, time.monotonic()
-    tenant.run(site.workload(replicas=2, size={"cpus": 4, "memory": "10g"}))
-
-    def total(documents, key):
-        return sum(each["status"][key] for each in documents
-                   if each["spec"]["project"] == tenant.namespace)
-    assert tenant.client.list("Usage")[-1]["status"]["current"] == {
-        "vms": 2, "vcpu": 8, "memoryMiB": 20480}
-    tenant.delete("Workload", "web")
-    used = total(tenant.client.list("Usage"), "memoryMiBSeconds")
-    assert 0 < used <= 20480 * (time.monotonic() - start)
-    assert Tenant(site.director).client.list("Usage") == []
-
-    tenant.operator.delete("Project", "prod", tenant.name)
-    tenant.operator.apply(tenant.project)
-    assert tenant.client.list("Usage") == []
-    wait_for(lambda: total(tenant.operator.list("Usage"), "memoryMiBSeconds") == used)
+    assert "the bundle has x.t only as a peer" in far.run("x", "true").stderr
+    assert 'no workload "y"' in far.run("y", "true").stderr
