@@ -31,6 +31,7 @@ HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-obser
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
 HELPERS += $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-place
+HELPERS += $(LIBEXEC)/nova-liaison
 HELPERS += $(LIBEXEC)/nova-client
 GUEST_INIT = $(BUILD)/obj/nova-init
 GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
@@ -92,7 +93,7 @@ $(LIBEXEC)/nova-engine: $(call objects,proxy/engine) $(BUILD)/obj/proxy/reader/s
     $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-engine: LIBRARIES = $(JAILED) -lyaml $(CEL) -lcrypto -lz -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-keeper: $(call objects,proxy/keeper) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-keeper: LIBRARIES = $(JAILED) -lcrypto -lnghttp2 -lprotobuf-c
+$(LIBEXEC)/nova-keeper: LIBRARIES = $(JAILED) -lcrypto -ljansson -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-dialer: $(call objects,proxy/dialer) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-dialer: LIBRARIES = $(JAILED) -lcares
 $(LIBEXEC)/nova-fetcher: $(call objects,proxy/fetcher) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
@@ -103,6 +104,8 @@ $(LIBEXEC)/nova-syscalls: $(call objects,proxy/syscalls) $(CHILD) $(CONF) $(PRIV
 $(LIBEXEC)/nova-syscalls: LIBRARIES = $(JAILED) -lyaml
 $(LIBEXEC)/nova-observer: $(call objects,proxy/observer) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lssl -lcrypto $(CEL) -lnghttp2 -lprotobuf-c
+$(LIBEXEC)/nova-liaison: $(call objects,proxy/liaison) $(CHILD) $(CONF) $(PRIVSEP)
+$(LIBEXEC)/nova-liaison: LIBRARIES = $(JAILED) -lssl -lcrypto -ljansson
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)

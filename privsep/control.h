@@ -83,6 +83,9 @@ enum control {
 	CONTROL_BUNDLE = 247,
 	/* <- the same, with profiles: whether they are required, files approved, files refused */
 	CONTROL_PROFILES = 248,
+	/* <- the same, with a director: whether there is a session, with which, what is wrong or ""
+	 */
+	CONTROL_DIRECTOR = 239,
 	/*
 	 * <- the same, for each runtime policy: name, mode, pods, when it was last evaluated or 0,
 	 * then for each condition: type, status, reason, message

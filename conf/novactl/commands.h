@@ -17,6 +17,8 @@ struct node_status {
 	uint32_t learning; /* workloads */
 	char learners[CONTROL_LEARNERS_NAMED][HOST_SIZE];
 	struct bundle_status bundle;
+	bool has_director, connected;
+	char director[HOST_SIZE + 8], director_failure[1024];
 	bool has_profiles, requires_profiles;
 	uint32_t profiles_approved, profiles_refused;
 	struct runtime_status *runtime; /* NULL if that part is not wanted */

@@ -66,12 +66,45 @@ format_profiles(struct buffer *text, const struct node_status *status)
 }
 
 static int
+take_director(struct message *reply, struct node_status *status)
+{
+	status->has_director = true;
+	message_get_bool(reply, &status->connected);
+	message_get_string(reply, status->director, sizeof(status->director));
+	message_get_string(reply, status->director_failure, sizeof(status->director_failure));
+	return message_end(reply);
+}
+
+static void
+format_director(struct buffer *text, const struct node_status *status)
+{
+	if (status->has_director && command_json) {
+		buffer_printf(text, ",\"director\":{\"connected\":%s,\"address\":",
+		    status->connected ? "true" : "false");
+		text_append_json(text, slice_of(status->director));
+		buffer_printf(text, ",\"failure\":");
+		text_append_json(text, slice_of(status->director_failure));
+		buffer_printf(text, "}");
+	} else if (status->has_director) {
+		buffer_printf(text, "  director      %sconnected%s",
+		    status->connected ? "" : "not ", status->director[0] != '\0' ? " to " : "");
+		command_append_printable(text, slice_of(status->director));
+		buffer_printf(
+		    text, "%s", status->director_failure[0] != '\0' ? "\n    cause       " : "");
+		command_append_printable(text, slice_of(status->director_failure));
+		buffer_printf(text, "\n");
+	}
+}
+
+static int
 take_status(struct message *reply, void *context)
 {
 	struct node_status *status = context;
 
 	if (reply->type == CONTROL_LEARNERS)
 		return take_learners(reply, status);
+	if (reply->type == CONTROL_DIRECTOR)
+		return take_director(reply, status);
 	if (reply->type == CONTROL_PROFILES)
 		return take_profiles(reply, status);
 	if (reply->type == CONTROL_RUNTIME_POLICY || reply->type == CONTROL_RUNTIME_SOURCE)
@@ -124,6 +157,7 @@ format_json(struct buffer *text, const struct node_status *status)
 		text_append_json(text, slice_of(strings[i][1]));
 	}
 	format_learners(text, status);
+	format_director(text, status);
 	status_bundle_json(text, &status->bundle);
 	format_profiles(text, status);
 	status_runtime_format(text, status->runtime);
@@ -151,6 +185,7 @@ format_text(struct buffer *text, const struct node_status *status)
 	    status->trust_domain, status->workers, status->fetcher, status->workloads,
 	    status->rules, status->ready, status->pending, status->draining);
 	format_learners(text, status);
+	format_director(text, status);
 	status_bundle_text(text, &status->bundle);
 	format_profiles(text, status);
 	status_runtime_format(text, status->runtime);

@@ -80,6 +80,29 @@ get_profiles(struct message *message, struct ruleset *ruleset)
 	return message_get_bytes(message, &ruleset->profiles);
 }
 
+static void
+put_director(struct message *message, const struct ruleset *ruleset)
+{
+	const struct slice roots = buffer_slice(&ruleset->workload_roots);
+
+	if (ruleset->config.director.server_count == 0)
+		return;
+	message_put_number(message, SECTION_DIRECTOR);
+	config_put_director(message, &ruleset->config.director);
+	message_put_bytes(message, roots.data, roots.length);
+}
+
+static int
+get_director(struct message *message, struct ruleset *ruleset)
+{
+	struct slice roots;
+
+	config_get_director(message, &ruleset->config.director);
+	if (message_get_bytes(message, &roots) != 0)
+		return -EBADMSG;
+	return buffer_append_slice(&ruleset->workload_roots, roots);
+}
+
 static int
 get_sections(struct message *message, struct ruleset *ruleset)
 {
@@ -109,7 +132,7 @@ get_sections(struct message *message, struct ruleset *ruleset)
 			    : runtime_set_get(message, ruleset->policy, &ruleset->runtime);
 			break;
 		case SECTION_DIRECTOR:
-			error = config_get_director(message, &ruleset->config.director);
+			error = get_director(message, ruleset);
 			break;
 		default:
 			error = -EBADMSG;
@@ -143,10 +166,7 @@ ruleset_seal(const struct ruleset *ruleset)
 		message_put_number(&message, ruleset->load);
 		runtime_set_put(&message, ruleset->runtime);
 	}
-	if (ruleset->config.director.server_count > 0) {
-		message_put_number(&message, SECTION_DIRECTOR);
-		config_put_director(&message, &ruleset->config.director);
-	}
+	put_director(&message, ruleset);
 	int result = message_finish(&message);
 	if (result == 0)
 		result = file_seal("nova-ruleset", buffer_slice(&message.bytes));
@@ -215,6 +235,7 @@ ruleset_free(struct ruleset *ruleset)
 	buffer_free(&ruleset->profiles_file);
 	buffer_free(&ruleset->bundle.keys);
 	buffer_free(&ruleset->bundle.roots);
+	buffer_free(&ruleset->workload_roots);
 	if (ruleset->mapping.data != NULL)
 		munmap((void *)ruleset->mapping.data, ruleset->mapping.length);
 	free(ruleset);

@@ -23,6 +23,7 @@ struct ruleset {
 	struct slice vault_roots;    /* the same; empty if Vault goes by upstream_roots */
 	struct slice profiles;       /* their catalog; it lies where the roots do */
 	struct ruleset_bundle bundle;
+	struct buffer workload_roots; /* PEM, as a director has vouched for them */
 
 	/* Where the roots lie: in the files as they were read, or else in the sealed ruleset. */
 	struct buffer upstream_file, vault_file, profiles_file;

@@ -109,7 +109,7 @@ enum peer_message {
 
 	/* Keeper to worker: id, why that pod has no certificate. A PEER_IDENTITY ends it. */
 	PEER_NO_IDENTITY,
-	/* Keeper to engine, under SPIRE: id, why that pod has no SVID or "". */
+	/* Keeper to engine, under SPIRE or a director: id, why that pod has no SVID or "". */
 	PEER_SVID,
 	/* Keeper to fetcher. */
 	PEER_CALL_VAULT,   /* tag, vault_call, Vault's URL, path, field, token or secret id */
@@ -165,7 +165,7 @@ enum peer_message {
 	 * neither a cause nor a key while the keeper's view lags. The observer dials with
 	 * PEER_DIAL_FETCH.
 	 */
-	PEER_PUSH_IDENTITY,
+	PEER_UPLINK_IDENTITY,
 
 	/*
 	 * Between the liaison and the engine or the keeper: a frame of the director's session, as
@@ -178,14 +178,15 @@ enum peer_message {
 	PEER_SESSION,
 	/* Engine to liaison: timeouts.connect and .handshake, then config_put_director(). */
 	PEER_DIRECTORS,
-	/* Keeper to liaison: it has a new certificate, or may have a token, so wait no longer. */
+	/* Keeper to liaison: the node has its certificate, so wait no longer. */
 	PEER_ENROLLED,
 };
 
 enum liaison_state {
 	LIAISON_CONNECTING,
-	LIAISON_JOINING, /* it is connected with no certificate */
-	LIAISON_CONNECTED,
+	LIAISON_JOINING,   /* it is connected with no certificate */
+	LIAISON_GREETING,  /* it has one, and waits for the engine's SESSION_HELLO and the answer */
+	LIAISON_CONNECTED, /* a snapshot begins */
 	LIAISON_STATES,
 };
 

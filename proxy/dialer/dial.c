@@ -15,7 +15,7 @@
 /* No dial takes the last descriptors: rulesets, tables and channels arrive in them. */
 #define DESCRIPTORS_KEPT 32
 
-struct asker askers[ASKER_OBSERVER + 1];
+struct asker askers[ASKER_LIAISON + 1];
 
 static rlim_t descriptor_limit;
 

@@ -18,6 +18,7 @@
 #define ASKER_ENGINE 0
 #define ASKER_FETCHER (WORKERS_MAX + 1)
 #define ASKER_OBSERVER (WORKERS_MAX + 2)
+#define ASKER_LIAISON (WORKERS_MAX + 3)
 
 struct asker {
 	struct link link;
@@ -26,7 +27,7 @@ struct asker {
 	struct hash shares; /* by endpoint id */
 };
 
-extern struct asker askers[ASKER_OBSERVER + 1];
+extern struct asker askers[ASKER_LIAISON + 1];
 
 struct dial_kind {
 	size_t size;

@@ -54,6 +54,16 @@ static const struct link_kind fetcher_kind = { "the fetcher", fetcher_handlers,
 	COUNT(fetcher_handlers), dial_abandon };
 static const struct link_kind observer_kind = { "the observer", fetcher_handlers,
 	COUNT(fetcher_handlers), dial_abandon };
+static const struct link_kind liaison_kind = { "the liaison", fetcher_handlers,
+	COUNT(fetcher_handlers), dial_abandon };
+
+/* For a child that makes the node's own calls. */
+static int
+attach_caller(uint32_t asker, const struct link_kind *kind, int fd)
+{
+	dial_abandon(&askers[asker].link);
+	return link_open(&askers[asker].link, child.base, fd, kind);
+}
 
 static int
 handle_peer(struct link *link, struct message *notice)
@@ -65,13 +75,12 @@ handle_peer(struct link *link, struct message *notice)
 
 	if (error != 0)
 		return error;
-	if (role == ROLE_FETCHER || role == ROLE_OBSERVER) {
-		const bool fetches = role == ROLE_FETCHER;
-		struct link *own = &askers[fetches ? ASKER_FETCHER : ASKER_OBSERVER].link;
-
-		dial_abandon(own);
-		return link_open(own, child.base, fd, fetches ? &fetcher_kind : &observer_kind);
-	}
+	if (role == ROLE_FETCHER)
+		return attach_caller(ASKER_FETCHER, &fetcher_kind, fd);
+	if (role == ROLE_OBSERVER)
+		return attach_caller(ASKER_OBSERVER, &observer_kind, fd);
+	if (role == ROLE_LIAISON)
+		return attach_caller(ASKER_LIAISON, &liaison_kind, fd);
 	if (role != (index == ASKER_ENGINE ? ROLE_ENGINE : ROLE_WORKER)) {
 		close(fd);
 		return -EBADMSG;

@@ -61,6 +61,20 @@ decide_push(struct ruling *ruling)
 	return true;
 }
 
+static bool
+decide_director(struct ruling *ruling)
+{
+	const struct config_director *director = &view.ruleset->config.director;
+
+	ruling->decision = (struct decision){ .verdict = VERDICT_ALLOW, .rule = "", .reason = "" };
+	for (size_t i = 0; i < director->server_count; i++) {
+		if (director->servers[i].port == ruling->query.port &&
+		    strcmp(director->servers[i].host, ruling->query.host) == 0)
+			return true;
+	}
+	return deny(&ruling->decision, "it is not in director.url");
+}
+
 bool
 ruling_decide(const struct dial *dial, const struct destination *destination, struct ruling *ruling)
 {
@@ -77,6 +91,8 @@ ruling_decide(const struct dial *dial, const struct destination *destination, st
 		return decide_fetch(ruling);
 	if (dial->asker == &askers[ASKER_OBSERVER])
 		return decide_push(ruling);
+	if (dial->asker == &askers[ASKER_LIAISON])
+		return decide_director(ruling);
 
 	ruling->caller = dial_served(&dial->asker->link, table_find(&view.table, dial->id));
 	if (ruling->caller == NULL)

@@ -50,15 +50,18 @@ name_source(const struct config *config)
 
 	if (config->bundle.source == SOURCE_BUNDLE_FILE)
 		return config->policy;
+	if (config->bundle.source == SOURCE_DIRECTOR)
+		return "the director";
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(url, "?"), url);
 	return name;
 }
 
-/* They were found sound when they were read. */
+/* They were found sound when they were read. A director's node starts with none. */
 static void
 get_keys(const struct ruleset *ruleset, struct sign_keys *keys)
 {
-	const char *fault = sign_read_public(buffer_slice(&ruleset->bundle.keys), keys);
+	const struct slice pem = buffer_slice(&ruleset->bundle.keys);
+	const char *fault = pem.length > 0 ? sign_read_public(pem, keys) : NULL;
 
 	if (fault != NULL)
 		log_fatal("the bundles' keys: %s", fault);
@@ -82,10 +85,12 @@ judge(const struct ruleset *ruleset, struct slice archive, struct bundle *bundle
 {
 	const struct config *config = &ruleset->config;
 	struct sign_keys keys = { 0 };
-	const struct bundle_demand demand = { &keys,
-		config->node[0] != '\0' ? config->node : engine.host, config->trust_domain,
-		&newest };
+	struct bundle_demand demand = { &keys, config->node[0] != '\0' ? config->node : engine.host,
+		config->trust_domain, &newest };
+	char name[HOST_SIZE];
 
+	if (config->bundle.source == SOURCE_DIRECTOR)
+		demand.node = config_fleet_name(config, engine.host, name);
 	get_keys(ruleset, &keys);
 	const enum bundle_result result = bundle_read(archive, &demand, bundle);
 
@@ -309,6 +314,12 @@ bundles_offer(struct slice archive)
 	file_write(STDERR_FILENO, buffer_slice(&report.lines));
 	report_free(&report);
 	return error != 0 ? error : 1;
+}
+
+const char *
+bundles_refusal(void)
+{
+	return refusal;
 }
 
 void

@@ -14,6 +14,8 @@ int bundles_load(struct ruleset *next, struct report *report);
 void bundles_follow_ruleset(void);
 /* From the server. Gives 1 if it is now in force, 0 if it is old news or refused, or an errno. */
 int bundles_offer(struct slice archive);
+/* Why the last that was offered was refused, or "". */
+const char *bundles_refusal(void);
 /* Why the last fetch failed, or "". */
 void bundles_note_fetch(const char *failure);
 void bundles_review(void);

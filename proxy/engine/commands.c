@@ -5,6 +5,7 @@
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/commands.h"
 #include "proxy/engine/conditions.h"
+#include "proxy/engine/director.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/evaluation.h"
 #include "proxy/engine/foreign.h"
@@ -69,6 +70,7 @@ commands_status(struct client *client, struct message *request)
 	message_put_string(&reply, publish_fetcher_state());
 	link_send(&client->link, &reply);
 	send_learners(client, engine.ruleset->policy);
+	director_send_status(&client->link);
 	bundles_send_status(&client->link);
 	confine_send_status(&client->link);
 	conditions_send_status(&client->link);

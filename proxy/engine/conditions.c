@@ -1,7 +1,9 @@
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "privsep/slice.h"
+#include "privsep/text.h"
 #include "proxy/engine/conditions.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/evaluation.h"
@@ -9,7 +11,9 @@
 #include "proxy/engine/survey.h"
 
 #define MESSAGE_SIZE 1024
-#define FAULTS_SHOWN 3 /* in a message; the log has more */
+#define REPORT_MESSAGES_MAX ((size_t)256 << 10) /* past it, a report has no messages */
+#define REPORT_MAX ((size_t)896 << 10)          /* and past this, no more policies */
+#define FAULTS_SHOWN 3                          /* in a message; the log has more */
 
 enum condition_type {
 	APPLIED,
@@ -45,6 +49,8 @@ struct validity {
 static const char *const type_names[CONDITION_TYPES] = { "Applied", "TargetsValid",
 	"OpenRulesValid", "ExecRulesValid", "EnforcementAvailable", "ObservationAvailable",
 	"EventSourcesAvailable", "PodsMatched" };
+
+static const char *const truths[] = { "False", "True", "Unknown" };
 
 static const struct validity validities[] = {
 	{ TARGETS_VALID, BEHAVIORS_WIRE, "NoTargets", "AllTargetsSupported", "UnsupportedTargets" },
@@ -237,7 +243,6 @@ judge(struct condition all[CONDITION_TYPES], const struct survey *survey, size_t
 static void
 send_policy(struct link *client, const struct survey *survey, size_t index)
 {
-	static const char *const truths[] = { "False", "True", "Unknown" };
 	const struct runtime_policy *policy = runtime_set_policy(engine.ruleset->runtime, index);
 	struct condition all[CONDITION_TYPES];
 	struct message reply;
@@ -291,6 +296,58 @@ conditions_send_status(struct link *client)
 	for (enum event_source each = 0; each < SOURCES; each++)
 		send_source(client, &survey.sources[each], observer_source_name(each));
 	survey_free(&survey);
+}
+
+static void
+report_policy(struct buffer *text, const struct survey *survey, size_t index, bool with_time)
+{
+	const struct runtime_policy *policy = runtime_set_policy(engine.ruleset->runtime, index);
+	const time_t evaluated = with_time ? (time_t)evaluation_time(index) : 0;
+	const bool brief = buffer_length(text) > REPORT_MESSAGES_MAX;
+	struct condition all[CONDITION_TYPES];
+	char date[32];
+	struct tm parts;
+
+	judge(all, survey, index);
+	buffer_printf(text, "%s{\"name\":", index > 0 ? "," : "");
+	text_append_json(text, slice_of(policy->name));
+	buffer_printf(text, ",\"mode\":\"%s\",\"pods\":%zu",
+	    policy->enforce ? "enforce" : "monitor", survey->tallies[index].pods);
+	if (evaluated != 0 &&
+	    strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&evaluated, &parts)) > 0)
+		buffer_printf(text, ",\"last_evaluated\":\"%s\"", date);
+	buffer_printf(text, ",\"conditions\":[");
+	for (size_t i = 0; i < CONDITION_TYPES; i++) {
+		if (all[i].reason == NULL)
+			continue;
+		buffer_printf(text,
+		    "%s{\"type\":\"%s\",\"status\":\"%s\",\"reason\":\"%s\",\"message\":",
+		    i != APPLIED ? "," : "", type_names[i], truths[all[i].status], all[i].reason);
+		text_append_json(text, slice_of(brief ? "" : all[i].message));
+		buffer_printf(text, "}");
+	}
+	buffer_printf(text, "]}");
+}
+
+/* By way of text, whose length is the frame's, and in which a message need not have been UTF-8. */
+json_t *
+conditions_report(bool with_times)
+{
+	struct buffer text = { 0 };
+	struct survey survey;
+
+	buffer_printf(&text, "{\"policies\":[");
+	if (engine.ruleset->runtime != NULL) {
+		survey_take(&survey);
+		for (size_t i = 0; i < survey.count && buffer_length(&text) < REPORT_MAX; i++)
+			report_policy(&text, &survey, i, with_times);
+		survey_free(&survey);
+	}
+	buffer_printf(&text, "]}");
+	json_t *report = json_loadb(buffer_slice(&text).data, buffer_length(&text), 0, NULL);
+
+	buffer_free(&text);
+	return report;
 }
 
 /* Up to the end of the policy's label. */

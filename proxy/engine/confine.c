@@ -97,7 +97,10 @@ may_take_baseline(struct buffer *why)
 	const struct config_profiles *config = &engine.ruleset->config.profiles;
 	const struct catalog_entry *stray;
 
-	if (config->require)
+	if (config->require && engine.ruleset->config.bundle.source == SOURCE_DIRECTOR)
+		buffer_printf(
+		    why, "; this node requires one, from its director; see nova-approval(7)");
+	else if (config->require)
 		buffer_printf(
 		    why, "; this node requires one, in %s; see nova-syscalls(7)", config->dir);
 	else if ((stray = find_stray()) != NULL)

@@ -72,8 +72,10 @@ append_silent_ports(const struct health *health, struct buffer *text)
 static bool
 awaits_svid(const struct pod *pod)
 {
-	return engine.ruleset->config.spire_socket[0] != '\0' && !pod->has_svid &&
-	    !endpoint_is_cgroup(&pod->endpoint);
+	const struct config *config = &engine.ruleset->config;
+
+	return (config->spire_socket[0] != '\0' || config->director.server_count > 0) &&
+	    !pod->has_svid && !endpoint_is_cgroup(&pod->endpoint);
 }
 
 bool

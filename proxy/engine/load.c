@@ -11,6 +11,7 @@
 #include "privsep/file.h"
 #include "privsep/slice.h"
 #include "proxy/engine/bundles.h"
+#include "proxy/engine/director_policy.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/load.h"
 #include "proxy/engine/profiles.h"
@@ -299,8 +300,9 @@ load_bundle(struct ruleset *ruleset, struct report *report)
 {
 	const struct config_bundle *config = &ruleset->config.bundle;
 	struct sign_keys keys = { 0 };
-	int error =
-	    load_server_roots(config->ca, "the bundle's ca", &ruleset->bundle.roots, report);
+	int error = config->source == SOURCE_DIRECTOR
+	    ? director_policy_load(ruleset, report)
+	    : load_server_roots(config->ca, "the bundle's ca", &ruleset->bundle.roots, report);
 
 	for (size_t i = 0; i < COUNT(config->keys) && config->keys[i] != NULL; i++) {
 		if (load_bundle_keys(config->keys[i], &keys, &ruleset->bundle.keys, report) != 0)

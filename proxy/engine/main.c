@@ -12,6 +12,9 @@
 #include "proxy/engine/acceptor.h"
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/client.h"
+#include "proxy/engine/director.h"
+#include "proxy/engine/director_node.h"
+#include "proxy/engine/director_policy.h"
 #include "proxy/engine/download.h"
 #include "proxy/engine/draft.h"
 #include "proxy/engine/engine.h"
@@ -144,6 +147,7 @@ review(evutil_socket_t fd, short events, void *argument)
 
 	review_due = UINT64_MAX;
 	reload_if_wanted();
+	director_review();
 	evaluation_review();
 	publish_review();
 	if (!told_ready && engine_not_serving() == NULL) {
@@ -164,6 +168,7 @@ review(evutil_socket_t fd, short events, void *argument)
 	poller_review();
 	download_review();
 	bundles_review();
+	director_review_answers();
 	exporter_review();
 	upgrade_review();
 	if (engine.stop != 0 && !told_drained && (drained || engine_reached(engine.stop)) &&
@@ -388,6 +393,7 @@ main(int argc, char **argv)
 		log_fatal("cannot start OpenSSL");
 	/* Left to its first use, this would open /dev/urandom. */
 	json_object_seed(0);
+	director_node_init();
 	jail_lock(&engine_jail);
 
 	review_event = child_timer(review, NULL);
@@ -401,6 +407,7 @@ main(int argc, char **argv)
 	store_load();
 	pods_resume(resumed);
 	network_prune();
+	director_policy_start();
 	stream_start();
 	settle_end = resumed ? clock_ms() + SETTLE_MS : 0;
 	child_run(notices, COUNT(notices));

@@ -6,6 +6,7 @@
 #include "proxy/child/peers.h"
 #include "proxy/engine/bundles.h"
 #include "proxy/engine/conditions.h"
+#include "proxy/engine/director.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/metrics.h"
 #include "proxy/engine/observer.h"
@@ -298,6 +299,7 @@ metrics_render(struct buffer *text)
 		}
 	}
 	render_fetches(text);
+	director_render_metrics(text);
 	bundles_render_metrics(text);
 	confine_render_metrics(text);
 	conditions_render_metrics(text);

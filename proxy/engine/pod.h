@@ -36,7 +36,7 @@ struct pod {
 	bool listening;
 	uint8_t drained[PUBLISH_WORKERS_MAX + 1]; /* how far each worker has got */
 	struct health health;
-	/* Under SPIRE. With neither, the keeper has not said yet. */
+	/* Under SPIRE or a director. With neither, the keeper has not said yet. */
 	bool has_svid;
 	char svid_lack[FETCH_FAILURE_SIZE];
 	struct network_flows flows;

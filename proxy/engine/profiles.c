@@ -6,6 +6,7 @@
 #include "privsep/slice.h"
 #include "proxy/child/peers.h"
 #include "proxy/engine/confine.h"
+#include "proxy/engine/directives.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/load.h"
 #include "proxy/engine/profiles.h"
@@ -233,27 +234,75 @@ keep_folder(struct config_profiles *profiles, struct report *report)
 	config_free(&first);
 }
 
+/* One at fault is named for its workload by its directive, and so bars no other tenant's pods. */
+static void
+add_directive(struct survey *survey, const struct directive *directive)
+{
+	struct catalog_entry entry = { 0 };
+
+	snprintf(entry.file, sizeof(entry.file), "director:%.240s", directive->name);
+	examine(survey, entry.file, buffer_slice(&directive->body), &entry);
+	if (entry.fault[0] != '\0') {
+		const size_t length = strcspn(directive->name, "/");
+		const char *rest = directive->name + length + (directive->name[length] == '/');
+
+		snprintf(entry.tenant, sizeof(entry.tenant), "%.*s", (int)length, directive->name);
+		snprintf(
+		    entry.workload, sizeof(entry.workload), "%.*s", (int)strcspn(rest, "/"), rest);
+		entry.damaged = false;
+		report_warning(
+		    survey->report, (struct place){ 0 }, "a profile is refused: %s", entry.fault);
+	}
+	add_entry(survey, &entry);
+}
+
+/* The director has had them approved, and signs in both roles. */
+static void
+take_directives(struct survey *survey, struct ruleset *ruleset)
+{
+	const struct directive *each = NULL;
+
+	sign_read_public(buffer_slice(&ruleset->bundle.keys), &survey->owners);
+	sign_read_public(buffer_slice(&ruleset->bundle.keys), &survey->security);
+	while ((each = directives_next(DIRECTIVE_PROFILE, each)) != NULL) {
+		if (buffer_length(&each->body) > 0)
+			add_directive(survey, each);
+	}
+}
+
+static int
+take_files(struct survey *survey, struct config_profiles *config)
+{
+	const struct catalog *before = confine_catalog();
+
+	keep_folder(config, survey->report);
+	const int error = read_keys(config->keys, &survey->owners, survey->report);
+
+	if (read_keys(config->security_keys, &survey->security, survey->report) != 0 ||
+	    list_names(survey) != 0 || error != 0)
+		return -EINVAL;
+	for (size_t i = 0; i < survey->name_count; i++)
+		add_file(survey, survey->names[i]);
+	for (size_t i = 0; i < before->count; i++)
+		keep_if_newer(survey, &before->entries[i]);
+	return 0;
+}
+
 int
 profiles_load(struct ruleset *ruleset, struct report *report)
 {
 	struct config_profiles *config = &ruleset->config.profiles;
 	struct survey survey = { .folder = config->dir, .report = report };
-	const struct catalog *before = confine_catalog();
+	int error = 0;
 
 	if (!config->enabled)
 		return 0;
-	keep_folder(config, report);
-	int error = read_keys(config->keys, &survey.owners, report);
-	if (read_keys(config->security_keys, &survey.security, report) != 0 ||
-	    list_names(&survey) != 0)
-		error = -EINVAL;
-	if (error == 0) {
-		for (size_t i = 0; i < survey.name_count; i++)
-			add_file(&survey, survey.names[i]);
-		for (size_t i = 0; i < before->count; i++)
-			keep_if_newer(&survey, &before->entries[i]);
+	if (ruleset->config.bundle.source == SOURCE_DIRECTOR)
+		take_directives(&survey, ruleset);
+	else
+		error = take_files(&survey, config);
+	if (error == 0)
 		write_catalog(&survey.catalog, ruleset);
-	}
 	sign_keys_free(&survey.owners);
 	sign_keys_free(&survey.security);
 	arena_free(&survey.arena);

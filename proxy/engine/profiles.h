@@ -1,4 +1,4 @@
-/* Reads profiles.dir, and checks each file's approvals. */
+/* Reads profiles.dir, or takes the director's profiles, and checks each file's approvals. */
 #ifndef PROXY_ENGINE_PROFILES_H
 #define PROXY_ENGINE_PROFILES_H
 

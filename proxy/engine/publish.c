@@ -8,6 +8,7 @@
 #include "privsep/log.h"
 #include "proxy/child/peers.h"
 #include "proxy/engine/commands.h"
+#include "proxy/engine/director.h"
 #include "proxy/engine/download.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/health.h"
@@ -216,6 +217,8 @@ publish_handle_peer(struct link *link, struct message *notice)
 	int fd;
 
 	engine_require(child_get_peer(notice, &role, &index, &fd));
+	if (role == ROLE_LIAISON)
+		return director_attach(fd);
 	if (role < ROLE_KEEPER || (role == ROLE_WORKER && index == 0))
 		return -EBADMSG;
 	struct peer *peer = peer_of(role, index);
@@ -265,6 +268,9 @@ publish_handle_elder(struct link *link, struct message *notice)
 	int fd;
 
 	engine_require(child_get_peer(notice, &role, &index, &fd));
+	/* It enforces nothing, and is about to exit. */
+	if (role == ROLE_LIAISON)
+		return close(fd);
 	if (role < ROLE_KEEPER || last_worker + other_elders == PUBLISH_WORKERS_MAX)
 		return -EBADMSG;
 	struct peer *peer = peer_of(ROLE_WORKER,

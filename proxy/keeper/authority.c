@@ -216,6 +216,12 @@ authority_issue_pod(const struct endpoint *endpoint, EVP_PKEY *key, time_t not_a
 	return authority.delegate.key != NULL ? issue_delegated(&order) : issue(&order);
 }
 
+EVP_PKEY *
+authority_derive_key(const char *purpose)
+{
+	return certificate_derive_key(authority.key, purpose);
+}
+
 X509 *
 authority_derive(const struct endpoint *endpoint, EVP_PKEY **key)
 {
@@ -223,7 +229,7 @@ authority_derive(const struct endpoint *endpoint, EVP_PKEY **key)
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 
 	snprintf(purpose, sizeof(purpose), "nova pod CA %s", endpoint->token);
-	*key = certificate_derive_key(authority.key, purpose);
+	*key = authority_derive_key(purpose);
 	/* The name is the pod's own, but does not give its token away. */
 	if (SHA256((const uint8_t *)purpose, strlen(purpose), digest) == NULL)
 		return NULL;

@@ -25,6 +25,8 @@ uint64_t authority_revision(void);
 const X509 *authority_chain(size_t index);
 /* An X.509-SVID, or NULL. Nothing outlasts the CA, so not_after may be brought forward. */
 X509 *authority_issue_pod(const struct endpoint *endpoint, EVP_PKEY *key, time_t not_after);
+/* The one key that follows from the CA's and this purpose, or NULL. */
+EVP_PKEY *authority_derive_key(const char *purpose);
 /* A pod's own CA, or NULL: the same name and key each time. The caller frees the key anyway. */
 X509 *authority_derive(const struct endpoint *endpoint, EVP_PKEY **key);
 

@@ -11,6 +11,7 @@
 #include "proxy/keeper/bundle.h"
 #include "proxy/keeper/issuer.h"
 #include "proxy/keeper/private.h"
+#include "proxy/keeper/uplink.h"
 #include "proxy/protocol/spiffe.h"
 
 #define FOLDER "node_ca" /* a name that no tenant has */
@@ -147,13 +148,30 @@ read_files(struct reading *reading, const char *domain)
 	return sound;
 }
 
-void
-issuer_update(const struct config *config)
+/* Until the director has vouched for some, no workload is trusted. */
+static void
+take_director_roots(struct slice pem)
 {
+	struct buffer roots = { 0 };
+
+	if (uplink_read_roots(pem, &roots) != NULL)
+		buffer_free(&roots);
+	bundle_set(buffer_slice(&roots));
+	buffer_free(&roots);
+}
+
+void
+issuer_update(const struct ruleset *ruleset)
+{
+	const struct config *config = &ruleset->config;
 	static bool loaded;
 	struct reading reading = { 0 };
 	time_t soon = time(NULL) + (time_t)EXPIRY_NOTICE_DAYS * 86400;
 
+	if (config->director.server_count > 0) {
+		take_director_roots(buffer_slice(&ruleset->workload_roots));
+		return;
+	}
 	if (!config->operator_ca) {
 		bundle_set(authority_certificate());
 		return;

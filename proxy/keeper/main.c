@@ -19,6 +19,8 @@
 #include "proxy/keeper/identity.h"
 #include "proxy/keeper/issuer.h"
 #include "proxy/keeper/jail.h"
+#include "proxy/keeper/liaison.h"
+#include "proxy/keeper/member.h"
 #include "proxy/keeper/mint.h"
 #include "proxy/keeper/port.h"
 #include "proxy/keeper/push.h"
@@ -44,6 +46,9 @@ handle_peer(struct link *link, struct message *notice)
 		return fetcher_attach(fd);
 	if (role == ROLE_OBSERVER && notice->type == NOTICE_SIGNER)
 		return push_attach_observer(fd);
+	if (role == ROLE_LIAISON)
+		return notice->type == NOTICE_SIGNER ? member_attach_liaison(fd)
+		                                     : liaison_attach(fd);
 	if (role != ROLE_WORKER || index == 0) {
 		close(fd);
 		return -EBADMSG;
@@ -57,15 +62,18 @@ static void
 on_view_changed(const struct ruleset *before)
 {
 	const bool uses_spire = view.ruleset->config.spire_socket[0] != '\0';
+	const bool has_director = view.ruleset->config.director.server_count > 0;
 	static bool started;
 
 	/* Before any PEER_APPLIED, so that a node with an unusable CA never becomes ready. */
 	authority_start(&view.ruleset->config);
 	if (!uses_spire && (before != NULL || bundle_der().length == 0))
-		issuer_update(&view.ruleset->config);
+		issuer_update(view.ruleset);
+	if (has_director && (before != NULL || !started))
+		member_update();
 	/* A worker takes callers once it has a pod's identity, so the ports' certificates lead. */
 	port_update(before != NULL);
-	if (uses_spire)
+	if (uses_spire || has_director)
 		subscription_update();
 	else
 		identity_update();
@@ -95,6 +103,7 @@ main(int argc, char **argv)
 	if (OPENSSL_init_crypto(options, NULL) != 1 ||
 	    RAND_set_DRBG_type(NULL, "HASH-DRBG", NULL, NULL, "SHA256") != 1 || RAND_status() != 1)
 		log_fatal("cannot start OpenSSL: %s", certificate_failure());
+	member_init();
 	jail_lock(&keeper_jail);
 	if (getenv(CHILD_ENV_CHECK) != NULL)
 		push_check_and_exit();

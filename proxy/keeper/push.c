@@ -2,8 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include <openssl/err.h>
-#include <openssl/pem.h>
+#include <openssl/sha.h>
 
 #include "conf/sign/certificate.h"
 #include "conf/yaml/report.h"
@@ -16,8 +15,7 @@
 #include "proxy/keeper/keypair.h"
 #include "proxy/keeper/private.h"
 #include "proxy/keeper/push.h"
-
-#define ANSWERS_UNREAD_MAX 16
+#include "proxy/keeper/uplink.h"
 
 struct identity {
 	struct key key;
@@ -25,7 +23,6 @@ struct identity {
 	uint8_t digests[PUSH_FILES][SHA256_DIGEST_LENGTH];
 };
 
-static struct link observer;
 static struct identity current; /* the last good one */
 
 static void
@@ -35,28 +32,6 @@ forget(struct identity *identity)
 	buffer_free(&identity->roots);
 	buffer_free(&identity->chain);
 	*identity = (struct identity){ 0 };
-}
-
-/* Only certificates are passed on, whatever else the file holds. Returns the fault, or NULL. */
-static const char *
-parse_roots(struct slice text, struct buffer *roots)
-{
-	BIO *source = BIO_new_mem_buf(text.data, (int)text.length);
-	X509 *root;
-
-	/* The empty passphrase keeps OpenSSL from asking a terminal for one. */
-	while (source != NULL &&
-	    (root = PEM_read_bio_X509_AUX(source, NULL, NULL, (void *)"")) != NULL) {
-		certificate_append_der(roots, root);
-		X509_free(root);
-	}
-	BIO_free(source);
-	const bool whole = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
-
-	ERR_clear_error();
-	if (!whole || roots->failed)
-		return "a certificate in it is damaged or cut short";
-	return buffer_length(roots) > 0 ? NULL : "it holds no certificate in PEM";
 }
 
 static int
@@ -71,7 +46,7 @@ static int
 parse(const struct config_push *config, const struct slice texts[PUSH_FILES],
     struct identity *identity, char why[PUSH_WHY_SIZE])
 {
-	const char *cause = parse_roots(texts[PUSH_CA], &identity->roots);
+	const char *cause = uplink_read_roots(texts[PUSH_CA], &identity->roots);
 	struct keypair_fault fault;
 	struct keypair pair;
 
@@ -188,73 +163,27 @@ pushes(void)
 	return view.complete && view.ruleset->config.runtime.push.port != 0;
 }
 
-static int
-send_answer(struct message *reply)
+static void
+identify(struct uplink_identity *identity)
 {
-	const int error = link_send(&observer, reply);
-
-	return observer.channel.queued < ANSWERS_UNREAD_MAX ? error : -ENOBUFS;
+	if (!pushes())
+		return;
+	refresh(identity->why);
+	identity->serial = current.key.serial;
+	identity->roots = buffer_slice(&current.roots);
+	identity->chain = buffer_slice(&current.chain);
 }
 
-static int
-handle_identity(struct link *link, struct message *request)
+static const struct key *
+signing_key(void)
 {
-	static const struct identity none;
-	char why[PUSH_WHY_SIZE] = "";
-	struct message reply;
-	uint64_t tag, serial;
-	uint32_t id;
-
-	message_get_u64(request, &tag);
-	message_get_u32(request, &id);
-	message_get_u64(request, &serial);
-	if (message_end(request) != 0)
-		return -EBADMSG;
-	const bool ready = pushes() && view.serial >= serial;
-	const struct identity *given = ready ? &current : &none;
-
-	if (ready)
-		refresh(why);
-	message_start(&reply, PEER_PUSH_IDENTITY);
-	message_put_number(&reply, tag);
-	message_put_string(&reply, why);
-	message_put_number(&reply, given->key.serial);
-	message_put_bytes(&reply, buffer_slice(&given->roots).data, buffer_length(&given->roots));
-	message_put_bytes(&reply, buffer_slice(&given->chain).data, buffer_length(&given->chain));
-	return send_answer(&reply);
-}
-
-static int
-handle_sign(struct link *link, struct message *request)
-{
-	uint8_t signature[KEY_SIGNATURE_MAX];
-	struct message reply;
-	struct slice digest;
-	uint64_t tag, serial;
-	uint32_t id;
-
-	message_get_u64(request, &tag);
-	message_get_u32(request, &id);
-	message_get_u64(request, &serial);
-	message_get_bytes(request, &digest);
-	if (message_end(request) != 0)
-		return -EBADMSG;
-	const size_t length = pushes() ? key_sign(&current.key, serial, digest, signature) : 0;
-
-	message_start(&reply, PEER_SIGNATURE);
-	message_put_number(&reply, tag);
-	message_put_bytes(&reply, signature, length);
-	return send_answer(&reply);
+	return pushes() ? &current.key : NULL;
 }
 
 int
 push_attach_observer(int fd)
 {
-	static const struct link_handler handlers[] = {
-		{ PEER_PUSH_IDENTITY, handle_identity },
-		{ PEER_SIGN, handle_sign },
-	};
-	static const struct link_kind kind = { "the observer", handlers, COUNT(handlers), NULL };
+	static struct uplink_service service = { .identify = identify, .key = signing_key };
 
-	return link_open(&observer, child.base, fd, &kind);
+	return uplink_attach(&service, fd);
 }

@@ -10,6 +10,8 @@
 #include "proxy/child/view.h"
 #include "proxy/keeper/engine.h"
 #include "proxy/keeper/feed.h"
+#include "proxy/keeper/liaison.h"
+#include "proxy/keeper/petition.h"
 #include "proxy/keeper/spire.h"
 #include "proxy/keeper/subscription.h"
 #include "proxy/keeper/svid.h"
@@ -24,7 +26,7 @@ struct term {
 	time_t expires;
 };
 
-/* With neither a key nor a lack, SPIRE's first answer is on its way, and calls wait for it. */
+/* With neither a key nor a lack, the first answer is on its way, and calls wait for it. */
 struct subscription {
 	struct feed_item item;
 	struct endpoint endpoint;
@@ -41,6 +43,12 @@ struct subscription {
 
 static struct hash subscriptions; /* by endpoint id */
 static struct event *timer;
+
+static bool
+uses_spire(void)
+{
+	return view.ruleset->config.spire_socket[0] != '\0';
+}
 
 static bool
 has_svid(const struct subscription *subscription)
@@ -96,6 +104,12 @@ install(struct subscription *subscription, const struct svid *svid)
 	subscription->lack[0] = '\0';
 	subscription->expired = false;
 	announce(subscription);
+}
+
+void
+subscription_install(uint32_t id, const struct svid *svid)
+{
+	install(hash_get(&subscriptions, &id, sizeof(id)), svid);
 }
 
 static void
@@ -188,14 +202,18 @@ subscribe(struct subscription *subscription, struct rpc_connection *connection)
 static void
 explain(struct subscription *subscription)
 {
-	const char *cause = spire_failure() != NULL ? spire_failure() : subscription->fault;
+	const bool spire = uses_spire();
+	const char *cause = spire ? spire_failure() : liaison_failure();
 	char lack[FETCH_FAILURE_SIZE];
 
+	if (cause == NULL)
+		cause = spire ? subscription->fault : petition_fault(subscription->item.id);
 	if (cause[0] == '\0' && subscription->expired)
-		cause = "SPIRE has sent no other";
+		cause = spire ? "SPIRE has sent no other" : "the director has sent no other";
 	else if (cause[0] == '\0' &&
 	    clock_ms() - subscription->since >= view.ruleset->config.timeouts.handshake)
-		cause = "the SPIRE agent has not answered";
+		cause =
+		    spire ? "the SPIRE agent has not answered" : "the director has not answered";
 	else if (cause[0] == '\0')
 		return;
 	snprintf(lack, sizeof(lack), "%s: %.170s",
@@ -215,6 +233,8 @@ on_review(evutil_socket_t fd, short events, void *argument)
 	const time_t date = time(NULL);
 	bool outage = false;
 
+	if (!uses_spire())
+		petition_review();
 	HASH_FOREACH (entry, &subscriptions) {
 		struct subscription *subscription = entry->value;
 
@@ -230,7 +250,7 @@ on_review(evutil_socket_t fd, short events, void *argument)
 		if (!has_svid(subscription))
 			explain(subscription);
 		else if (connection == NULL || subscription->fault[0] != '\0')
-			outage = true;
+			outage = uses_spire();
 	}
 	engine_note_outage(SUPPLIER_SPIRE, outage);
 	/* Workers first, since the engine may make the pod READY. */
@@ -328,7 +348,10 @@ subscription_update(void)
 		if (hash_get(&subscriptions, &endpoint->id, sizeof(endpoint->id)) == NULL)
 			add_subscription(endpoint);
 	}
-	spire_start();
+	if (uses_spire())
+		spire_start();
+	else
+		petition_update();
 	subscription_review_soon();
 }
 

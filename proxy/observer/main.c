@@ -15,12 +15,12 @@
 #include "proxy/child/child.h"
 #include "proxy/child/samples.h"
 #include "proxy/child/signer.h"
+#include "proxy/child/uplink.h"
 #include "proxy/child/view.h"
 #include "proxy/observer/attribute.h"
 #include "proxy/observer/folder.h"
 #include "proxy/observer/guest.h"
 #include "proxy/observer/jail.h"
-#include "proxy/observer/push_link.h"
 #include "proxy/observer/report.h"
 #include "proxy/observer/ring.h"
 #include "proxy/observer/roster.h"
@@ -116,7 +116,7 @@ handle_peer(struct link *link, struct message *notice)
 	if (role == ROLE_WORKER)
 		return workers_open(index, fd);
 	if (role == ROLE_DIALER)
-		return push_link_attach_dialer(fd);
+		return uplink_attach_dialer(fd);
 	if (role == ROLE_KEEPER) {
 		signer_connect(fd);
 		return 0;

@@ -6,7 +6,6 @@
 
 /* Before the jail. One is called when a connection is open, and the other when it no longer is. */
 void push_link_init(void (*opened)(struct rpc_connection *connection), void (*closed)(void));
-int push_link_attach_dialer(int fd);
 /* Follows the config and the files that it names, and ends any backoff. */
 void push_link_configure(void);
 /* A call has been answered, which "delivered" some findings or none. */

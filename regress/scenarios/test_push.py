@@ -344,7 +344,7 @@ def test_the_observer_gets_no_key_and_no_connection_but_to_the_target(observers,
     pusher.write_secret("push_auth/ca.crt", identity.file.read_text())
     pusher.start()
     keeper, dialer = observers[0].signer, observers[0].dialer
-    _, _, why, serial, roots, chain = keeper.call(C.PEER_PUSH_IDENTITY, 1, 0, 0)
+    _, _, why, serial, roots, chain = keeper.call(C.PEER_UPLINK_IDENTITY, 1, 0, 0)
     certificate = "-----BEGIN CERT" + identity.file.read_text().split("-----BEGIN CERT")[1]
     assert (why, roots, chain) == (b"", *[ssl.PEM_cert_to_DER_cert(certificate)] * 2)
     assert keeper.call(C.PEER_SIGN, 2, 0, serial, bytes(32))[2] != b""

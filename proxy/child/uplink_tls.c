@@ -1,27 +1,28 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include <event2/event.h>
 #include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/signer.h"
-#include "proxy/child/view.h"
-#include "proxy/observer/push_tls.h"
+#include "proxy/child/uplink_tls.h"
 
 #define SUITES_1_2 "ECDHE+AESGCM:ECDHE+CHACHA20"
-#define ALPN_H2 "\2h2"
 
+static const struct uplink_protocol *protocol;
 static SSL_CTX *context;
 static uint64_t context_serial; /* of its key */
+static struct buffer context_roots;
 static SSL *session;
-static char fault[RPC_REASON_SIZE];
+static char fault[FETCH_FAILURE_SIZE];
 
 void
-push_tls_init(void)
+uplink_tls_init(const struct uplink_protocol *wanted)
 {
+	protocol = wanted;
 	if (OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL) != 1)
 		log_fatal("cannot start OpenSSL");
 	signer_init();
@@ -74,6 +75,9 @@ static int
 replace_context(struct slice roots, struct slice chain, uint64_t serial, char why[PUSH_WHY_SIZE])
 {
 	SSL_CTX *made = SSL_CTX_new(TLS_client_method());
+	char alpn[NAME_SIZE];
+	const int alpn_length =
+	    snprintf(alpn, sizeof(alpn), "%c%s", (char)strlen(protocol->alpn), protocol->alpn);
 
 	if (made == NULL)
 		log_fatal("out of memory");
@@ -84,10 +88,10 @@ replace_context(struct slice roots, struct slice chain, uint64_t serial, char wh
 	SSL_CTX_set_mode(made,
 	    SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
 	        SSL_MODE_NO_AUTO_CHAIN);
-	if (SSL_CTX_set_min_proto_version(made, TLS1_2_VERSION) != 1 ||
+	if (SSL_CTX_set_min_proto_version(made, protocol->least_version) != 1 ||
 	    SSL_CTX_set_cipher_list(made, SUITES_1_2) != 1 ||
-	    SSL_CTX_set_alpn_protos(made, (const uint8_t *)ALPN_H2, sizeof(ALPN_H2) - 1) != 0 ||
-	    !add_roots(made, roots) || !add_chain(made, chain, serial)) {
+	    SSL_CTX_set_alpn_protos(made, (const uint8_t *)alpn, (unsigned int)alpn_length) != 0 ||
+	    !add_roots(made, roots) || (chain.length > 0 && !add_chain(made, chain, serial))) {
 		const char *cause = ERR_reason_error_string(ERR_peek_error());
 
 		snprintf(why, PUSH_WHY_SIZE, "cannot set up TLS: %s",
@@ -99,40 +103,43 @@ replace_context(struct slice roots, struct slice chain, uint64_t serial, char wh
 	SSL_CTX_free(context);
 	context = made;
 	context_serial = serial;
+	buffer_free(&context_roots);
+	buffer_append_slice(&context_roots, roots);
 	return 1;
 }
 
 int
-push_tls_refresh(char why[PUSH_WHY_SIZE])
+uplink_tls_refresh(uint64_t view_serial, char why[PUSH_WHY_SIZE])
 {
 	struct slice roots, chain;
 	struct message message;
 	uint64_t serial;
 	int result = -EAGAIN;
 
-	signer_start(&message, PEER_PUSH_IDENTITY, 0);
-	message_put_number(&message, view.serial);
-	if (signer_ask(&message, PEER_PUSH_IDENTITY) == 0 &&
+	signer_start(&message, PEER_UPLINK_IDENTITY, 0);
+	message_put_number(&message, view_serial);
+	if (signer_ask(&message, PEER_UPLINK_IDENTITY) == 0 &&
 	    message_get_string(&message, why, PUSH_WHY_SIZE) == 0 &&
 	    message_get_u64(&message, &serial) == 0 && message_get_bytes(&message, &roots) == 0 &&
 	    message_get_bytes(&message, &chain) == 0 && message_end(&message) == 0) {
 		if (serial == 0)
 			result = why[0] == '\0' ? -EAGAIN : -EINVAL;
+		else if (serial == context_serial &&
+		    slice_equal(roots, buffer_slice(&context_roots)))
+			result = 0;
 		else
-			result = serial == context_serial
-			    ? 0
-			    : replace_context(roots, chain, serial, why);
+			result = replace_context(roots, chain, serial, why);
 	}
 	message_free(&message);
 	return result;
 }
 
 int
-push_tls_start(int fd, const char *host)
+uplink_tls_start(int fd, const char *host)
 {
 	struct address address;
 
-	push_tls_end();
+	uplink_tls_end();
 	if ((session = SSL_new(context)) == NULL || SSL_set_fd(session, fd) != 1)
 		return -ENOMEM;
 	SSL_set_connect_state(session);
@@ -166,18 +173,18 @@ judge(int result)
 }
 
 int
-push_tls_handshake(void)
+uplink_tls_handshake(void)
 {
-	const uint8_t *protocol;
+	const uint8_t *chosen;
 	unsigned int length;
 	const int result = SSL_do_handshake(session);
 
 	if (result != 1)
 		return judge(result);
-	SSL_get0_alpn_selected(session, &protocol, &length);
-	if (slice_equal((struct slice){ (const char *)protocol, length }, SLICE("h2")))
+	SSL_get0_alpn_selected(session, &chosen, &length);
+	if (slice_equal((struct slice){ (const char *)chosen, length }, slice_of(protocol->alpn)))
 		return 0;
-	snprintf(fault, sizeof(fault), "it does not offer HTTP/2");
+	snprintf(fault, sizeof(fault), "%s", protocol->missing);
 	return -EPROTO;
 }
 
@@ -190,29 +197,36 @@ as_system_call(int result)
 	return -1;
 }
 
-static ssize_t
-send_some(const void *data, size_t length)
+ssize_t
+uplink_tls_send(const void *data, size_t length)
 {
 	return as_system_call(SSL_write(session, data, (int)length));
 }
 
 /* With no read-ahead and room for a whole record, nothing is left where poll cannot see it. */
-static ssize_t
-receive_some(void *data, size_t room)
+ssize_t
+uplink_tls_receive(void *data, size_t room)
 {
 	return as_system_call(SSL_read(session, data, (int)room));
 }
 
-const struct rpc_cipher push_tls_cipher = { send_some, receive_some };
+SSL *
+uplink_tls_release(void)
+{
+	SSL *released = session;
+
+	session = NULL;
+	return released;
+}
 
 const char *
-push_tls_fault(void)
+uplink_tls_fault(void)
 {
 	return fault[0] != '\0' ? fault : NULL;
 }
 
 void
-push_tls_end(void)
+uplink_tls_end(void)
 {
 	SSL_free(session);
 	session = NULL;

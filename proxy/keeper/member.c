@@ -1,0 +1,313 @@
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "conf/sign/certificate.h"
+#include "conf/sign/sign.h"
+#include "privsep/log.h"
+#include "privsep/slice.h"
+#include "proxy/child/child.h"
+#include "proxy/child/view.h"
+#include "proxy/keeper/liaison.h"
+#include "proxy/keeper/member.h"
+#include "proxy/keeper/private.h"
+#include "proxy/keeper/uplink.h"
+#include "proxy/keeper/vouch.h"
+
+#define FILE_NAME "node.pem"
+#define FILE_HEAD "nova-node 1\nspent "
+#define REVIEW_MS 1000 /* the date can jump, so no timer is set for a renewal */
+#define ASK_AGAIN_SECONDS 10
+
+static char host[HOST_SIZE];
+static struct buffer roots; /* the director's, in DER */
+static struct event *timer;
+
+/* What is stored. */
+static EVP_PKEY *key;
+static X509 *certificate;
+static char spent[SIGN_DIGEST_SIZE];
+
+static struct key signer;
+static struct buffer chain;
+static time_t renewal;
+static bool unsaved;
+static bool revoked; /* or so the liaison has said */
+
+/* A node that joins again leaves its old key behind. */
+static EVP_PKEY *joining_key;
+static char joining_token[SIGN_DIGEST_SIZE];
+
+void
+member_init(void)
+{
+	gethostname(host, sizeof(host) - 1);
+}
+
+/* Each certificate has a serial of its own, by which the liaison knows that it has changed. */
+static void
+adopt(void)
+{
+	key_forget(&signer);
+	buffer_free(&chain);
+	if (key_adopt(&signer, key) != 0 ||
+	    (certificate != NULL && certificate_append_der(&chain, certificate) != 0))
+		log_fatal("cannot use the node's key: %s", certificate_failure());
+}
+
+static int
+save(void)
+{
+	BIO *text = BIO_new(BIO_s_secmem());
+	char *data = NULL;
+
+	if (text == NULL || BIO_printf(text, FILE_HEAD "%s\n", spent) <= 0 ||
+	    PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL) != 1 ||
+	    (certificate != NULL && PEM_write_bio_X509(text, certificate) != 1))
+		log_fatal("cannot write the node's key: %s", certificate_failure());
+	const size_t length = (size_t)BIO_get_mem_data(text, &data);
+	const int error = child_store(SLOT_NODE_KEY, (struct slice){ data, length });
+
+	BIO_free(text);
+	if (error != 0 && !unsaved)
+		log_warn("cannot write %s/" FILE_NAME ": %s; trying each second",
+		    view.ruleset->config.state_dir, strerror(-error));
+	unsaved = error != 0;
+	return error;
+}
+
+/* Returns NULL, or what is wrong with the file. */
+static const char *
+parse(const struct private_file *file)
+{
+	static char no_passphrase[] = ""; /* or OpenSSL would ask a terminal for one */
+	const size_t head = strlen(FILE_HEAD);
+
+	if (file->length < head + SIGN_DIGEST_SIZE || memcmp(file->data, FILE_HEAD, head) != 0)
+		return "it is damaged, or from another version of novad";
+	if (file->data[head + SIGN_DIGEST_SIZE - 1] == '\n')
+		memcpy(spent, file->data + head, SIGN_DIGEST_SIZE - 1);
+	BIO *text = BIO_new_mem_buf(file->data, (int)file->length);
+
+	if (text == NULL)
+		log_fatal("out of memory");
+	key = PEM_read_bio_PrivateKey(text, NULL, NULL, no_passphrase);
+	certificate = PEM_read_bio_X509(text, NULL, NULL, no_passphrase);
+	BIO_free(text);
+	const bool sound = key != NULL &&
+	    (certificate != NULL ? X509_check_private_key(certificate, key) == 1
+	                         : spent[0] == '\0');
+
+	ERR_clear_error();
+	return sound ? NULL : "it is damaged: it does not hold a key and then its certificate";
+}
+
+static void
+load(void)
+{
+	struct private_file file;
+	const int error = private_read(SLOT_NODE_KEY, NULL, &file);
+	const char *fault = error == 0 ? parse(&file) : strerror(-error);
+
+	private_wipe(&file);
+	if (error == -ENOENT)
+		return;
+	if (fault != NULL)
+		log_fatal("%s/" FILE_NAME
+		          ": %s; restore the file, or move it away and give the node "
+		          "a new token",
+		    view.ruleset->config.state_dir, fault);
+	adopt();
+	if (certificate != NULL)
+		renewal = (vouch_start(certificate) + vouch_end(certificate)) / 2;
+}
+
+void
+member_review(void)
+{
+	uint8_t room[SESSION_KEY_MAX];
+	struct message frame;
+
+	child_timer_set(timer, REVIEW_MS);
+	if (unsaved && !child.superseded)
+		save();
+	if (certificate == NULL || !liaison_is_connected() || time(NULL) < renewal)
+		return;
+	const struct slice public_key = vouch_public_key(key, room);
+
+	renewal = time(NULL) + ASK_AGAIN_SECONDS;
+	message_start(&frame, SESSION_RENEW);
+	message_put_bytes(&frame, public_key.data, public_key.length);
+	liaison_send(&frame);
+}
+
+static void
+on_timer(evutil_socket_t fd, short events, void *argument)
+{
+	member_review();
+}
+
+void
+member_update(void)
+{
+	buffer_free(&roots);
+	uplink_read_roots(buffer_slice(&view.ruleset->bundle.roots), &roots);
+	if (timer != NULL)
+		return;
+	timer = child_timer(on_timer, NULL);
+	load();
+	member_review();
+}
+
+/* Returns NULL and a token that this node has not spent, or why there is none. Wipe the file. */
+static const char *
+read_token(struct private_file *file, struct slice *token, char digest[SIGN_DIGEST_SIZE])
+{
+	const char *const names[] = { CONFIG_DIRECTOR_FOLDER, "token", NULL };
+	const char *fault = private_read_token(names, file, token);
+
+	if (fault != NULL)
+		return fault;
+	if (token->length >= SESSION_TOKEN_SIZE)
+		return "it is too long for a join token";
+	sign_digest(*token, digest);
+	return strcmp(digest, spent) == 0 ? "it is spent" : NULL;
+}
+
+/* Why the certificate will not do, or NULL. */
+static const char *
+judge_certificate(void)
+{
+	if (certificate == NULL)
+		return "the node has not joined";
+	if (!vouch_is_signed(certificate, buffer_slice(&roots)))
+		return "the node's certificate is not from the CA in director.ca";
+	return vouch_end(certificate) <= time(NULL) ? "the node's certificate has expired" : NULL;
+}
+
+/* The first key is stored before it is shown, so that a join whose answer is lost can be repeated.
+ */
+static bool
+prepare_key(char why[PUSH_WHY_SIZE])
+{
+	if (key == NULL) {
+		key = certificate_make_key();
+		adopt();
+		save();
+	}
+	if (unsaved) {
+		snprintf(why, PUSH_WHY_SIZE, "the node's key cannot be stored in state_dir");
+		return false;
+	}
+	if (joining_key == NULL && certificate != NULL)
+		joining_key = certificate_make_key();
+	else if (joining_key == NULL && EVP_PKEY_up_ref(key) == 1)
+		joining_key = key;
+	return true;
+}
+
+static void
+identify(struct uplink_identity *identity)
+{
+	const struct config *config = &view.ruleset->config;
+	const char *lack = judge_certificate(), *fault = "";
+	char digest[SIGN_DIGEST_SIZE], name[HOST_SIZE];
+	struct private_file file;
+	struct slice token;
+
+	if (lack != NULL || revoked) {
+		fault = read_token(&file, &token, digest);
+		private_wipe(&file);
+	}
+	identity->roots = buffer_slice(&roots);
+	if (fault == NULL) {
+		/* Its serial differs from the certificate's, though nothing is signed by it. */
+		identity->serial = prepare_key(identity->why) ? UINT32_MAX : 0;
+	} else if (lack == NULL) {
+		identity->serial = signer.serial;
+		identity->chain = buffer_slice(&chain);
+	} else {
+		snprintf(identity->why, sizeof(identity->why),
+		    "%s, and needs the output of \"novactl token create node:%.63s\" in "
+		    "%.200s/" CONFIG_DIRECTOR_FOLDER "/token: %s",
+		    lack, config_fleet_name(config, host, name), config->secrets_dir, fault);
+	}
+}
+
+static const struct key *
+signing_key(void)
+{
+	return certificate != NULL ? &signer : NULL;
+}
+
+int
+member_attach_liaison(int fd)
+{
+	static struct uplink_service service = { .identify = identify, .key = signing_key };
+
+	return uplink_attach(&service, fd);
+}
+
+void
+member_join(void)
+{
+	struct session_join join = { 0 };
+	uint8_t room[SESSION_KEY_MAX];
+	struct private_file file;
+	char name[HOST_SIZE];
+	struct message frame;
+	struct slice token;
+
+	if (joining_key == NULL)
+		return;
+	if (read_token(&file, &token, joining_token) == NULL) {
+		memcpy(join.token, token.data, token.length);
+		snprintf(join.node, sizeof(join.node), "%.63s",
+		    config_fleet_name(&view.ruleset->config, host, name));
+		join.key = vouch_public_key(joining_key, room);
+		session_put_join(&frame, &join);
+		liaison_send(&frame);
+	}
+	explicit_bzero(join.token, sizeof(join.token));
+	private_wipe(&file);
+}
+
+void
+member_take_certificate(struct slice der)
+{
+	const bool joins = !liaison_is_connected();
+	X509 *next = vouch_read(der, joins ? joining_key : key);
+
+	if (next == NULL || !vouch_is_signed(next, buffer_slice(&roots))) {
+		log_warn("the node's new certificate is not of its key, or not from director.ca");
+		X509_free(next);
+		return;
+	}
+	if (joins) {
+		log_info("joined the fleet");
+		EVP_PKEY_free(key);
+		key = joining_key;
+		memcpy(spent, joining_token, sizeof(spent));
+	} else {
+		EVP_PKEY_free(joining_key);
+	}
+	joining_key = NULL;
+	revoked = false;
+	X509_free(certificate);
+	certificate = next;
+	renewal = (time(NULL) + vouch_end(certificate) + 1) / 2;
+	adopt();
+	save();
+	liaison_tell_enrolled();
+}
+
+/* With a token and a certificate that are both refused, the node tries each in turn. */
+void
+member_take_refusal(enum session_refusal code)
+{
+	if (code == REFUSED_REVOKED || code == REFUSED_TOKEN)
+		revoked = code == REFUSED_REVOKED;
+}

@@ -1,0 +1,11 @@
+#include <fcntl.h>
+
+#include "proxy/liaison/jail.h"
+
+static const struct jail_call calls[] = {
+	/* Frames that are too large for a message. */
+	JAIL_ALLOW(memfd_create),
+	JAIL_ALLOW_IF(fcntl, 1, F_ADD_SEALS),
+};
+
+const struct jail_profile liaison_jail = { calls, COUNT(calls), false };
