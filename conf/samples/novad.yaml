@@ -27,6 +27,9 @@ sandbox: namespace                  # for novactl run; "vm" gives each pod a ker
 #  hosts: { api.example.com: 198.51.100.10 }
 #network: { subnet: 10.64.3.0/26 }  # in place of 127.77.0.0/16
 #ca: operator                       # nodes under one root: see nova-network(7)
+#director:                          # in place of policy: see nova-liaison(8)
+#  url: https://director.example.com:8443
+#  ca: director.crt
 #profiles:                          # syscall profiles: see nova-syscalls(7)
 #  keys: [owner.pub]
 #  require: true

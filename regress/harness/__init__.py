@@ -13,6 +13,7 @@ NOVA_BUILD names the tree to run: a build folder or an installed prefix.
     node.py      novad, novactl, the audit log and the metrics
     director.py  nova-director, and clients of its API
     postgres.py  a PostgreSQL server
+    fleet.py     nodes under a director, each in a namespace of its own
     pod.py       a running pod, and sockets made inside it
     servers.py   a recording HTTP server, a scripted one, and their base
     wire.py      one connection, byte by byte or message by message, with or without TLS

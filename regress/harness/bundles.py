@@ -78,13 +78,20 @@ class Signer:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
+    def public_key(self):
+        return self._key.public_key()
+
+    def token(self, payload):
+        """A compact JWS."""
+        signed = _encode(b'{"alg":"ES256"}') + b"." + _encode(payload)
+        numbers = utils.decode_dss_signature(self._key.sign(signed, ES256))
+        return signed + b"." + _encode(b"".join(number.to_bytes(32, "big") for number in numbers))
+
     def sign(self, files):
         """A bundle of these files, whatever they hold."""
         listed = [{"name": name, "hash": hashlib.sha256(data).hexdigest(), "algorithm": "SHA-256"}
                   for name, data in files.items() if name != ".signatures.json"]
-        token = _encode(b'{"alg":"ES256"}') + b"." + _encode(json.dumps({"files": listed}).encode())
-        numbers = utils.decode_dss_signature(self._key.sign(token, ES256))
-        token += b"." + _encode(b"".join(number.to_bytes(32, "big") for number in numbers))
+        token = self.token(json.dumps({"files": listed}).encode())
         return pack({**files, ".signatures.json": b'{"signatures":["%s"]}' % token})
 
     def verify(self, files):

@@ -41,7 +41,7 @@ class Identity:
 
 
 def _alternative_name(text):
-    if "://" in text:
+    if "://" in text or text.startswith("nova:"):
         return x509.UniformResourceIdentifier(text)
     try:
         return x509.IPAddress(ipaddress.ip_address(text))
@@ -91,6 +91,18 @@ class Authority:
         secret = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8,
                                    serialization.NoEncryption())
         return Identity(self._write(secret + certificate + self._chain))
+
+    def certify(self, public_key, *names, seconds=3600):
+        """A certificate for a key that is held elsewhere, as an SVID has them."""
+        now = datetime.datetime.utcnow()
+        builder = x509.CertificateBuilder(
+            self._name, _subject("test"), public_key, x509.random_serial_number(),
+            now - datetime.timedelta(minutes=1), now + datetime.timedelta(seconds=seconds + 1))
+        for extension in (x509.BasicConstraints(ca=False, path_length=None),
+                          x509.KeyUsage(True, *[False] * 8),
+                          x509.SubjectAlternativeName(map(_alternative_name, names))):
+            builder = builder.add_extension(extension, False)
+        return builder.sign(self._key, hashes.SHA256())
 
     def crl(self, *revoked, expired=False, encoding=PEM):
         """The bytes of a CRL that revokes these identities and authorities."""

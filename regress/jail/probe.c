@@ -24,6 +24,7 @@
 #include "proxy/engine/jail.h"
 #include "proxy/fetcher/jail.h"
 #include "proxy/keeper/jail.h"
+#include "proxy/liaison/jail.h"
 #include "proxy/observer/jail.h"
 #include "proxy/reader/jail.h"
 #include "proxy/syscalls/jail.h"
@@ -58,6 +59,7 @@ static const struct jail {
 	{ "worker", true, &worker_jail },
 	{ "syscalls", true, &syscalls_jail },
 	{ "observer", true, &observer_jail },
+	{ "liaison", true, &liaison_jail },
 	{ "vsock", true, &vsock_jail },
 };
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 
 from harness import BUILD, PATIENCE, process, wait_for
 
-ROLES = ("reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls")
+ROLES = ("reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls", "liaison")
 
 # Who may take each action of regress/jail/probe.c. Any other role is killed for trying.
 ALLOWED = {
@@ -18,7 +18,7 @@ ALLOWED = {
     # Only workers are given UDP sockets.
     **dict.fromkeys(("address-by-sendto", "address-by-sendmsg"), set(ROLES) - {"worker"}),
     "fsync": ("engine", "keeper"),
-    "memfd": ("reader", "engine"),
+    "memfd": ("reader", "engine", "liaison"),
     "accept": ("engine", "dialer", "worker", "syscalls"),
     **dict.fromkeys(("socket-inet", "socket-inet6", "socket-unix", "bind", "connect"), ("dialer",)),
     "stop-appending": ("dialer", "fetcher"),  # neither is given a log

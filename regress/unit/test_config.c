@@ -5,6 +5,7 @@
 
 #define VAULT(value) "vault: { url: 'https://v.test', " value " }"
 #define BUNDLE(value) "bundle: { keys: k.pub, " value " }"
+#define DIRECTOR(value) "director: { url: 'https://d.test', ca: d.crt, " value " }"
 #define OVS(value) "network: { subnet: 10.0.0.0/24, ovs: " value " }"
 
 static const struct {
@@ -71,6 +72,18 @@ static const struct {
 	{ BUNDLE("url: 'http://b.test', auth: bearer"), "with a token, url must" },
 	{ BUNDLE("url: 'http://b.test', ca: c.crt"), "with a ca, url must" },
 	{ BUNDLE("url: 'http://b.test', wait: 1500ms"), "whole seconds" },
+	{ "director:", "director needs a mapping" },
+	{ "director: { ca: d.crt }", "director needs url" },
+	{ "director: { url: 'https://d.test' }", "director needs ca" },
+	{ "director: { url: ['http://d.test'], ca: d.crt }", "url must start with https://" },
+	{ "director: { url: 'https://d.test/v1', ca: d.crt }", "has no path" },
+	{ DIRECTOR("token: x"), "put the join token in director/token" },
+	{ DIRECTOR("memory: lots"), "memory needs a size" },
+	{ DIRECTOR("labels: { a: 'b c' }"), "a label's key and value" },
+	{ DIRECTOR("sandbox: none"), "choose from vm, namespace" },
+	{ DIRECTOR("") "\npolicy: p", "remove policy or director" },
+	{ DIRECTOR("") "\nca: operator", "remove ca or director" },
+	{ DIRECTOR("") "\nprofiles: { keys: k.pub }", "the director gives the profiles" },
 	{ "vault: https://v.test", "vault needs a mapping" },
 	{ "vault: {}", "\"url\" is missing" },
 	{ "vault: { url: 'http://v.test' }", "unless it is on loopback" },
@@ -122,11 +135,13 @@ load(const char *text, struct config *config)
 	message_start(&message, 1);
 	config_put(&message, config);
 	config_put_runtime(&message, &config->runtime);
+	config_put_director(&message, &config->director);
 	config_free(config);
 	ck_assert_int_eq(message_finish(&message), 0);
 	ck_assert_int_eq(message_open(&message), 0);
 	ck_assert_int_eq(config_get(&message, config), 0);
 	ck_assert_int_eq(config_get_runtime(&message, &config->runtime), 0);
+	ck_assert_int_eq(config_get_director(&message, &config->director), 0);
 	ck_assert_int_eq(message_end(&message), 0);
 	message_free(&message);
 }
@@ -166,6 +181,29 @@ START_TEST(an_empty_file_gives_the_defaults)
 	ck_assert(!config.has_network && config.metrics.port == 0 && config.sandbox == SANDBOX_VM);
 	ck_assert_uint_eq(config.workers, 2);
 	ck_assert_uint_eq(config.timeouts.health_interval, 5000);
+	config_free(&config);
+}
+
+START_TEST(a_director_is_read)
+{
+	char name[HOST_SIZE];
+	struct config config;
+
+	load("sandbox: namespace\ndirector:\n  url: ['HTTPS://D.Test/', 'https://[::1]:8443/graphql']\n"
+	     "  ca: d.crt\n  memory: 2g\n  labels: { zone: a }",
+	    &config);
+	const struct config_director *director = &config.director;
+
+	ck_assert(director->server_count == 2 && director->servers[0].port == 443);
+	ck_assert_str_eq(director->servers[0].host, "d.test");
+	ck_assert_str_eq(director->servers[1].host, "::1");
+	ck_assert_str_eq(director->ca, "/etc/nova/d.crt");
+	ck_assert_str_eq(director->images, "/etc/nova/images");
+	ck_assert_str_eq(director->labels[0].value, "a");
+	ck_assert(director->memory == 2048 && director->cpus == 0 && director->retry == 5000);
+	/* Tenants get neither unless the operator says so, whatever "novactl run" gets. */
+	ck_assert(director->sandbox == SANDBOX_VM && !director->host_image);
+	ck_assert_str_eq(config_fleet_name(&config, "Host-1", name), "host-1");
 	config_free(&config);
 }
 
@@ -345,6 +383,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, an_empty_file_gives_the_defaults);
 	tcase_add_test(tests, values_are_read);
 	tcase_add_test(tests, vsock_dir_follows_run_dir_unless_it_is_given);
+	tcase_add_test(tests, a_director_is_read);
 	tcase_add_test(tests, vault_and_spire_are_read);
 	tcase_add_test(tests, bandwidth_is_read_in_its_units);
 	tcase_add_test(tests, the_switch_has_defaults);
