@@ -150,13 +150,12 @@ peer_enrol(struct peer *peer)
 void
 peer_go_live(struct peer *peer)
 {
+	struct peer *earlier = peer->account->live;
 	struct session_refused refused;
 
-	if (peer->account->live != NULL) {
-		member_refuse(
-		    &refused, REFUSED_REPLACED, "%s has a newer session", peer->member.name);
-		peer_refuse(peer->account->live, &refused);
-	}
+	if (earlier != NULL)
+		peer_fail(
+		    earlier, member_check(director.store, &earlier->member, &refused), &refused);
 	set_state(peer, PEER_LIVE);
 	peer->line.frame_max = SESSION_UP_MAX;
 	director_timer_set(peer->timer, 0);
