@@ -13,7 +13,6 @@
 #include "privsep/log.h"
 
 #define HEALTH_FRESH_MS 1000
-#define CALLER_FRESH_MS 100 /* a body that took longer may have outlasted its token */
 
 enum stage {
 	STAGE_IDLE,
@@ -27,7 +26,7 @@ struct exchange {
 	uint32_t scanned;
 	struct http1_body framing;
 	struct caller *caller;
-	uint64_t known_ms; /* when the caller was read */
+	bool waited; /* since its token was checked */
 	bool keep_alive, is_head, is_get, is_document;
 };
 
@@ -173,9 +172,7 @@ take_turn(struct connection *connection)
 
 	if (!account_take_turn(connection))
 		return;
-	const int error = clock_ms() - exchange->known_ms > CALLER_FRESH_MS
-	    ? caller_refresh(director.store, exchange->caller)
-	    : 0;
+	const int error = exchange->waited ? caller_refresh(director.store, exchange->caller) : 0;
 
 	if (error != 0)
 		http_refuse_error(connection, error);
@@ -245,7 +242,6 @@ begin_graphql(struct connection *connection, const struct http_head *head)
 		buffer_append_slice(&connection->body, head->query);
 	if (head->expects_continue)
 		buffer_append_slice(&connection->output, SLICE("HTTP/1.1 100 Continue\r\n\r\n"));
-	exchange->known_ms = clock_ms();
 	exchange->is_document = request_has_type(head, "application/graphql");
 	exchange->stage = STAGE_BODY;
 	http1_body_start(&exchange->framing, head);
@@ -327,6 +323,7 @@ advance(struct connection *connection)
 {
 	struct exchange *exchange = connection->state;
 
+	exchange->waited = exchange->stage >= STAGE_BODY;
 	if (exchange->stage == STAGE_IDLE && buffer_length(&connection->input) > 0) {
 		exchange->stage = STAGE_HEAD;
 		connection_expect(connection, director.config.timeouts_handshake);
