@@ -1,5 +1,6 @@
 /* Tokens, the replay of mutations, tasks, and the pruning of all three. */
 #include <poll.h>
+#include <stdio.h>
 
 #include "conf/director/controller/controller.h"
 #include "regress/unit/tenants.h"
@@ -238,6 +239,28 @@ START_TEST(a_task_says_why_it_waits_and_ends_in_time)
 	ck_assert_int_eq(count_rows("SELECT COUNT(*) FROM records"), 0);
 }
 
+START_TEST(a_busy_tenant_keeps_a_bounded_number_of_tasks)
+{
+	const char *text = OBJECT("Project", "name: test", "");
+	const char *others = at(apply("gus", text), "id"), *first = at(apply("paal", text), "id");
+	char client_token[16];
+
+	let_time_pass();
+	for (int i = 0; i < 1010; i++) {
+		snprintf(client_token, sizeof(client_token), "%d", i);
+		assert_done(apply_once("paal", client_token, text));
+	}
+	assert_has(at(keep(model_task(as("paal"), first)), "message"), "no longer followed");
+	ck_assert_str_eq(at(keep(model_task(as("gus"), others)), "state"), "RUNNING");
+	director.config.limits_objects = 5;
+	for (int i = 0; i < 3; i++)
+		take_turn(model_prune);
+	ck_assert_int_eq(
+	    count_rows("SELECT COUNT(*) FROM objects WHERE kind = 'Task' AND namespace = 'acme'"),
+	    1005);
+	ck_assert_int_eq(count_rows("SELECT COUNT(*) FROM replays"), 5);
+}
+
 void
 unit_add_tests(TCase *tests)
 {
@@ -249,4 +272,5 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_repeat_gets_the_first_answer);
 	tcase_add_test(tests, a_secret_is_repeated_only_to_the_token_that_asked);
 	tcase_add_test(tests, a_task_says_why_it_waits_and_ends_in_time);
+	tcase_add_test(tests, a_busy_tenant_keeps_a_bounded_number_of_tasks);
 }

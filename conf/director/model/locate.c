@@ -109,8 +109,8 @@ place_by_default(struct batch *batch, struct edit *edit)
 		    model_absence(within, absence, sizeof(absence)));
 	if (error == -ENOENT)
 		return batch_refuse(batch, edit, REFUSAL_NOT_FOUND,
-		    "project not found: you have a role in none%s%s",
-		    within[0] != '\0' ? " of " : "", within);
+		    "project not found: you can see none%s%s", within[0] != '\0' ? " in " : "",
+		    within);
 	if (error == 0)
 		edit->namespace = arena_text(&batch->arena, slice_of(namespace));
 	return error;

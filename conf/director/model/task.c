@@ -6,6 +6,8 @@
 
 #include "conf/director/model/steps.h"
 
+#define RUNNING_MAX 1000 /* in an organisation, beside one in each of its projects */
+
 static const char *const outcomes[] = {
 	[EDIT_UNCHANGED] = "UNCHANGED",
 	[EDIT_CREATED] = "CREATED",
@@ -110,15 +112,46 @@ fill(struct batch *batch, int64_t revision, struct store_object *task)
 	    document_built(json_pack("{ss so so sI sI ss*}", "subject",
 	        batch->call->caller->subject, "results", list_results(batch), "warnings",
 	        list_warnings(&batch->report), "revision", (json_int_t)revision, "started",
-	        (json_int_t)store_now(batch->call->store), "change", batch->change)));
+	        (json_int_t)store_now(batch->call->store), "change",
+	        batch->order.dry_run ? NULL : batch->change)));
 	if (batch->change != NULL)
-		set_state(task, batch->waiting ? "WAITING" : "PENDING", 0, batch->held_for);
+		set_state(task, batch->waiting || batch->order.dry_run ? "WAITING" : "PENDING", 0,
+		    batch->held_for);
 	else if (batch->order.dry_run)
 		set_state(task, "SUCCEEDED", 100, "a dry run: nothing was changed");
 	else if (must_wait(batch))
 		set_state(task, "RUNNING", 0, "stored; waiting for the controller");
 	else
 		set_state(task, "SUCCEEDED", 100, "");
+}
+
+/* Following tasks is the controller's work, and refusing a new one could hold up a revocation. */
+static int
+make_room(struct store *store, const char *namespace)
+{
+	char organization[NAMESPACE_SIZE];
+	const struct store_filter filter = { .kind = kind_task.name,
+		.owner = TASK_RUNNING,
+		.namespace = namespace_organization(namespace, organization),
+		.beneath = organization[0] != '\0' };
+	const int64_t count = store_count(store, &filter);
+	struct store_object oldest = { 0 };
+	struct store_rows rows;
+
+	if (count < RUNNING_MAX)
+		return count < 0 ? (int)count : 0;
+	int error = store_query(store, &rows,
+	    "SELECT uid FROM objects WHERE owner = ? AND kind = ? AND namespace = ? "
+	    "ORDER BY created LIMIT 1",
+	    STORE_TEXT(TASK_RUNNING), STORE_TEXT(kind_task.name), STORE_TEXT(namespace));
+
+	if (error == 0 && rows.count > 0 &&
+	    (error = store_get_uid(store, store_rows_text(&rows, 0, 0), &oldest)) == 0)
+		error = task_store(store, &oldest, "FAILED", 0,
+		    "no longer followed, since too many tasks are running; the change stays");
+	store_object_free(&oldest);
+	store_rows_free(&rows);
+	return error;
 }
 
 json_t *
@@ -137,6 +170,8 @@ task_start(struct batch *batch)
 	}
 	if (error == 0)
 		fill(batch, revision, &task);
+	if (error == 0 && strcmp(task.owner, TASK_RUNNING) == 0)
+		error = make_room(store, task.namespace);
 	if (error == 0 && !batch->order.dry_run)
 		error = store_put(store, &task);
 	json_t *answer = error == 0 ? describe(&task) : model_fail(batch->call, error);
