@@ -20,16 +20,26 @@ SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "max_connections": 60,
 PR_SET_PDEATHSIG = 1
 
 
+def scratch_folder():
+    """Memory, if there is room: a disk takes seconds to remove a server's many small files."""
+    return "/dev/shm" if shutil.disk_usage("/dev/shm").free > 1 << 30 else None
+
+
 class Postgres:
     """Started when entered. Keywords are settings of the server.
 
-    With `listen_addresses` it also takes TCP, in the namespace of the thread that starts it.
+    With `listen_addresses` it also takes TCP, in the namespace of the thread that starts it, and
+    with an `identity` TLS.
     """
 
-    def __init__(self, **settings):
-        self.folder = pathlib.Path(tempfile.mkdtemp(prefix="nova-pg-"))
+    def __init__(self, identity=None, **settings):
+        self.folder = pathlib.Path(tempfile.mkdtemp(prefix="nova-pg-", dir=scratch_folder()))
         self.data = self.folder / "data"
         self.settings = {**SETTINGS, "unix_socket_directories": self.folder, **settings}
+        if identity:
+            pem = shutil.copy(identity.file, self.folder)
+            shutil.chown(pem, "postgres")
+            self.settings.update(ssl="on", ssl_cert_file=pem, ssl_key_file=pem)
         self.process = None
         self._log = self.folder / "log"
         self._numbers = itertools.count(1)
