@@ -102,7 +102,7 @@ def test_the_old_key_holds_until_a_renewed_one_is_used(director):
     first.expect(Type.SYNCED)
     with hello(director, new) as second:
         second.expect(Type.SYNCED)
-        assert_refused(first, "REPLACED")
+        assert_refused(first, "REVOKED")
         assert_refused(hello(director, old), "REVOKED")
         assert second.send(Type.HEARTBEAT, 42).expect(Type.LEASE) == [42, 120000]
 
