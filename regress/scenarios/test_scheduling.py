@@ -1,4 +1,4 @@
-"""The director's half of placement, on simulated nodes. Each test has its own, and its own image."""
+"""The director's half of placement. Each test has simulated nodes, and an image, of its own."""
 
 import time
 
@@ -66,7 +66,7 @@ def test_a_node_passes_to_another_organisation_only_when_it_is_empty(site):
 def test_a_secret_or_a_bad_port_is_refused_by_its_place(site):
     for spec, fault in [
             ({"env": {"DB_PASSWORD": "hunter2"}}, "DB_PASSWORD looks like a secret"),
-            ({"ports": [{"port": 80}, {"port": 80}]}, "80"),
+            ({"ports": [{"port": 80}, {"port": 80}]}, "duplicate port"),
             ({"ports": [{"port": 80, "mode": "udp"}]}, "mode"),
             ({"volumes": ["/:/host"]}, "volumes")]:
         with pytest.raises(Refused, match=rf"test\.yaml:\d+:\d+: .*{fault}") as refused:
@@ -136,7 +136,9 @@ def test_a_lost_nodes_pods_move_but_a_fenced_one_waits_for_its_lease(site):
     tenant.run(site.workload(), site.workload("single", fencing=True))
     before = set(first.pods)
     first.disconnect()
-    tenant.wait_status("web", reason="SupervisorUnavailable", readyReplicas=0)
+    tenant.wait_status("web", phase="PENDING", readyReplicas=0)
+    assert (tenant.pods("web")[0]["phase"], tenant.pods("web")[0]["reason"]) == (
+        "LOST", "SupervisorUnavailable")
     first.connect(site.director)
     tenant.wait_status("web", phase="RUNNING")
     assert set(first.pods) == before, "with nowhere else to go, they were kept"

@@ -404,6 +404,16 @@ START_TEST(a_step_starts_no_more_than_it_may)
 }
 END_TEST
 
+START_TEST(a_lack_that_is_known_is_not_looked_into)
+{
+	add_nodes(1, 4);
+	add_workload("acme", WEB());
+	fleet.workloads[0].known_lack = LACK_IMAGE;
+	ck_assert_str_eq(step(), "");
+	ck_assert_int_eq(fleet.lacks[0], LACK_IMAGE);
+}
+END_TEST
+
 static void
 check_nodes(void)
 {
@@ -508,6 +518,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_drained_node_keeps_its_pods_until_they_have_somewhere_to_go);
 	tcase_add_test(tests, a_lost_pod_is_given_up_only_for_another);
 	tcase_add_test(tests, a_step_starts_no_more_than_it_may);
+	tcase_add_test(tests, a_lack_that_is_known_is_not_looked_into);
 	tcase_add_loop_test(
 	    tests, whatever_happens_no_rule_is_broken_and_the_fleet_comes_to_rest, 0, 20);
 }

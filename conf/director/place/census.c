@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "conf/director/model/document.h"
 #include "conf/director/place/census.h"
@@ -7,6 +8,7 @@
 #include "privsep/log.h"
 
 #define KEY_SIZE (STORE_OWNER_SIZE + STORE_NAME_SIZE)
+#define AMOUNT_MAX (INT64_C(1) << 40) /* so that no node can make a sum overflow */
 
 static bool
 has_capability(const json_t *status, const char *wanted)
@@ -24,7 +26,10 @@ has_capability(const json_t *status, const char *wanted)
 static int64_t
 amount(const json_t *status, const char *group, const char *key)
 {
-	return json_integer_value(json_object_get(json_object_get(status, group), key));
+	const json_int_t given =
+	    json_integer_value(json_object_get(json_object_get(status, group), key));
+
+	return MIN(MAX(given, 0), AMOUNT_MAX);
 }
 
 static void
@@ -75,6 +80,9 @@ prepare_workload(void *entry)
 {
 	struct census_workload *workload = entry;
 
+	if (workload->generation != workload->object.generation)
+		workload->lack = LACK_NONE;
+	workload->generation = workload->object.generation;
 	workload->readable = template_load(workload->object.spec, &workload->pod_template);
 	workload->profile_epoch = 0;
 }

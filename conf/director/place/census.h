@@ -28,7 +28,10 @@ struct census_node {
 struct census_workload {
 	struct store_object object;
 	struct pod_template pod_template;
+	int64_t generation; /* of that */
 	bool readable;
+	enum schedule_lack lack; /* in the last round */
+	uint64_t sweep;          /* in which a node was last sought despite that */
 	bool has_profile;
 	uint64_t profile_epoch; /* at which that was asked, or 0 */
 };
@@ -46,7 +49,9 @@ struct census {
 	bool loaded;
 	int64_t revision;
 	uint64_t news, profile_epoch;
-	bool changed; /* for the reader to clear */
+	uint64_t sweep;
+	bool sweeping; /* some workload has not had its turn in it */
+	bool changed;  /* for the reader to clear */
 };
 
 /* After a failure, free it. */

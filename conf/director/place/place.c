@@ -111,7 +111,10 @@ play(struct round *round)
 	for (size_t i = 0; i < round->input.workload_count && error == 0; i++) {
 		const struct round_group *group = round->groups[i];
 
-		if (group->workload != NULL && (!group->acted_on || group->suspended))
+		if (group->workload == NULL)
+			continue;
+		group->workload->lack = plan.lacks[i];
+		if (!group->acted_on || group->suspended)
 			error = status_show_workload(round, i, plan.lacks[i]);
 	}
 	return error;

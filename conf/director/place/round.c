@@ -8,7 +8,8 @@
 #include "conf/director/place/round.h"
 #include "conf/director/policy/policy.h"
 
-#define STARTS_MAX 64 /* each is signed while all other writers wait */
+#define STARTS_MAX 64            /* each is signed while all other writers wait */
+#define RETRIED_NODES_MAX 100000 /* looked at in one round, for workloads that had none */
 
 static int
 oldest_first(const void *one, const void *other)
@@ -196,6 +197,24 @@ find_profile(const struct round *round, struct census_workload *workload)
 	return 0;
 }
 
+/* However many workloads fit nowhere, they make no round long: they take turns. */
+static enum schedule_lack
+defer(struct round *round, struct census_workload *workload)
+{
+	struct census *census = round->census;
+
+	if (workload->lack == LACK_NONE)
+		return LACK_NONE;
+	if (workload->sweep != census->sweep && round->retries > 0) {
+		round->retries--;
+		workload->sweep = census->sweep;
+		return LACK_NONE;
+	}
+	census->sweeping |= workload->sweep != census->sweep;
+	round->watchful = true;
+	return workload->lack;
+}
+
 static int
 describe_workload(struct round *round, struct round_group *group, bool nodes_require_profiles,
     struct schedule_workload *into)
@@ -217,6 +236,7 @@ describe_workload(struct round *round, struct round_group *group, bool nodes_req
 	    json_is_true(json_object_get(workload->object.status, WORKLOAD_HALTED));
 	into->pod_template = &workload->pod_template;
 	into->replicas = group->halted || !workload->readable ? 0 : workload->pod_template.replicas;
+	into->known_lack = defer(round, workload);
 	into->needs_profile = workload->pod_template.run.needs_profile ||
 	    requires_profiles(organization) || requires_profiles(group->project);
 	if (into->replicas == 0 || !(into->needs_profile || nodes_require_profiles))
@@ -238,6 +258,9 @@ round_prepare(struct round *round)
 
 	for (size_t i = 0; i < round->input.node_count; i++)
 		nodes_require_profiles |= round->input.nodes[i].requires_profiles;
+	round->retries = RETRIED_NODES_MAX / (round->input.node_count + 1) + 1;
+	round->census->sweep += !round->census->sweeping;
+	round->census->sweeping = false;
 	form_groups(round);
 	struct schedule_workload *workloads =
 	    arena_array(&round->arena, round->input.workload_count + 1, sizeof(*workloads));

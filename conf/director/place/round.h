@@ -32,7 +32,8 @@ struct round {
 	struct census_node **nodes;
 	struct round_group **groups;
 	struct census_pod **pods;
-	bool watchful; /* a node is silent, so the next round may differ though nothing changes */
+	size_t retries; /* left, for workloads that had no node in the last round */
+	bool watchful;  /* the next round may differ though nothing changes */
 };
 
 /* Set the first four fields, and zero the rest. Afterwards free the arena. */

@@ -134,6 +134,9 @@ choose(const struct planner *planner, enum schedule_lack *lack)
 {
 	size_t best = SCHEDULE_NONE;
 
+	*lack = planner->workload->known_lack;
+	if (*lack != LACK_NONE)
+		return SCHEDULE_NONE;
 	*lack = LACK_NODE;
 	for (size_t node = 0; node < planner->input->node_count; node++) {
 		const enum schedule_lack verdict = judge(planner, node);

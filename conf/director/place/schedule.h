@@ -11,6 +11,18 @@
 /* To part a workload's replicas, its organisation takes empty nodes until it is on so many. */
 #define SCHEDULE_SPREAD 3
 
+/* Why no node takes a pod. Each stands for a node that came nearer than those before it. */
+enum schedule_lack {
+	LACK_NONE,
+	LACK_NODE,
+	LACK_MATCH,
+	LACK_VM,
+	LACK_IMAGE,
+	LACK_PROFILE,
+	LACK_ROOM, /* or it is another organisation's: a tenant must not learn which */
+	LACKS,
+};
+
 struct schedule_room {
 	int64_t cpu_millis, memory, pods; /* memory is in MiB */
 };
@@ -44,7 +56,8 @@ struct schedule_workload {
 	const struct pod_template *pod_template; /* may be NULL if it wants none */
 	uint32_t replicas;
 	bool needs_profile, has_profile;
-	size_t first_pod, pod_count; /* oldest first */
+	enum schedule_lack known_lack; /* if any, it is taken to hold, and no node is looked at */
+	size_t first_pod, pod_count;   /* oldest first */
 };
 
 struct schedule_input {
@@ -64,18 +77,6 @@ enum schedule_verb {
 struct schedule_action {
 	enum schedule_verb verb;
 	size_t workload, subject;
-};
-
-/* Why no node takes a pod. Each stands for a node that came nearer than those before it. */
-enum schedule_lack {
-	LACK_NONE,
-	LACK_NODE,
-	LACK_MATCH,
-	LACK_VM,
-	LACK_IMAGE,
-	LACK_PROFILE,
-	LACK_ROOM, /* or it is another organisation's: a tenant must not learn which */
-	LACKS,
 };
 
 struct schedule {
