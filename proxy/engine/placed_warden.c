@@ -12,12 +12,11 @@
 static void
 log_failure(const struct placed_state *state, char *words)
 {
-	const size_t length = strlen(words);
+	const size_t length = strcspn(words, "\n");
 
-	if (length > 0 && words[length - 1] == '\n')
-		words[length - 1] = '\0';
+	words[length] = '\0';
 	if (state->reason == PLACED_EXITED)
-		log_info("placed pod %s exited with status %u", state->pod, state->exit_status);
+		log_info("placed pod %s ended with status %u", state->pod, state->exit_status);
 	else
 		log_warn("placed pod %s failed: %s%s%s", state->pod,
 		    placed_reason_text(state->reason), length > 0 ? ": " : "", words);

@@ -63,6 +63,7 @@ def test_a_pod_runs_its_organisations_image_and_leaves_nothing_behind(site):
     assert endpoint["tenant"] == f"prod.{tenant.name}"
     *words, uid = wait_for(lambda: node.novactl("logs", pod["name"]).stdout.split())
     assert words == ["own", "red", "/usr"] and uid != "0"
+    assert "has no name server" not in node.log(), "nova-place keeps all that a sandbox needs"
 
     tenant.apply(workload("thief", image="private"))
     tenant.wait_status("thief", phase="PENDING", reason="ImageUnavailable")
