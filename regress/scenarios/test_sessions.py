@@ -97,6 +97,7 @@ def test_the_old_key_holds_until_a_renewed_one_is_used(director):
     old, key = join(director, token_for(director, "renewer")), new_key()
     session = hello(director, old).send(Type.RENEW, public(key))
     new = Identity.joined(key, *session.expect(Type.JOINED))
+    session.send(Type.RENEW, public(key)).expect(Type.JOINED)
     assert_refused(session.send(Type.RENEW, public(new_key())), "another key needs a new session")
     first = hello(director, old)
     first.expect(Type.SYNCED)

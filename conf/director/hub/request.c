@@ -187,7 +187,7 @@ handle_renew(struct peer *peer, struct message *message, struct session_refused 
 	const bool new_key = strcmp(digest, peer->member.key) != 0;
 
 	/* Two keys are kept, and a new session shows which of them the node has. */
-	if (new_key && peer->new_key)
+	if (new_key && peer->new_key[0] != '\0' && strcmp(digest, peer->new_key) != 0)
 		return member_refuse(
 		    refused, REFUSED_UNAVAILABLE, "another key needs a new session");
 	charge(&peer->account->frames_paid, TRANSACTION_US);
@@ -199,7 +199,8 @@ handle_renew(struct peer *peer, struct message *message, struct session_refused 
 	error = member_renew(director.store, &peer->member, key, refused);
 	if ((error = end_with_certificate(peer, error, &joined, key, refused)) != 0)
 		return error;
-	peer->new_key |= new_key;
+	if (new_key)
+		memcpy(peer->new_key, digest, sizeof(digest));
 	peer->expires = time(NULL) + certificate_seconds();
 	return 0;
 }
