@@ -17,6 +17,8 @@ import pytest
 from harness import Authority, Network, Node, kernel
 from harness.director import Director
 from harness.postgres import Postgres
+from harness.simulated import Simulation
+from projects import Project
 from routes import KINDS, HttpRoute, StreamRoute
 from routes_http2 import Http2Route
 
@@ -144,6 +146,13 @@ def director(module_director, network):
     with module_director.inside():
         yield module_director
     print(module_director.log()[start:], end="")
+
+
+@pytest.fixture
+def project(director):
+    """A new organisation's one project, in that director."""
+    with Simulation() as simulation:
+        yield Project(director, simulation)
 
 
 @pytest.fixture(params=KINDS)

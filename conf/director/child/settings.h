@@ -52,7 +52,7 @@ NUMBER(nodes, certificate_rate, 50, 1, 100000)
 NUMBER(gate, server_steps, 2000000, 1, 2000000000)
 NUMBER(gate, steps, 2000000000, 1, 2000000000)
 DURATION(gate, cpu_time, 120000, 1000)
-DURATION(gate, keep, 30 * 86400000ULL, 1000)
+DURATION(gate, keep, UINT64_C(30) * 86400000, 10)
 
 /* Placement and the ledger. */
 DURATION(placement, lost, 30000, 100)

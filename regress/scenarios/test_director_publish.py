@@ -1,0 +1,133 @@
+"""What each node's bundle holds, which bundles a change rebuilds, and runtime policies' status."""
+
+from harness import wait_for
+from harness.simulated_session import Kind
+from projects import GET_A, HTTPS, Project, data_of, decide, document, rule, workload
+
+NO_SHELL = {"mode": "enforce", "behaviors": [{"exec": {"deny": {"values": ["/bin/sh"]}}}]}
+
+
+def revisions(*nodes):
+    return [node.bundle.revision for node in nodes]
+
+
+def report(node, name, available):
+    conditions = [
+        {"type": "EnforcementAvailable", "status": str(available), "message": "no BPF",
+         "reason": "EnforcementAvailable" if available else "EnforcementUnavailable"},
+        {"type": "PodsMatched", "status": "True", "reason": "PodsMatched"}]
+    node.report(Kind.BUNDLE, "bundle", {
+        "revision": node.bundle.revision,
+        "policies": [{"name": name, "pods": 1, "conditions": conditions}]})
+
+
+def test_a_rule_rebuilds_only_the_bundles_at_its_ends(project):
+    caller, callee, bystander = nodes = [project.node() for _ in range(3)]
+    project.apply(workload("x", caller), workload("s", callee, ports=HTTPS),
+                  workload("y", bystander))
+    assert not project.allows(caller)
+    for change in (lambda: project.apply(rule("a", http=GET_A)),
+                   lambda: project.delete("Rule", "a")):
+        before, allowed = revisions(*nodes), project.allows(caller)
+        change()
+        assert [new > old for new, old in zip(revisions(*nodes), before)] == [True, True, False]
+        assert project.allows(caller) != allowed
+    assert list(data_of(bystander)["workloads"]) == [f"y.{project.tenant}.nova"]
+
+
+def test_a_name_stands_for_the_ready_replicas_on_other_nodes(project):
+    def addresses():
+        return data_of(caller)["workloads"][f"s.{project.tenant}.nova"].get("addresses", [])
+
+    caller, *callees = [project.node() for _ in range(3)]
+    project.apply(workload("x", caller), workload("s", *callees, ports=HTTPS),
+                  rule("a", http=GET_A))
+    pods = [(node, pod) for node in callees for pod in node.pods]
+    assert sorted(addresses()) == sorted(node.address_of(pod) for node, pod in pods)
+
+    node, pod = pods.pop()
+    node.report(Kind.POD, pod, {"phase": "CREATING", "address": node.address_of(pod)})
+    wait_for(lambda: addresses() == [node.address_of(pod) for node, pod in pods])
+
+
+def test_a_call_across_organisations_shows_nothing_until_both_have_a_rule(project):
+    other = Project(project.director, project.simulation)
+    here, there = project.node(), other.node()
+    host = f"s.{other.tenant}.nova"
+    other.apply(workload("s", there, ports=HTTPS))
+    project.apply(workload("x", here))
+    before = revisions(here, there)
+    tasks = [project.apply(rule("a", callee=name, http=GET_A))
+             for name in (f"none.{other.tenant}", "s.p.nowhere", f"s.{other.tenant}")]
+    assert [task["warnings"] for task in tasks] == [[], [], []]
+    assert revisions(here, there) == before
+
+    other.apply(rule("a", caller=f"x.{project.tenant}", http=GET_A))
+    wait_for(lambda: data_of(here)["workloads"].get(host, {}).get("addresses"))
+    assert project.allows(here, host=host)
+    other.delete("Rule", "a")
+    wait_for(lambda: host not in data_of(here)["workloads"])
+
+
+def test_a_task_waits_for_connected_nodes_and_says_why(project):
+    node = project.node()
+    project.apply(workload("x", node), workload("s", ports=HTTPS))
+    node.failure = "the disk is full"
+    task = project.propose(rule("a", http=GET_A))
+    wait_for(lambda: "the disk is full" in (project.author.task(task)["message"] or ""))
+    node.disconnect()
+    project.author.wait_task(task)
+
+
+def test_a_new_controller_sends_nothing_again(project):
+    node, other = project.node(), project.node()
+    project.apply(workload("x", node), workload("y", other), workload("s", ports=HTTPS))
+    before = revisions(node)
+    project.director.restart_child("controller")
+    project.apply(rule("a", caller="y", http=GET_A))
+    assert project.allows(other, caller="y") and revisions(node) == before
+
+
+def test_nodes_conditions_fold_into_one_status(project):
+    def applied(status, reason):
+        def reached():
+            found = project.get("RuntimePolicy", "no-shell")["status"]
+            return (found.get("applied"), found.get("reason")) == (status, reason) and found
+        return wait_for(reached)
+
+    first, second, bystander = [project.node() for _ in range(3)]
+    name = f"no-shell.{project.tenant}"
+    project.apply(workload("x", first, labels={"team": "a"}), workload("z", bystander),
+                  workload("y", second, labels={"team": "a"}),
+                  document("RuntimePolicy", "no-shell",
+                           podSelector={"matchLabels": {"team": "a"}}, **NO_SHELL))
+    assert "objects" not in data_of(bystander)
+    report(bystander, name, False)
+    report(first, name, True)
+    applied("Unknown", "Pending")
+    report(second, name, False)
+    status = applied("False", "EnforcementUnavailable")
+    assert status["conditions"][0]["message"] == f"node {second.name}: no BPF"
+    assert {shard["nodeName"] for shard in status["nodes"]} == {first.name, second.name}
+
+    project.delete("Workload", "y")
+    assert applied("True", "Enforcing")["pods"] == 1
+
+
+def test_an_operators_runtime_policy_binds_a_tenant_and_a_lone_operator(project):
+    operator, node = project.director.operator, project.node()
+    project.apply(workload("x", node))
+    operator.wait_task(operator.apply(document(
+        "RuntimePolicy", project.organization, mode="enforce",
+        namespaceSelector={"matchLabels": {"nova/organization": project.organization}},
+        behaviors=[{"exec": {"deny": {"values": ["*"]}}}])))
+    assert [each["kind"] for each in data_of(node)["objects"]] == ["RuntimePolicy", "Namespace"]
+
+    task = project.hold(document("RuntimePolicy", "mine", mode="enforce", podSelector={},
+                                 behaviors=[{"exec": {"allow": {"values": ["/bin/sh"]}}}]))
+    assert "an operator's runtime policy denies less" in task["message"]
+
+    task = operator.wait_task(operator.delete("RuntimePolicy", project.organization), "WAITING")
+    operator.apply(document("RoleBinding", "second", subject="user:second", role="admin", scope=""))
+    operator.wait_task(decide(project.director.client("user:second"), task))
+    assert "objects" not in data_of(node)
