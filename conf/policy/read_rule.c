@@ -196,7 +196,8 @@ report_no_port(struct reader *reader, const struct draft *draft, const struct nu
 		for (size_t j = 0; j < workload->port_count; j++) {
 			nearest_offer(&nearest, workload->ports[j].name);
 			/* The port that the app listens on is the likeliest slip. */
-			if (workload->ports[j].target_port == draft->rule->port)
+			if (draft->rule->port != 0 &&
+			    workload->ports[j].target_port == draft->rule->port)
 				nearest.best = workload->ports[j].name;
 		}
 	}

@@ -34,10 +34,10 @@ list_at(json_t *object, const char *key)
 }
 
 static void
-extend(json_t *object, const char *key, const json_t *other)
+extend(json_t *to, const char *key, const json_t *from)
 {
-	if (json_array_size(json_object_get(other, key)) > 0)
-		json_array_extend(list_at(object, key), json_object_get(other, key));
+	if (json_array_size(json_object_get(from, key)) > 0)
+		json_array_extend(list_at(to, key), json_object_get(from, key));
 }
 
 static void

@@ -13,7 +13,7 @@
 #include "conf/policy/object.h"
 #include "privsep/log.h"
 
-#define TURN_MS 50 /* after which it looks for newer changes */
+#define TURN_US 50000 /* after which it looks for newer changes */
 
 /* One turn's work. The directives are written together, since each commit waits for the disk. */
 struct building {
@@ -381,8 +381,7 @@ build_waiting(struct controller_turn *turn)
 	building.trust_domain = signer_trust_domain();
 	if (building.key == NULL || building.trust_domain == NULL)
 		return -ENOTCONN;
-	while (error == 0 && monotonic_us() - start < TURN_MS * 1000 &&
-	    (node = fleet_next()) != NULL) {
+	while (error == 0 && monotonic_us() - start < TURN_US && (node = fleet_next()) != NULL) {
 		const struct residents residents = list_residents(&building.arena, node);
 
 		if ((error = build_profiles(&building, node, &residents)) == 0)

@@ -111,7 +111,7 @@ void holding_each_linked(
 const struct project *holding_declared(struct holding *holding);
 /* NULL if it does not compile. */
 const struct policy *holding_policy(struct holding *holding);
-void holding_free(void *holding);
+void holding_free(void *value);
 
 /* build.c */
 
