@@ -106,7 +106,8 @@ def test_a_retry_runs_once_on_any_director(directors):
 
 def test_a_revocation_holds_on_every_director_at_once(directors):
     owner = found(directors, "revokers")[0]
-    owner.apply("{ kind: RoleBinding, metadata: { name: b }, spec: { subject: rae, role: viewer } }")
+    owner.apply(
+        "{ kind: RoleBinding, metadata: { name: b }, spec: { subject: rae, role: viewer } }")
     member = Client(directors[1], directors[0].operator.create_token("rae"))
     assert len(member.list("Project")) == 1
     owner.delete("RoleBinding", "b")

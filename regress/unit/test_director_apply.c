@@ -34,6 +34,7 @@ static const struct {
 	{ OBJECT("Quota", "name: q", ""), "\"limits\" is missing" },
 	{ BINDING("x", "root", "acme"), "unknown role \"root\"" },
 	{ BINDING("x", "admin", "[]"), "its scope must be" },
+	{ BINDING("x", "admin", ""), "f.yaml:4:34: RoleBinding \"x\": its scope must be" },
 	{ "id: r\n", "a rule belongs in a list" },
 	{ "workloads: { name: w }\n", "workloads needs a list" },
 	{ "workloads: [{ name: a, tenant: prod.acme }, { name: b, tenant: test.acme }]\n"
@@ -104,6 +105,9 @@ START_TEST(a_doubtful_namespace_is_refused_or_pointed_out)
 	    at(apply("operator", OBJECT("RoleBinding", "name: b", "subject: x, role: viewer")),
 	        "warnings"),
 	    "in every organisation");
+	assert_has(at(apply("operator", OBJECT("Quota", "name: q, namespace: ''", "limits: {}")),
+	               "warnings"),
+	    "that of default/default");
 }
 
 START_TEST(generations_guard_against_lost_updates)

@@ -37,9 +37,9 @@ struct edit {
 	const char *uid;                            /* likewise, or "" */
 
 	/* The model's own. */
-	const char *written_namespace; /* or NULL */
-	bool listed;                   /* an entry of a policy file, whose namespace is a tenant */
-	bool missing;                  /* it was to be deleted, and is not there */
+	const struct node *written_namespace; /* or NULL */
+	bool listed;  /* an entry of a policy file, whose namespace is a tenant */
+	bool missing; /* it was to be deleted, and is not there */
 	int64_t wanted_generation;
 	const char *wanted_uid;
 	json_t *annotations;

@@ -52,10 +52,9 @@ read_binding(struct batch *batch, struct edit *edit, const struct scope *scope)
 	edit->owner = arena_text(&batch->arena, slice_of(subject));
 	edit->spec = document_built(json_pack(
 	    "{ss ss ss}", "subject", subject, "role", roles[role], "scope", edit->namespace));
-	if (edit->namespace[0] == '\0' && field_find(edit->node, "scope") == NULL)
+	if (edit->namespace[0] == '\0' && !json_equal(edit->spec, edit->old_spec))
 		field_warning(scope, edit->node,
-		    "it has no scope and no namespace, so %s has this role in every organisation",
-		    subject);
+		    "its scope is the cluster, so %s has this role in every organisation", subject);
 }
 
 static bool

@@ -111,63 +111,70 @@ place_by_default(struct batch *batch, struct edit *edit)
 		return batch_refuse(batch, edit, REFUSAL_NOT_FOUND,
 		    "project not found: you can see none%s%s", within[0] != '\0' ? " in " : "",
 		    within);
-	if (error == 0)
-		edit->namespace = arena_text(&batch->arena, slice_of(namespace));
-	return error;
+	if (error != 0)
+		return error;
+	edit->namespace = arena_text(&batch->arena, slice_of(namespace));
+	if (edit->kind == &kind_quota && within[0] == '\0')
+		field_warning(&(struct scope){ &batch->report, edit->kind->name, edit->name },
+		    edit->document, "it has no namespace, so it is that of %s", namespace);
+	return 0;
+}
+
+static const char *
+where_it_belongs(uint32_t levels)
+{
+	if (levels == LEVEL_CLUSTER)
+		return "it belongs to the cluster, and has no namespace";
+	return levels == LEVEL_ORGANIZATION ? "its namespace is its organisation alone"
+	                                    : "its namespace is ORG/PROJECT";
 }
 
 /* Where only a project will do, a lone name or PROJECT.ORG is a tenant, as on a node. */
 static void
-place_as_written(struct batch *batch, struct edit *edit, const char *text)
+place_as_written(struct batch *batch, struct edit *edit, const struct node *node)
 {
+	const struct scope scope = { &batch->report, edit->kind->name, edit->name };
 	const uint32_t levels = edit->kind->levels;
-	char namespace[NAMESPACE_SIZE], organization[NAMESPACE_SIZE];
-	const bool tenant = (levels & LEVEL_PROJECT) != 0 && text[0] != '\0' &&
-	    strchr(text, '/') == NULL &&
-	    (strchr(text, '.') != NULL || (levels & LEVEL_ORGANIZATION) == 0);
+	const char *text = node->text;
+	char namespace[NAMESPACE_SIZE], organization[NAMESPACE_SIZE] = "";
+	const bool dotted = strchr(text, '.') != NULL;
+	const bool tenant = (levels & LEVEL_PROJECT) != 0 && strchr(text, '/') == NULL &&
+	    (dotted || (levels & LEVEL_ORGANIZATION) == 0);
 
-	if (tenant && strchr(text, '.') == NULL &&
+	if (tenant && !dotted &&
 	    locate_default(batch->call, order_namespace(batch), LEVEL_ORGANIZATION, organization) !=
 	        0)
-		batch_refuse(batch, edit, REFUSAL_INVALID,
+		field_error(&scope, node,
 		    "say which organisation has the project \"%.64s\": write ORG/PROJECT, or give "
 		    "-n",
 		    text);
 	else if (tenant ? !namespace_of_tenant(text, organization, namespace)
 	                : !namespace_is_valid(text))
-		batch_refuse(batch, edit, REFUSAL_INVALID,
-		    "the namespace \"%.128s\" must be " NAMESPACE_ADVICE, text);
+		field_error(
+		    &scope, node, "the %s \"%.128s\" must be " NAMESPACE_ADVICE, node->key, text);
 	else if (!tenant && (namespace_level(text) & levels) == 0)
-		batch_refuse(batch, edit, REFUSAL_INVALID, "%s, not \"%s\"",
-		    levels == LEVEL_CLUSTER ? "it belongs to the cluster, and has no namespace"
-		        : levels == LEVEL_ORGANIZATION ? "its namespace is its organisation alone"
-		                                       : "its namespace is ORG/PROJECT",
-		    text);
+		field_error(&scope, node, "%s, not \"%s\"", where_it_belongs(levels), text);
 	else
 		edit->namespace = arena_text(&batch->arena, slice_of(tenant ? namespace : text));
 }
 
 static void
-place_binding(struct batch *batch, struct edit *edit, const struct node *scope)
+place_binding(struct batch *batch, struct edit *edit, const struct node *node)
 {
-	const char *written = edit->written_namespace;
+	const struct scope scope = { &batch->report, edit->kind->name, edit->name };
+	const struct node *written = edit->written_namespace;
 
-	if (scope->kind != NODE_SCALAR && scope->kind != NODE_NULL)
-		batch_refuse(batch, edit, REFUSAL_INVALID, "its scope must be " NAMESPACE_ADVICE);
+	if (node->kind != NODE_SCALAR)
+		field_error(
+		    &scope, node, "its scope must be ORG, ORG/PROJECT, or \"\" for the cluster");
 	else
-		place_as_written(batch, edit, scope->text);
+		place_as_written(batch, edit, node);
 	if (edit->namespace != NULL && written != NULL &&
-	    !namespace_within(edit->namespace, written))
-		batch_refuse(batch, edit, REFUSAL_INVALID,
+	    !namespace_within(edit->namespace, written->text))
+		field_error(&scope, node,
 		    "its scope \"%s\" reaches outside its namespace \"%.128s\"; leave out one of "
 		    "them",
-		    edit->namespace, written);
-}
-
-static void
-make_hint_key(struct buffer *key, const char *kind, const char *name)
-{
-	buffer_printf(key, "%s %s", kind, name);
+		    edit->namespace, written->text);
 }
 
 static void
@@ -175,7 +182,7 @@ add_hint(struct hints *hints, const char *kind, const char *name, const char *na
 {
 	struct buffer room = { 0 };
 
-	make_hint_key(&room, kind, name);
+	buffer_printf(&room, "%s %s", kind, name);
 	const struct slice key = buffer_slice(&room);
 	const char *known = hash_get(&hints->named, key.data, key.length);
 
@@ -189,7 +196,7 @@ find_hint(const struct hints *hints, const char *kind, const char *name)
 {
 	struct buffer key = { 0 };
 
-	make_hint_key(&key, kind, name);
+	buffer_printf(&key, "%s %s", kind, name);
 	const char *found = hash_get(&hints->named, buffer_slice(&key).data, buffer_length(&key));
 
 	buffer_free(&key);

@@ -135,7 +135,9 @@ read_metadata(struct scope *scope, const struct node *metadata, struct edit *edi
 	    WORDS("name", "namespace", "labels", "annotations", "generation", "uid",
 	        "creationTimestamp", "resourceVersion", "managedFields", "ownerReferences",
 	        "finalizers", "selfLink"));
-	edit->written_namespace = read_optional(scope, field_find(metadata, "namespace"));
+	const struct node *namespace = field_find(metadata, "namespace");
+
+	edit->written_namespace = read_optional(scope, namespace) != NULL ? namespace : NULL;
 	edit->labels = read_texts(scope, field_find(metadata, "labels"), HOST_SIZE);
 	edit->annotations = read_texts(scope, field_find(metadata, "annotations"), SPEC_MAX / 4);
 	/* One that Kubernetes printed has that cluster's generation, which means nothing here. */
@@ -217,7 +219,8 @@ parse_entry(struct batch *batch, const struct section *section, const struct nod
 	scope.name = edit->name =
 	    read_name(&scope, edit->kind, field_require(&scope, node, section->name_key));
 	edit->listed = true;
-	edit->written_namespace = field_text(&scope, field_find(node, "tenant"), HOST_SIZE);
+	if (field_text(&scope, field_find(node, "tenant"), HOST_SIZE) != NULL)
+		edit->written_namespace = field_find(node, "tenant");
 	edit->labels = read_texts(&scope, field_find(node, "labels"), HOST_SIZE);
 	edit->node = spec_without(batch, node, WORDS(section->name_key, "tenant", "labels"));
 	return edit;
