@@ -28,7 +28,7 @@ handle_session(struct link *link, struct message *message)
 	if (state == LIAISON_JOINING)
 		member_join();
 	if (state == LIAISON_CONNECTED) {
-		member_review();
+		member_start_over();
 		petition_start_over();
 	}
 	return 0;

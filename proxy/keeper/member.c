@@ -19,7 +19,9 @@
 
 #define FILE_NAME "node.pem"
 #define FILE_HEAD "nova-node 1\nspent "
-#define REVIEW_MS 1000 /* the date can jump, so no timer is set for a renewal */
+#define REVIEW_MS 1000   /* the date can jump, so no timer is set for a renewal */
+#define HURRY_SECONDS 60 /* with less than this left, it is looked at more often */
+#define HURRY_MS 100
 #define ASK_AGAIN_SECONDS 10
 
 static char host[HOST_SIZE];
@@ -33,7 +35,7 @@ static char spent[SIGN_DIGEST_SIZE];
 
 static struct key signer;
 static struct buffer chain;
-static time_t renewal;
+static time_t renewal, asked;
 static bool unsaved;
 static bool revoked; /* or so the liaison has said */
 
@@ -125,29 +127,35 @@ load(void)
 		renewal = (vouch_start(certificate) + vouch_end(certificate)) / 2;
 }
 
-void
-member_review(void)
+/* Renews the certificate, and stores it, if either is due. */
+static void
+on_review(evutil_socket_t fd, short events, void *argument)
 {
+	const time_t now = time(NULL),
+	             left = certificate != NULL ? vouch_end(certificate) - now : 0;
 	uint8_t room[SESSION_KEY_MAX];
 	struct message frame;
 
-	child_timer_set(timer, REVIEW_MS);
+	child_timer_set(timer, left > 0 && left < HURRY_SECONDS ? HURRY_MS : REVIEW_MS);
 	if (unsaved && !child.superseded)
 		save();
-	if (certificate == NULL || !liaison_is_connected() || time(NULL) < renewal)
+	if (certificate == NULL || !liaison_is_connected() || now < renewal ||
+	    (now >= asked && now < asked + ASK_AGAIN_SECONDS))
 		return;
 	const struct slice public_key = vouch_public_key(key, room);
 
-	renewal = time(NULL) + ASK_AGAIN_SECONDS;
+	asked = now;
 	message_start(&frame, SESSION_RENEW);
 	message_put_bytes(&frame, public_key.data, public_key.length);
 	liaison_send(&frame);
 }
 
-static void
-on_timer(evutil_socket_t fd, short events, void *argument)
+void
+member_start_over(void)
 {
-	member_review();
+	asked = 0;
+	if (timer != NULL)
+		child_timer_set(timer, 0);
 }
 
 void
@@ -157,9 +165,9 @@ member_update(void)
 	uplink_read_roots(buffer_slice(&view.ruleset->bundle.roots), &roots);
 	if (timer != NULL)
 		return;
-	timer = child_timer(on_timer, NULL);
+	timer = child_timer(on_review, NULL);
 	load();
-	member_review();
+	member_start_over();
 }
 
 /* Returns NULL and a token that this node has not spent, or why there is none. Wipe the file. */
@@ -299,6 +307,7 @@ member_take_certificate(struct slice der)
 	X509_free(certificate);
 	certificate = next;
 	renewal = (time(NULL) + vouch_end(certificate) + 1) / 2;
+	asked = 0;
 	adopt();
 	save();
 	liaison_tell_enrolled();

@@ -18,8 +18,8 @@ int member_attach_liaison(int fd);
 
 /* Sends SESSION_JOIN. */
 void member_join(void);
-/* Renews the certificate, and stores it, if either is due. */
-void member_review(void);
+/* There is a new session, on which a renewal that is due is asked for. */
+void member_start_over(void);
 void member_take_certificate(struct slice der);
 void member_take_refusal(enum session_refusal code);
 

@@ -1,6 +1,7 @@
-"""A real node under a scripted director: what it takes, what it refuses, and what it keeps."""
+"""A real node under a director: what it takes, what it refuses, and what it keeps.
 
-import signal
+The director is scripted, so that it can misbehave, in all but the last test.
+"""
 
 import pytest
 import yaml
@@ -11,6 +12,9 @@ from harness.bundles import Signer
 from harness.fleet import Fleet
 from harness.scripted_director import Script, ScriptedDirector
 from harness.simulated_session import Kind, Outcome, Type, frame
+from harness.spire import Agent
+from harness.tenant import Tenant, workload
+from test_spire import DOMAIN, ROOT, register
 
 NO_RULES = POLICY.partition("rules:")[0]
 APPLIED = (Outcome.APPLIED, "")
@@ -70,8 +74,8 @@ def test_node_joins_and_follows_its_bundle(add_node, script, director):
 
 def test_node_without_a_director_starts_no_liaison(node):
     assert node.children("liaison") == []
-    refused = node.reload(policy=None, check=False, director={"url": "https://d.test", "ca": "d.crt"})
-    assert refused.returncode == 1
+    node.configure(policy=None, director={"url": "https://d.test", "ca": "d.crt"})
+    assert "director needs a restart" in node.reload(check=False).stderr
     assert not {"node.pem", "directives", "svids"} & {path.name for path in node.state_dir.iterdir()}
 
 
@@ -188,7 +192,7 @@ def test_session_comes_back_after_any_childs_death_and_after_an_upgrade(add_node
     x = node.start_pod("x")
     for role in "liaison", "engine", "keeper", "dialer", None:
         if role:
-            node.kill_child(node.children(role)[0], signal.SIGKILL)
+            node.kill_child(node.children(role)[0])
         else:
             node.novactl("upgrade")
         script.publish(POLICY)
@@ -222,17 +226,36 @@ def test_certificates_are_renewed_and_one_for_another_identity_is_refused(add_no
     wait_for(lambda: "it has another identity" in x.wait_state("PENDING").endpoint()["reason"])
 
 
+def test_spire_certifies_pods_in_the_directors_place(add_node, script):
+    with Agent({DOMAIN: [ROOT]}) as agent:
+        for name in "x", "service-a":
+            register(agent, name)
+        node = add_node(spire={"socket": str(agent.start().socket)})
+        node.serve("service-a")
+        assert node.curl("x", ORDER).status == 200
+    assert (script.description["identity"], script.count(Type.CERTIFY)) == ("spire", 0)
+
+
+def test_reload_refuses_a_ca_that_does_not_vouch_for_the_director(add_node, tmp_path):
+    node = add_node()
+    for text, cause in (("junk", "must be certificates in PEM"),
+                        (Authority(tmp_path).pem, "to move the node to another fleet, restart it")):
+        node.ca_file.write_text(text)
+        assert cause in node.reload(check=False).stderr
+    assert node.status()["director"]["connected"]
+
+
 def test_profiles_come_and_go_with_their_directives(add_node, script, tmp_path):
     node = add_node(profiles={"require": True})
     assert "requires one, from its director" in node.run("x", "true").stderr
 
-    def put(workload, signer):
+    def put(name, signer):
         path = tmp_path / "profile.yaml"
-        path.write_text(yaml.safe_dump({"version": 1, "workload": workload, "tenant": "t",
+        path.write_text(yaml.safe_dump({"version": 1, "workload": name, "tenant": "t",
                                         "image": "host", "allow": ["read", "exit_group"]}))
         node.novactl("profile", "approve", "--key", signer.private, path)
-        script.put(Kind.PROFILE, f"t/{workload}/host", path.read_bytes())
-        return script.outcome(Kind.PROFILE, f"t/{workload}/host")[0]
+        script.put(Kind.PROFILE, f"t/{name}/host", path.read_bytes())
+        return script.outcome(Kind.PROFILE, f"t/{name}/host")[0]
     assert (put("x", script.signer), put("y", Signer(tmp_path))) == (Outcome.APPLIED, Outcome.FAILED)
     assert "its profile is refused" in node.run("y", "true").stderr
 
@@ -261,3 +284,38 @@ def test_runtime_policys_conditions_are_reported_as_they_change(add_node, script
     node.start_pod("x")
     wait_for(lambda: matched() == "True", "the report")
     assert script.reports["bundle"]["policies"][0].keys() == node.runtime_status()[0]["watch"].keys()
+
+
+def test_real_director_runs_a_call_across_nodes_that_outlasts_it(make_director, network):
+    director = make_director(listen=f"{OUTSIDE}:7443", timeouts={"reconcile": "50ms"})
+    tenant, port = Tenant(director), {"name": "https", "port": 443, "target_port": 8080,
+                                      "mode": "mtls", "protocol": "http"}
+    with Fleet(network) as fleet:
+        def add(name):
+            token = director.operator.create_token(f"node:{name}")
+            return fleet.add_node([director], token, name, director={"pods": 1})
+        near = add("near")
+        tenant.run(workload("x"))
+        far = add("far")
+        task = tenant.apply(workload("service-a", ports=[port]), {
+            "kind": "Rule", "metadata": {"name": "x-to-a"},
+            "spec": {"from": {"workload": "x"}, "to": {"workload": "service-a", "port": "https"}}})
+        service_a = far.placed_pod("service-a", "PENDING").http_server()
+        tenant.client.wait_task(task)
+        x = near.placed_pod("x")
+        wait_for(lambda: x.ask("GET", ORDER).status == 200, "the call")
+        assert service_a.requests[0].headers["x-nova-peer"].endswith(f"/prod.{tenant.name}/w/x")
+
+        director.stop()
+        far.stop()
+        far.start()
+        near.novactl("upgrade")
+        service_a.pod.wait_state("READY")
+        assert x.ask("GET", ORDER).status == 200
+
+        director.start()
+        near.wait_connected()
+        far.wait_connected()
+        tenant.delete("Rule", "x-to-a")
+        assert x.ask("GET", ORDER).status == 403
+        assert {pod["name"] for pod in tenant.pods()} == {x.name, service_a.pod.name}
