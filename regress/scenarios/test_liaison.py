@@ -293,13 +293,14 @@ def test_real_director_runs_a_call_across_nodes_that_outlasts_it(make_director, 
     with Fleet(network) as fleet:
         def add(name):
             token = director.operator.create_token(f"node:{name}")
-            return fleet.add_node([director], token, name, director={"pods": 1})
+            return fleet.add_node(director, token, name, director={"pods": 1})
         near = add("near")
         tenant.run(workload("x"))
         far = add("far")
         task = tenant.apply(workload("service-a", ports=[port]), {
             "kind": "Rule", "metadata": {"name": "x-to-a"},
-            "spec": {"from": {"workload": "x"}, "to": {"workload": "service-a", "port": "https"}}})
+            "spec": {"from": {"workload": "x"}, "to": {"workload": "service-a", "port": "https"},
+                     "http": {"methods": ["GET"], "paths": ["/v1/orders/1"]}}})
         service_a = far.placed_pod("service-a", "PENDING").http_server()
         tenant.client.wait_task(task)
         x = near.placed_pod("x")
