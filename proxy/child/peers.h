@@ -180,6 +180,7 @@ enum peer_message {
 	PEER_DIRECTORS,
 	/* Keeper to liaison: the node has its certificate, so wait no longer. */
 	PEER_ENROLLED,
+	PEER_CONSOLE, /* liaison to engine: a placed pod, and a descriptor for its warden */
 };
 
 enum liaison_state {

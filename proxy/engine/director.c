@@ -171,6 +171,7 @@ director_attach(int fd)
 	static const struct link_handler handlers[] = {
 		{ PEER_SESSION, handle_session },
 		{ PEER_FRAME, handle_frame },
+		{ PEER_CONSOLE, placed_handle_console },
 	};
 	static const struct link_kind kind = { "the liaison", handlers, COUNT(handlers),
 		on_liaison_gone };

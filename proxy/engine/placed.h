@@ -41,6 +41,8 @@ const struct placed_offer *placed_offer(void);
 
 /* From each review, on a node with a director. */
 void placed_review(void);
+/* PEER_CONSOLE. If the pod has no warden, the descriptor is only closed. */
+int placed_handle_console(struct link *link, struct message *request);
 /* CONTROL_PLACED_ATTEND. */
 int placed_attend(struct client *client, struct message *request);
 

@@ -84,6 +84,27 @@ placed_attend(struct client *client, struct message *request)
 	return link_open(&pod->link, child.base, fd, &kind);
 }
 
+int
+placed_handle_console(struct link *link, struct message *request)
+{
+	struct message message;
+	char name[NAME_SIZE];
+	int fd;
+
+	if (message_get_string(request, name, sizeof(name)) != 0 ||
+	    message_get_fd(request, &fd) != 0)
+		return 0;
+	struct placed_pod *pod = placed_find(name);
+
+	if (pod != NULL && link_is_open(&pod->link) && pod->link.channel.queued == 0) {
+		message_start(&message, WARDEN_CONSOLE);
+		message_put_fd(&message, fd);
+		link_send(&pod->link, &message);
+	}
+	close(fd);
+	return 0;
+}
+
 static const struct pod *
 find_endpoint(struct placed_pod *pod)
 {

@@ -6,6 +6,7 @@
 #include "privsep/place.h"
 #include "proxy/child/child.h"
 #include "proxy/child/frame.h"
+#include "proxy/liaison/console.h"
 #include "proxy/liaison/contact.h"
 #include "proxy/liaison/talk.h"
 
@@ -175,6 +176,8 @@ on_frame(struct line *from, struct message *frame)
 		contact_start_over();
 	else if (frame->type == SESSION_WELCOME && liaison.state == LIAISON_GREETING)
 		take_welcome(frame);
+	else if (frame->type == SESSION_CONSOLE && liaison.state == LIAISON_CONNECTED)
+		consoles_take(frame);
 	else
 		on_resume(-1, 0, NULL);
 }
@@ -205,6 +208,7 @@ talk_close(void)
 {
 	evtimer_del(pulse);
 	evtimer_del(resume);
+	consoles_close();
 	line_close(&line);
 }
 
