@@ -189,6 +189,11 @@ START_TEST(counts_are_bounded_with_no_quota)
 		    &text, OBJECT("RoleBinding", "name: b%d", "subject: gus, role: viewer"), i);
 	assert_refused(apply("paal", buffer_slice(&text).data), "QUOTA_EXCEEDED", "256 bindings");
 	buffer_free(&text);
+	for (int i = 0; i < 101; i++)
+		buffer_printf(&text, OBJECT("Project", "name: p%d, namespace: globex", ""), i);
+	assert_refused(apply("gus", buffer_slice(&text).data), "INVALID", "101 namespaces");
+	assert_done(apply("operator", buffer_slice(&text).data));
+	buffer_free(&text);
 	director.config.limits_objects = 3;
 	assert_done(apply("paal", OBJECT("Project", "name: third", "")));
 	assert_refused(apply("paal", OBJECT("Project", "name: fourth", "")), "QUOTA_EXCEEDED",

@@ -302,9 +302,9 @@ write_edits(struct batch *batch)
 	return error != 0 ? error : cascade_sweep(batch);
 }
 
-static batch_step *const steps[] = { locate_edits, permit_scopes, refuse_suspended, load_edits,
-	read_edits, refuse_still_suspended, check_generations, cascade_expand, admit_edits, review,
-	check_counts, quota_check, hold, write_edits };
+static batch_step *const steps[] = { locate_edits, permit_breadth, permit_scopes, refuse_suspended,
+	load_edits, read_edits, refuse_still_suspended, check_generations, cascade_expand,
+	admit_edits, review, check_counts, quota_check, hold, write_edits };
 
 static json_t *
 refuse(struct batch *batch)

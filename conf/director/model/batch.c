@@ -104,12 +104,13 @@ batch_get(
 }
 
 int
-batch_list(struct batch *batch, const char *kind, const char *namespace,
+batch_list_named(struct batch *batch, const char *kind, const char *namespace, const char *name,
     int (*visit)(void *context, const struct batch_object *object), void *context)
 {
 	const struct store_filter filter = {
-		.kind = kind, .namespace = namespace, .beneath = true
+		.kind = kind, .namespace = namespace, .name = name, .beneath = true
 	};
+	const struct kind *wanted = kind_find(kind);
 	struct store_list list;
 	int result = store_list(batch->call->store, &filter, &list);
 
@@ -125,13 +126,21 @@ batch_list(struct batch *batch, const char *kind, const char *namespace,
 	for (size_t i = 0; result == 0 && i < batch->count; i++) {
 		const struct edit *edit = batch->edits[i];
 
-		if (edit->spec != NULL && strcmp(edit->kind->name, kind) == 0 &&
-		    namespace_within(edit->namespace, namespace))
+		if (edit->spec != NULL && edit->kind == wanted &&
+		    namespace_within(edit->namespace, namespace) &&
+		    (name == NULL || strcmp(edit->name, name) == 0))
 			result = visit(context,
 			    &(struct batch_object){
 			        edit->namespace, edit->name, edit->labels, edit->spec, edit });
 	}
 	return result;
+}
+
+int
+batch_list(struct batch *batch, const char *kind, const char *namespace,
+    int (*visit)(void *context, const struct batch_object *object), void *context)
+{
+	return batch_list_named(batch, kind, namespace, NULL, visit, context);
 }
 
 void

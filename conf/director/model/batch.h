@@ -83,6 +83,9 @@ struct batch_object {
 /* Visits each in that namespace or inside it, until a visit returns other than 0. */
 int batch_list(struct batch *batch, const char *kind, const char *namespace,
     int (*visit)(void *context, const struct batch_object *object), void *context);
+/* The same, but only those of that name, unless it is NULL. */
+int batch_list_named(struct batch *batch, const char *kind, const char *namespace, const char *name,
+    int (*visit)(void *context, const struct batch_object *object), void *context);
 /* Gives -ENOENT, or a spec to free; "spec" may be NULL. */
 int batch_get(
     struct batch *batch, const char *kind, const char *namespace, const char *name, json_t **spec);

@@ -1,6 +1,7 @@
 /* May the caller change this: first their scope, then the organisation's phase. */
 #include "conf/director/model/steps.h"
 
+#define BREADTH_MAX 100
 #define SUSPENDED \
 	"the organisation \"%s\" is suspended; nothing in it can change until it is resumed"
 
@@ -65,6 +66,30 @@ check_right(struct batch *batch, const struct edit *edit)
 	else
 		batch_refuse(batch, edit, REFUSAL_NOT_FOUND, "%s",
 		    model_absence(edit->namespace, absence, sizeof(absence)));
+}
+
+/* Each project's policy is checked whole, while all other writers wait. */
+int
+permit_breadth(struct batch *batch)
+{
+	char domain[NAMESPACE_SIZE];
+	struct hash touched = { 0 };
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct edit *edit = batch->edits[i];
+		const char *namespace =
+		    organization_domain(edit->kind, edit->namespace, edit->name, domain)[0] != '\0'
+		    ? domain
+		    : edit->namespace;
+
+		arena_index(&touched, namespace, strlen(namespace), edit);
+	}
+	if (touched.count > BREADTH_MAX && !caller_is_operator(batch->call->caller))
+		batch_refuse(batch, NULL, REFUSAL_INVALID,
+		    "this touches %zu namespaces, and the limit is %d; do it in parts",
+		    touched.count, BREADTH_MAX);
+	hash_free(&touched, NULL);
+	return 0;
 }
 
 int

@@ -73,6 +73,7 @@ int locate_default(
 
 /* permit.c */
 
+int permit_breadth(struct batch *batch);
 int permit_scopes(struct batch *batch);
 /* It is asked before the specs are read, and again after. */
 int permit_phases(struct batch *batch, bool read);
