@@ -84,7 +84,7 @@ $(FUZZ_BUILD)/fuzz_runtime $(FUZZ_BUILD)/fuzz_runtime_wire: \
 $(FUZZ_BUILD)/fuzz_session: $(patsubst %,$(BUILD)/obj/fuzz/conf/%.o,session/frame session/session \
     session/trust director/hub/description)
 $(FUZZ_BUILD)/fuzz_apply: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/director/model/*.c \
-    conf/yaml/*.c) conf/director/place/template.c) \
+    conf/director/policy/*.c conf/yaml/*.c) conf/director/place/template.c) \
     $(DIRECTOR) $(CONF) $(PRIVSEP) -lsqlite3 -lpq -lssl -lcap
 
 TEMPLATE_SOURCES = $(addprefix conf/director/,place/template.c place/secrets.c model/document.c)

@@ -267,6 +267,34 @@ START_TEST(two_projects_on_a_node_keep_their_own_rules_groups_and_keys)
 }
 END_TEST
 
+/* The reader checks only that a certificate is one whole DER sequence. */
+#define AUTHORITY(body) \
+	"Authority: { ca: { pem: \"-----BEGIN CERTIFICATE-----\\nMIED" body \
+	"\\n-----END CERTIFICATE-----\" } }\n" RULE("a", "from: { external_ca: ca }, " TO_S)
+
+START_TEST(two_projects_on_a_node_each_trust_their_own_authority_of_one_name)
+{
+	const struct policy *policy =
+	    DELIVER(PART(declare("o/p", PAIR AUTHORITY("AAAA")), NULL, "s.p.o.nova"),
+	        PART(declare("o/q", PAIR AUTHORITY("BBBB")), NULL, "s.q.o.nova"));
+	const struct policy_workload *callee = policy_find_workload(policy, "q.o", "s");
+	struct decision decision;
+
+	for (size_t i = 0; i < 2; i++) {
+		const struct slice pem = policy_authority(policy, i)->certificates;
+
+		policy_decide_ingress(policy,
+		    &(struct ingress_query){ .target = callee,
+		        .port = callee->ports,
+		        .certificate =
+		            &(struct policy_certificate){ .authorities = UINT64_C(1) << i } },
+		    &decision);
+		ck_assert_int_eq(decision.verdict == VERDICT_ALLOW,
+		    memmem(pem.data, pem.length, "BBBB", 4) != NULL);
+	}
+}
+END_TEST
+
 START_TEST(a_project_that_does_not_fit_beside_another_is_left_out_alone)
 {
 	struct assembly_part parts[] = {
@@ -463,6 +491,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, another_projects_workload_is_not_there_until_it_consents);
 	tcase_add_test(tests, an_echo_to_another_project_needs_its_word_too);
 	tcase_add_test(tests, two_projects_on_a_node_keep_their_own_rules_groups_and_keys);
+	tcase_add_test(tests, two_projects_on_a_node_each_trust_their_own_authority_of_one_name);
 	tcase_add_test(tests, a_project_that_does_not_fit_beside_another_is_left_out_alone);
 	tcase_add_test(tests, a_tenants_runtime_policy_selects_and_reads_its_own_project_alone);
 	tcase_add_test(tests, an_operators_selector_sees_the_labels_of_every_project_on_the_node);

@@ -107,7 +107,10 @@ change_hold(struct batch *batch, const json_t *ruling, const char *digest)
 		change->status = status;
 		describe(status, &message);
 	} else {
-		buffer_printf(&message, "the gate is comparing the policies");
+		buffer_printf(&message, "%s",
+		    batch->order.dry_run
+		        ? "it is valid, but too long for the gate to compare in a dry run"
+		        : "the gate is comparing the policies");
 	}
 	error = store_change(batch->call->store, change, ruling != NULL ? "Waiting" : "Weighing");
 	if (error == 0)

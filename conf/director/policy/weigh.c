@@ -172,8 +172,8 @@ weigh_reach(
 {
 	const struct declarations *list = &proposal->projects[AFTER].lists[reach->kind];
 
-	for (const struct declaration *new = list->items; new != list->items + list->count;
-	     new ++) {
+	for (size_t at = 0; at < list->count; at++) {
+		const struct declaration *new = &list->items[at];
 		const struct node *value = new->fresh ? find_path(new, reach->path) : NULL;
 
 		if (value == NULL || value->text[strspn(value->text, " \t\r\n")] == '{' ||
@@ -205,8 +205,9 @@ weigh_foreign_denials(const struct proposal *proposal, struct ruling *ruling)
 
 	if (proposal->projects[AFTER].lists[DECLARED_WORKLOAD].count == 0)
 		return;
-	for (const struct declaration *old = rules->items; old != rules->items + rules->count;
-	     old++) {
+	for (size_t at = 0; at < rules->count; at++) {
+		const struct declaration *old = &rules->items[at];
+
 		if (!rule_denies(old->spec) ||
 		    (!mention_reaches(before, old->spec, "from", NULL) &&
 		        !mention_reaches(before, old->spec, "to", NULL)))
@@ -344,9 +345,7 @@ evaluates(const struct project *project)
 	const struct declarations *policies = &project->lists[DECLARED_RUNTIME_POLICY];
 
 	for (size_t i = 0; i < policies->count; i++) {
-		if (has_expression(field_find(policies->items[i].spec, "behaviors") != NULL
-		            ? field_find(policies->items[i].spec, "behaviors")
-		            : policies->items[i].spec))
+		if (has_expression(policies->items[i].spec))
 			return true;
 	}
 	return false;

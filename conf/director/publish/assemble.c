@@ -235,7 +235,8 @@ join(const struct assembly *assembly, size_t count)
 {
 	json_t *whole = NULL;
 
-	for (struct assembly_part *part = assembly->parts; part < assembly->parts + count; part++) {
+	for (size_t i = 0; i < count; i++) {
+		struct assembly_part *part = &assembly->parts[i];
 		json_t *data = part->left_out ? NULL : write_part(assembly, part);
 
 		part->left_out = data == NULL;

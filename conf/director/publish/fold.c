@@ -107,8 +107,8 @@ gather(const struct folding *folding, enum type type, struct condition *all)
 	char reason[NAME_SIZE], message[TEXT_SIZE];
 
 	*all = (struct condition){ 0 };
-	for (const struct shard *shard = folding->shards; shard != folding->shards + folding->count;
-	     shard++) {
+	for (size_t i = 0; i < folding->count; i++) {
+		const struct shard *shard = &folding->shards[i];
 		const json_t *said = find_condition(shard->report, type);
 
 		if (type == PODS_MATCHED && standing_of(said) == HOLDS) {
