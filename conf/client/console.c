@@ -1,4 +1,5 @@
 /* "novactl console": a pod's shell, a command in it, or its log, through a director. */
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -290,6 +291,11 @@ command_console(int argc, char **argv)
 	}
 	if (optind == argc || (logs && argc - optind > 1))
 		return command_misused();
+	/* Or the connection would take the place of a stream that is closed. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			log_fatal("cannot open /dev/null: %s", strerror(errno));
+	}
 	json_t *command = call_built(json_array());
 
 	for (int i = optind + 1; i < argc; i++)

@@ -241,3 +241,17 @@ def test_a_console_ends_with_the_director_that_served_it(fleet):
         assert b"was lost" in child.communicate(timeout=PATIENCE)[1] and child.returncode == 1
     wait_for(lambda: attendants(fleet) == 0, "the node to give up")
     assert fleet.far.reload(timeouts={"recheck": "100ms"})
+
+
+def test_one_director_on_sqlite_shows_the_log_of_a_pod_that_keeps_failing(network, make_director):
+    director = make_director(listen=f"{OUTSIDE}:8443")
+    operator = director.operator
+    operator.apply([{"kind": "Organization", "metadata": {"name": "acme"}},
+                    {"kind": "Project", "metadata": {"name": "shop", "namespace": "acme"}}])
+    with Fleet(network) as nodes:
+        node = nodes.add_node(director, operator.create_token("node:n1"), "n1")
+        pod = run_pod(operator, "broken", "echo no config >&2; exit 1", "FAILED")
+        asking = ("console", "-n", PROJECT, "--logs", pod)
+        wait_for(lambda: operator.novactl(*asking, check=False).stderr == "no config\n", "its log")
+        node.stop()
+        assert "cannot be reached" in operator.novactl(*asking, check=False).stderr

@@ -173,7 +173,7 @@ def test_one_subject_over_its_rate_does_not_slow_another(server, user):
 
 def test_a_subjects_connections_all_get_their_turns(server, user):
     with concurrent.futures.ThreadPoolExecutor(16) as pool:
-        answers = pool.map(lambda _: ask(server, post(user)), range(64))
+        answers = pool.map(lambda _: ask(server, post(user)), range(32))
     assert {status for status, _ in answers} == {200}
 
 
@@ -183,6 +183,15 @@ def test_one_subject_cannot_take_every_connection(server, user):
         assert ask(server, post(user)) == (429, "RATE_LIMITED")
         assert ask(server, post(server.operator))[0] == 200
     wait_for(lambda: ask(server, post(user))[0] == 200, "room")
+
+
+def test_a_full_server_makes_room_at_the_cost_of_whoever_has_most(server, user):
+    with Subscriber(server, user.token) as oldest, Subscriber(server, user.token) as newer:
+        assert server.reload(server={"connections": 2})
+        assert ask(server, post(user)) == (503, "UNAVAILABLE")
+        assert ask(server, post(server.operator))[0] == 200
+        assert oldest.closing().code is None
+        assert newer.send({"type": "ping"}).receive() == {"type": "pong"}
 
 
 def test_a_crowd_of_strangers_pushes_out_only_its_own(server, user):

@@ -123,19 +123,22 @@ account_leave(struct connection *connection)
 	retire_if_unused(account);
 }
 
-static void
-evict(void)
+/* Drops the oldest connection of the largest account, if that has more than so many. */
+static bool
+evict(const struct hash *table, uint32_t spared)
 {
 	const struct account *largest = NULL;
 
-	HASH_FOREACH (entry, &addresses) {
+	HASH_FOREACH (entry, table) {
 		const struct account *account = entry->value;
 
 		if (largest == NULL || account->count > largest->count)
 			largest = account;
 	}
-	if (largest != NULL)
-		connection_drop(TAILQ_FIRST(&largest->connections));
+	if (largest == NULL || largest->count <= spared)
+		return false;
+	connection_drop(TAILQ_FIRST(&largest->connections));
+	return true;
 }
 
 int
@@ -144,7 +147,7 @@ account_admit(struct connection *connection)
 	const struct address *peer = &connection->peer;
 
 	if (strangers >= director.config.server_strangers || strangers >= descriptors_each)
-		evict();
+		evict(&addresses, 0);
 	return join(connection, &addresses,
 	    (struct slice){ (const char *)peer->bytes,
 	        address_is_ipv4(peer) ? sizeof(peer->bytes) : NETWORK_BYTES });
@@ -154,12 +157,15 @@ int
 account_identify(struct connection *connection, const char *subject)
 {
 	const struct account *account = hash_get(&subjects, subject, strlen(subject));
+	const uint32_t count = account != NULL ? account->count : 0;
+	const bool is_full =
+	    identified >= director.config.server_connections || identified >= descriptors_each;
 
 	if (account == connection->account)
 		return 0;
-	if (account != NULL && account->count >= director.config.server_subject_connections)
+	if (count >= director.config.server_subject_connections)
 		return -EMFILE;
-	if (identified >= director.config.server_connections || identified >= descriptors_each)
+	if (is_full && connection->account->table != &subjects && !evict(&subjects, count + 1))
 		return -ENFILE;
 	return join(connection, &subjects, slice_of(subject));
 }

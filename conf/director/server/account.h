@@ -9,7 +9,10 @@
 
 /* A stranger. If there are too many, it drops the oldest from the address that has the most. */
 int account_admit(struct connection *connection);
-/* Gives -EMFILE if the subject has too many connections, and -ENFILE if the server has. */
+/*
+ * Gives -EMFILE if the subject has too many connections. If the server has, it drops one of a
+ * subject that has more, or gives -ENFILE.
+ */
 int account_identify(struct connection *connection, const char *subject);
 void account_leave(struct connection *connection);
 

@@ -12,6 +12,7 @@
 
 #define RECORD_MAX 16384 /* a read of this size leaves nothing within OpenSSL */
 #define INPUT_MAX (HTTP_HEAD_MAX + RECORD_MAX)
+#define RECORDS_A_TURN 8
 #define OUTPUT_CONGESTED 65536
 #define LINGER_MS 2000
 
@@ -100,8 +101,11 @@ must_wait(struct connection *connection, int result)
 static void
 receive(struct connection *connection)
 {
-	while (!connection->ended && buffer_length(&connection->input) < INPUT_MAX) {
+	for (int i = 0; i < RECORDS_A_TURN; i++) {
 		char record[RECORD_MAX];
+
+		if (connection->ended || buffer_length(&connection->input) >= INPUT_MAX)
+			return;
 		const int count = SSL_read(connection->tls, record, sizeof(record));
 
 		if (count <= 0) {
@@ -205,6 +209,8 @@ shake_hands(struct connection *connection)
 		hub_accept(fd, tls, &peer);
 		return false;
 	}
+	/* Or a run of records with no data would keep one read from returning. */
+	SSL_clear_mode(tls, SSL_MODE_AUTO_RETRY);
 	connection->phase = PHASE_OPEN;
 	http_begin(connection);
 	return true;
