@@ -113,7 +113,11 @@ conclude(const json_t *task)
 	if (is_in(task, "WAITING")) {
 		const char *change = call_text(json_object_get(task, "change"), "id");
 
-		log_info("nothing is applied until someone else runs: novactl approve %s", change);
+		if (change[0] == '\0')
+			log_info("it would be held for approval");
+		else
+			log_info("nothing is applied until someone else runs: novactl approve %s",
+			    change);
 		return EXIT_HELD;
 	}
 	if (is_under_way(task))
