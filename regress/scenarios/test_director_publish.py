@@ -1,10 +1,15 @@
 """What each node's bundle holds, which bundles a change rebuilds, and runtime policies' status."""
 
 from harness import wait_for
+from harness.fleet import Fleet
+from harness.network import OUTSIDE
 from harness.simulated_session import Kind
 from projects import GET_A, HTTPS, Project, data_of, decide, document, rule, workload
 
 NO_SHELL = {"mode": "enforce", "behaviors": [{"exec": {"deny": {"values": ["/bin/sh"]}}}]}
+SLEEPER = """access arch_prctl brk clock_nanosleep close execve exit_group futex getrandom mmap
+    mprotect munmap newfstatat openat pread64 prlimit64 read rseq set_robust_list set_tid_address
+    write""".split()
 
 
 def revisions(*nodes):
@@ -131,3 +136,24 @@ def test_an_operators_runtime_policy_binds_a_tenant_and_a_lone_operator(project)
     operator.apply(document("RoleBinding", "second", subject="user:second", role="admin", scope=""))
     operator.wait_task(decide(project.director.client("user:second"), task))
     assert "objects" not in data_of(node)
+
+
+def test_a_real_node_enforces_a_profile_and_a_runtime_policy(make_director, network):
+    director = make_director(listen=f"{OUTSIDE}:7443")
+    project = Project(director, None)
+    with Fleet(network) as fleet:
+        node = fleet.add_node(director, director.operator.create_token("node:real"), "real")
+        project.author.wait_task(decide(project.approver, project.hold(
+            document("Workload", "x", image="host", command=["sleep", "infinity"],
+                     requireProfile=True),
+            document("Profile", "x", workload="x", image="host", allow=SLEEPER),
+            rule("out", to={"external": "a.example.com", "port": 80}, http=GET_A),
+            {"kind": "ConfigMap", "metadata": {"name": "bad"}, "data": {"host": "a.example.com"}},
+            document("RuntimePolicy", "r", mode="enforce", podSelector={}, behaviors=[
+                {"network": {"deny": {"expression": '[string(resource.get('
+                                      '"v1", "configmaps", "default", "bad").data.host)]'}}}]))))
+        pod = node.placed_pod("x")
+        assert node.novactl("exec", pod.name, "--", "true").returncode == 0
+        assert "not permitted" in node.novactl("exec", pod.name, "--", "uname", check=False).stderr
+        assert f"r.{project.tenant}" in pod.ask("GET", "http://a.example.com/a").body.decode()
+        wait_for(lambda: project.get("RuntimePolicy", "r")["status"].get("reason") == "Enforcing")

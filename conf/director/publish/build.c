@@ -278,7 +278,8 @@ sign_profile(const struct building *building, const struct holding *holding, jso
 		return 0;
 	int error = profile_of_spec(holding->namespace, json_object_get(stored, "spec"), &profile);
 
-	profile.revision = (uint32_t)json_integer_value(json_object_get(stored, "revision"));
+	/* A node takes no lower one, and a Profile may be deleted and made again. */
+	profile.revision = (uint32_t)(building->turn->now / 1000);
 	if (error == 0)
 		error = profile_sign(&profile, PROFILE_OWNER, building->key);
 	if (error == 0 && profile_risks(&profile, risks) > 0)

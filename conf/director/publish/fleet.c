@@ -331,9 +331,8 @@ take_profile(const struct store_object *object, int64_t since)
 		json_object_del(holding->profiles, object->name);
 	else
 		json_object_set_new(holding->profiles, object->name,
-		    document_built(json_pack("{sO so sI}", "spec", object->spec, "note",
-		        json_sprintf("%s/%lld", object->uid, (long long)object->generation),
-		        "revision", (json_int_t)object->generation)));
+		    document_built(json_pack("{sO so}", "spec", object->spec, "note",
+		        json_sprintf("%s/%lld", object->uid, (long long)object->generation))));
 }
 
 /* The context is a replica. Its own node knows of it without a bundle. */
