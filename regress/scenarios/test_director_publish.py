@@ -22,7 +22,6 @@ def report(node, name, available):
          "reason": "EnforcementAvailable" if available else "EnforcementUnavailable"},
         {"type": "PodsMatched", "status": "True", "reason": "PodsMatched"}]
     node.report(Kind.BUNDLE, "bundle", {
-        "revision": node.bundle.revision,
         "policies": [{"name": name, "pods": 1, "conditions": conditions}]})
 
 
@@ -157,3 +156,4 @@ def test_a_real_node_enforces_a_profile_and_a_runtime_policy(make_director, netw
         assert "not permitted" in node.novactl("exec", pod.name, "--", "uname", check=False).stderr
         assert f"r.{project.tenant}" in pod.ask("GET", "http://a.example.com/a").body.decode()
         wait_for(lambda: project.get("RuntimePolicy", "r")["status"].get("reason") == "Enforcing")
+        assert project.get("RuntimePolicy", "r")["status"]["lastEvaluatedTime"]

@@ -160,7 +160,9 @@ docket_load(struct docket *docket, struct batch *batch, bool both)
 		const enum declared_kind kind = declared_kind_of(edit->kind->name);
 		char home[NAMESPACE_SIZE];
 
-		if (!bears_on_policy(edit))
+		/* To take a rule away leaves a policy valid, so only the gate need look. */
+		if (!bears_on_policy(edit) ||
+		    (!both && kind == DECLARED_RULE && edit->spec == NULL))
 			continue;
 		declared_home(kind, edit->namespace, edit->name, home);
 		struct proposal *proposal = hash_get(&homes, home, strlen(home));

@@ -56,7 +56,7 @@ struct fleet_node {
 	TAILQ_ENTRY(fleet_node) waiting;
 
 	char note[SIGN_DIGEST_SIZE]; /* of the bundle's contents */
-	uint64_t revision;
+	uint64_t revision, applied;
 	struct flight flights[2]; /* the oldest, and all later ones */
 	char why[256];            /* the node has refused something; or "" */
 	bool reissued;

@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <sys/param.h>
+#include <time.h>
 
 #include "conf/director/model/document.h"
 #include "conf/director/model/model.h"
@@ -165,11 +166,23 @@ make_condition(const struct folding *folding, enum type type, const struct condi
 }
 
 static json_int_t
-bounded(const json_t *report, const char *key, json_int_t most)
+pods_of(const json_t *report)
 {
-	const json_int_t value = json_integer_value(json_object_get(report, key));
+	const json_int_t value = json_integer_value(json_object_get(report, "pods"));
 
-	return value < 0 ? 0 : MIN(value, most);
+	return value < 0 ? 0 : MIN(value, PODS_MAX);
+}
+
+/* In seconds, or 0. */
+static json_int_t
+evaluated_at(const json_t *report)
+{
+	struct tm parts = { 0 };
+
+	return strptime(document_text(report, "last_evaluated"), "%Y-%m-%dT%H:%M:%SZ", &parts) !=
+	        NULL
+	    ? timegm(&parts)
+	    : 0;
 }
 
 static void
@@ -185,8 +198,8 @@ set_time(json_t *object, json_int_t seconds)
 static json_t *
 make_shard(const struct shard *shard)
 {
-	json_t *made = document_built(json_pack(
-	    "{ss sI}", "nodeName", shard->node, "pods", bounded(shard->report, "pods", PODS_MAX)));
+	json_t *made = document_built(
+	    json_pack("{ss sI}", "nodeName", shard->node, "pods", pods_of(shard->report)));
 	char message[TEXT_SIZE];
 
 	for (enum type type = ENFORCEMENT_AVAILABLE; type < TYPES; type++) {
@@ -223,12 +236,12 @@ fold_status(const struct folding *folding)
 	}
 	for (size_t i = 0; i < folding->count; i++) {
 		const json_t *report = folding->shards[i].report;
-		const json_int_t evaluated = bounded(report, "lastEvaluatedTime", UINT32_MAX);
+		const json_int_t evaluated = evaluated_at(report);
 		json_t *shard = make_shard(&folding->shards[i]);
 
 		set_time(shard, evaluated);
 		json_array_append_new(nodes, shard);
-		pods += bounded(report, "pods", PODS_MAX);
+		pods += pods_of(report);
 		newest = MAX(newest, evaluated);
 	}
 	json_t *status = document_built(json_pack("{ss ss sI so so}", "applied",

@@ -26,8 +26,9 @@ take_bundle_outcome(struct fleet_node *node, const struct directive *directive)
 {
 	json_t *report = json_loadb(directive->report.data, directive->report.length, 0, NULL);
 
-	if (report != node->report && !json_equal(report, node->report))
+	if (directive->applied != node->applied || !json_equal(report, node->report))
 		status_touch(node);
+	node->applied = directive->applied;
 	json_decref(node->report);
 	node->report = report;
 	while (node->flights[0].since != 0 && node->flights[0].revision <= directive->applied) {

@@ -26,8 +26,7 @@ find_report(const struct fleet_node *node, const char *name, const json_t *sent)
 {
 	const json_t *policies = json_object_get(node->report, "policies");
 
-	if (json_integer_value(json_object_get(node->report, "revision")) <
-	    json_integer_value(json_array_get(sent, 1)))
+	if (node->applied < (uint64_t)json_integer_value(json_array_get(sent, 1)))
 		return NULL;
 	for (size_t i = 0; i < json_array_size(policies); i++) {
 		if (strcmp(document_text(json_array_get(policies, i), "name"), name) == 0)
