@@ -20,7 +20,7 @@ enum placed_wish {
 /* As its warden last said. */
 struct warden_word {
 	char tenant[TENANT_SIZE], workload[NAME_SIZE]; /* empty until it has checked the spec */
-	bool fenced, holding;
+	bool heard, fenced, holding;
 	uint32_t patience; /* seconds */
 	struct placed_state state;
 };
@@ -38,6 +38,8 @@ struct placed_pod {
 	bool told_permit, told_stop;
 	uint64_t told_lease;
 	uint32_t endpoint;      /* its id, or 0 */
+	bool is_new;            /* this engine saw its run begin */
+	uint64_t settle_end;    /* from which being READY counts; or 0 */
 	uint64_t unready_limit; /* when being PENDING becomes a failure; or 0 */
 };
 

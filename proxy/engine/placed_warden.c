@@ -9,6 +9,8 @@
 #include "proxy/engine/placed_pod.h"
 #include "proxy/engine/pod.h"
 
+#define SETTLE_MS 500
+
 static void
 log_failure(const struct placed_state *state, char *words)
 {
@@ -27,7 +29,7 @@ handle_state(struct link *link, struct message *message)
 {
 	struct placed_pod *pod = CONTAINER_OF(link, struct placed_pod, link);
 	char words[PLACE_WORDS_SIZE];
-	struct warden_word word;
+	struct warden_word word = { .heard = true };
 
 	message_get_string(message, word.tenant, sizeof(word.tenant));
 	message_get_string(message, word.workload, sizeof(word.workload));
@@ -45,6 +47,8 @@ handle_state(struct link *link, struct message *message)
 		pod->ask_backoff = 0;
 	else
 		pod->told_permit = false;
+	pod->is_new = word.holding && pod->word.heard;
+	pod->settle_end = 0;
 	pod->word = word;
 	engine_review_soon();
 	return 0;
@@ -105,10 +109,10 @@ placed_handle_console(struct link *link, struct message *request)
 	return 0;
 }
 
-static const struct pod *
+static struct pod *
 find_endpoint(struct placed_pod *pod)
 {
-	const struct pod *found = pod_find(pod->endpoint);
+	struct pod *found = pod_find(pod->endpoint);
 
 	if (found == NULL)
 		found = pod_find_name(pod->state.pod);
@@ -186,6 +190,17 @@ explain_pending(const struct pod *endpoint)
 	return health_lacks_svid(endpoint) ? PLACED_SVID_TIMEOUT : PLACED_HEALTH_CHECK_FAILED;
 }
 
+/* With no port to check, a pod is READY at once, even if its command is about to fail. */
+static bool
+has_settled(struct placed_pod *pod, const struct pod *endpoint)
+{
+	if (!pod->is_new || endpoint->health.count > 0)
+		return true;
+	if (pod->settle_end == 0)
+		pod->settle_end = clock_ms() + SETTLE_MS;
+	return engine_reached(pod->settle_end);
+}
+
 /* A pod that is up but cannot be reached does not count as running. */
 static void
 follow_endpoint(struct placed_pod *pod, const struct pod *endpoint, struct placed_state *state)
@@ -197,12 +212,14 @@ follow_endpoint(struct placed_pod *pod, const struct pod *endpoint, struct place
 		state->phase = PLACED_FAILED;
 		state->reason = PLACED_SUPERVISOR_UNAVAILABLE;
 	} else if (shown == ENDPOINT_READY) {
+		if (!has_settled(pod, endpoint))
+			return;
 		state->phase = PLACED_RUNNING;
 		state->reason = PLACED_NO_REASON;
 		pod->unready_limit = clock_ms();
 	} else if (shown == ENDPOINT_DRAINING) {
 		state->phase = PLACED_TERMINATING;
-	} else if (endpoint->started) {
+	} else if (endpoint->started && pod->word.heard) {
 		if (pod->unready_limit == 0)
 			pod->unready_limit = clock_ms() + (uint64_t)pod->word.patience * 1000;
 		if (engine_reached(pod->unready_limit)) {
@@ -215,18 +232,21 @@ follow_endpoint(struct placed_pod *pod, const struct pod *endpoint, struct place
 static void
 review_pod(struct placed_pod *pod)
 {
-	const struct pod *endpoint = find_endpoint(pod);
+	struct pod *endpoint = find_endpoint(pod);
 	const bool idle = pod->word.tenant[0] != '\0' && !pod->word.holding &&
 	    link_is_open(&pod->link) && !placed_is_unwanted(pod);
 	const enum placed_reason obstacle = idle ? find_obstacle(pod, endpoint) : PLACED_NO_REASON;
 	struct placed_state state = pod->word.state;
 
 	memcpy(state.pod, pod->state.pod, sizeof(state.pod));
+	/* Its holder died while novad was away, and need not be waited for. */
+	if (idle && endpoint != NULL && endpoint->orphaned != 0)
+		pod_leave(endpoint);
 	if (link_is_open(&pod->link))
 		tell_warden(pod, idle && obstacle == PLACED_NO_REASON);
 	/* So after a restart of the engine, a pod does not falter while its warden is on its way.
 	 */
-	if (endpoint != NULL && (pod->word.holding || pod->word.tenant[0] == '\0'))
+	if (endpoint != NULL && (pod->word.holding || !pod->word.heard))
 		follow_endpoint(pod, endpoint, &state);
 	else if (state.reason == PLACED_NO_REASON)
 		state.reason = obstacle;

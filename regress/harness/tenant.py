@@ -31,8 +31,13 @@ class Tenant:
         return self.client.apply(list(documents), self.namespace)
 
     def run(self, *documents):
-        """Applies them, and waits for the Task."""
-        return self.client.wait_task(self.apply(*documents))
+        """Applies them, has the operator approve what is held, and waits for the Task."""
+        task = self.apply(*documents)
+        if task["change"]:
+            self.client.wait_task(task, "WAITING")
+            self.operator.graphql("mutation($id: ID!) { approve(id: $id) { id } }",
+                                  id=task["change"]["id"])
+        return self.client.wait_task(task)
 
     def delete(self, kind, name):
         return self.client.wait_task(self.client.delete(kind, name, self.namespace))

@@ -9,7 +9,7 @@ from harness import images, process, wait_for
 from harness.fleet import Fleet
 from harness.network import OUTSIDE
 from harness.tenant import Tenant, workload
-from harness.vm import BOOT_PATIENCE
+from harness.vm import BOOT_PATIENCE, host_processes
 
 QUICK = {"heartbeat": "100ms"}
 
@@ -114,6 +114,29 @@ def test_pods_outlive_novad_and_start_only_from_a_spec_signed_for_them(site):
     assert app_of(node, kept) == apps[kept]
 
 
+def test_no_call_from_another_node_fails_during_an_update(site):
+    near, far, tenant = site.add_node("a"), site.add_node("b"), site.tenant
+
+    def web(version):
+        script = f"echo {version} > index.html; trap exit TERM; busybox httpd -f -p 8080 & wait"
+        return workload("web", command=["sh", "-c", script], nodes=[far.config["node"]],
+                        ports=[{"name": "https", "port": 443, "target_port": 8080}])
+    site.director.reload(placement={"handover": "30s"})
+    tenant.run(web("old"), workload("x", nodes=[near.config["node"]]),
+               {"kind": "Rule", "metadata": {"name": "x-to-web"},
+                "spec": {"from": {"workload": "x"}, "to": {"workload": "web", "port": "https"}}})
+    caller = near.placed_pod("x")
+    answers = {caller.ask("GET", "http://web/").body}
+    task = tenant.apply(web("new"))
+
+    def updated():
+        done = tenant.client.task(task)["state"] == "SUCCEEDED"
+        answers.update(caller.ask("GET", "http://web/").body for _ in range(10))
+        return done
+    wait_for(updated)
+    assert answers == {b"old\n", b"new\n"}
+
+
 def test_with_novad_dead_a_fenced_pod_is_killed_before_its_successor_starts(site):
     site.director.reload(nodes={**QUICK, "lease": "2s"})
     first, tenant = site.add_node("a"), site.tenant
@@ -145,3 +168,7 @@ def test_by_default_a_pod_gets_a_microvm_of_its_size(site):
     assert tenant.status("vm")["phase"] == "RUNNING"
     cpus, _, memory, _ = wait_for(lambda: node.novactl("logs", name_of(tenant, "vm")).stdout.split())
     assert cpus == "1" and 128 << 10 < int(memory) <= 256 << 10
+    pod = node.placed_pod("vm")
+    os.kill(next(pid for name, pid in host_processes(pod).items() if name.startswith("qemu")),
+            signal.SIGKILL)
+    tenant.wait_status("vm", phase="FAILED", reason="VMBootFailed")

@@ -93,10 +93,8 @@ def test_where_a_profile_is_required_nothing_is_placed_without_one(site):
     task = tenant.apply(site.workload(image=f"{site.image}@{digest}"))
     tenant.wait_status("web", phase="PENDING", reason="ProfileMissing")
     assert node.pods == {}
-    proposal = tenant.apply({"kind": "Profile", "metadata": {"name": "web"},
-                             "spec": {"workload": "web", "image": digest}})
-    if proposal["change"]:
-        tenant.operator.novactl("approve", proposal["change"]["id"])
+    tenant.run({"kind": "Profile", "metadata": {"name": "web"},
+                "spec": {"workload": "web", "image": digest}})
     tenant.client.wait_task(task)
     assert len(node.pods) == 1
 

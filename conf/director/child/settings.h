@@ -57,6 +57,7 @@ DURATION(gate, keep, UINT64_C(30) * 86400000, 10)
 /* Placement and the ledger. */
 DURATION(placement, lost, 30000, 100)
 DURATION(placement, margin, 5000, 100)
+DURATION(placement, handover, 2000, 1)
 NUMBER(ledger, days, 400, 1, 36500)
 
 /* clang-format on */

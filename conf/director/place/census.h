@@ -39,7 +39,8 @@ struct census_workload {
 struct census_pod {
 	struct store_object object;
 	struct placed_state state; /* as its node last said */
-	bool ended;
+	bool withdrawn, ended;
+	int64_t handover_end, handover_revision; /* from when it was first seen to be stopping */
 	int64_t last_lease; /* when that of its deleted node ends at the latest, or 0 */
 };
 

@@ -2,9 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/director/child/child.h"
 #include "conf/director/place/place.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/place/round.h"
+#include "conf/director/publish/publish.h"
 #include "conf/director/signer/signer.h"
 
 static struct census census;
@@ -97,6 +99,50 @@ carry_out(struct round *round, const struct schedule_action *action)
 	                                     : forget_pod(round->store, pod);
 }
 
+/* A pod that serves is drained only once its callers have the other replicas' addresses. */
+static int
+hand_over(struct round *round, struct census_pod *pod, bool has_successors)
+{
+	struct task_progress progress = { .percent = 100 };
+	int error = 0;
+
+	if (pod->handover_end == 0) {
+		pod->handover_end = round->now + (int64_t)director.config.placement_handover;
+		pod->handover_revision = pod->object.revision;
+	}
+	if (has_successors && pod->state.phase == PLACED_RUNNING && round->now < pod->handover_end)
+		error = publish_delivered(round->store,
+		    &(struct task_step){ .kind = &kind_pod,
+		        .namespace = pod->object.namespace,
+		        .name = pod->object.name,
+		        .revision = pod->handover_revision },
+		    &progress);
+	pod->withdrawn = progress.percent == 100;
+	round->watchful |= !pod->withdrawn;
+	if (error != 0 || !pod->withdrawn)
+		return error;
+	return directive_withdraw(round->store, pod->object.owner, DIRECTIVE_POD, pod->object.name);
+}
+
+static int
+withdraw_stopping(struct round *round)
+{
+	int error = 0;
+
+	for (size_t i = 0; i < round->input.workload_count; i++) {
+		const struct round_group *group = round->groups[i];
+
+		for (size_t j = 0; j < group->pod_count && error == 0; j++) {
+			struct census_pod *pod = group->pods[j];
+
+			if (pod_is_stopping(pod->object.spec) && !pod->withdrawn)
+				error =
+				    hand_over(round, pod, round->input.workloads[i].replicas > 0);
+		}
+	}
+	return error;
+}
+
 /* What a round does brings on another, which shows the workloads that this one acted on. */
 static int
 play(struct round *round)
@@ -108,6 +154,8 @@ play(struct round *round)
 		error = status_show_pod(round, i);
 	for (size_t i = 0; i < plan.action_count && error == 0; i++)
 		error = carry_out(round, &plan.actions[i]);
+	if (error == 0)
+		error = withdraw_stopping(round);
 	for (size_t i = 0; i < round->input.workload_count && error == 0; i++) {
 		const struct round_group *group = round->groups[i];
 

@@ -1,6 +1,5 @@
 #include <stdio.h>
 
-#include "conf/director/hub/directive.h"
 #include "conf/director/ledger/ledger.h"
 #include "conf/director/place/place.h"
 #include "conf/director/place/pod.h"
@@ -41,9 +40,7 @@ pod_stop(struct store *store, struct store_object *pod)
 {
 	if (json_object_set_new(pod->spec, "stopping", json_true()) != 0)
 		return -ENOMEM;
-	const int error = directive_withdraw(store, pod->owner, DIRECTIVE_POD, pod->name);
-
-	return error != 0 ? error : store_put(store, pod);
+	return store_put(store, pod);
 }
 
 int

@@ -41,7 +41,7 @@ bool pod_is_metered(const json_t *status);
 
 /* These run within a write transaction. */
 
-/* Tells it to end, and writes the object. */
+/* Marks it as stopping. Callers are turned away from it, and then its node is told. */
 int pod_stop(struct store *store, struct store_object *pod);
 /* With a sign of 1 its project starts to pay for it, and with -1 stops. */
 int pod_meter(struct store *store, const struct store_object *pod, int64_t sign);

@@ -215,6 +215,7 @@ tenure_explain(
 		[RUN_REGISTERED] = broken,
 		[RUN_STANDING] = PLACED_COMMAND_FAILED,
 		[RUN_STARTED] = PLACED_EXITED,
+		[RUN_BROKEN] = broken,
 	};
 
 	state->reason = WIFEXITED(tenure->status) ? reasons[*stage] : broken;

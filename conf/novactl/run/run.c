@@ -209,6 +209,8 @@ finish(const struct run_options *options, const struct run_pod *pod, int signal_
 	int status = launcher.status < 0 ? EXIT_LAUNCH_FAILED : launcher.status;
 	struct buffer remarks = { 0 };
 
+	if (launcher.status < 0)
+		reach(options, RUN_BROKEN, pod);
 	if (options->recording && launcher.started && !recording_finish(options, &remarks))
 		status = EXIT_LAUNCH_FAILED;
 	waitpid(launcher_process, NULL, 0);

@@ -41,6 +41,7 @@ enum run_stage {
 	RUN_REGISTERED,
 	RUN_STANDING, /* its sandbox; from here on, SIGTERM drains the pod */
 	RUN_STARTED,  /* its command */
+	RUN_BROKEN,   /* the sandbox has ended, and gave no exit status */
 };
 
 struct run_pod;
