@@ -87,11 +87,11 @@ graphql_is_input(const struct graphql_type *type)
 }
 
 static bool
-is_related(const struct graphql_type *type, const struct graphql_type *other)
+is_related(const struct graphql_type *type, const struct graphql_type *named)
 {
 	for (const struct graphql_reference *each = type->related; each != NULL;
 	     each = each->next) {
-		if (each->type == other)
+		if (each->type == named)
 			return true;
 	}
 	return false;

@@ -3,10 +3,13 @@
 import collections
 import itertools
 import json
+import time
 
 from websockets.client import ClientConnection
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
+
+from .wait import PATIENCE
 
 
 class Subscriber:
@@ -56,7 +59,9 @@ class Subscriber:
 
     def receive(self, id):
         """That operation's next message, less its id."""
+        deadline = time.monotonic() + PATIENCE
         while not self._queues[id]:
+            assert time.monotonic() < deadline, "the director sends only pings"
             for event in self._read():
                 if isinstance(event, Frame) and event.opcode == Opcode.TEXT:
                     message = json.loads(event.data)
