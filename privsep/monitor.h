@@ -72,7 +72,6 @@ enum role {
 #define FROM_DIALER (1U << ROLE_DIALER)
 #define FROM_SYSCALLS (1U << ROLE_SYSCALLS)
 #define FROM_OBSERVER (1U << ROLE_OBSERVER)
-#define FROM_LIAISON (1U << ROLE_LIAISON)
 #define FROM_ANY UINT32_MAX
 /* Like -EBADMSG, this result of a request is never answered. */
 #define OUT_OF_BOUNDS (-ECHRNG)
@@ -84,7 +83,7 @@ enum helper_kind {
 	HELPER_OPEN,   /* engine, dialer: REQUEST_OPEN for the operator's files; REQUEST_ECHO_SOCKET
 	                */
 	HELPER_BPF,    /* engine, observer: runtime policy in this node's kernel */
-	HELPER_PLACE,  /* engine, liaison: the pods that a director has placed here */
+	HELPER_PLACE,  /* engine: the pods that a director has placed here */
 };
 
 /* The files that a child can ask for. The bounds say where each is. */

@@ -14,7 +14,7 @@ static struct helper_rule {
 	[HELPER_SOCKET] = { "socket", FROM_ENGINE | FROM_KEEPER | FROM_DIALER, 0, { 0 } },
 	[HELPER_OPEN] = { "open", FROM_ENGINE | FROM_DIALER, 60, { 0 } },
 	[HELPER_BPF] = { "bpf", FROM_ENGINE | FROM_OBSERVER, 0, { 0 } },
-	[HELPER_PLACE] = { "place", FROM_ENGINE | FROM_LIAISON, 0, { 0 } },
+	[HELPER_PLACE] = { "place", FROM_ENGINE, 0, { 0 } },
 };
 
 int

@@ -28,7 +28,7 @@ struct uplink_target {
 void uplink_init(const struct uplink_kind *kind);
 int uplink_attach_dialer(int fd);
 /* Ends in one call of "opened" or "failed", perhaps before it returns. */
-void uplink_dial(const struct uplink_target *target);
+void uplink_dial(const struct uplink_target *wanted);
 /* Gives up any attempt, with no call, and ends the TLS session. */
 void uplink_cancel(void);
 /* HOST:PORT, with an IPv6 address in brackets. Returns name. */

@@ -14,7 +14,7 @@ struct uplink_protocol {
 };
 
 /* Before the jail. It borrows the protocol. */
-void uplink_tls_init(const struct uplink_protocol *protocol);
+void uplink_tls_init(const struct uplink_protocol *wanted);
 /*
  * Has the keeper read the files, once its view has that serial. Returns 1 if they have changed and
  * 0 if not; -EAGAIN if it cannot answer yet; or -EINVAL, and why.

@@ -76,7 +76,7 @@ def test_node_without_a_director_starts_no_liaison(node):
     assert node.children("liaison") == []
     node.configure(policy=None, director={"url": "https://d.test", "ca": "d.crt"})
     assert "director needs a restart" in node.reload(check=False).stderr
-    assert not {"node.pem", "directives", "svids"} & {path.name for path in node.state_dir.iterdir()}
+    assert not any((node.state_dir / name).exists() for name in ("node.pem", "directives", "svids"))
 
 
 def test_node_says_what_keeps_it_from_joining_and_joins_once_that_is_mended(add_node, script):
@@ -129,7 +129,7 @@ def test_only_what_the_directors_key_signed_for_this_node_takes_effect(add_node,
 
 def test_director_of_another_trust_domain_is_named(add_node):
     node = add_node(start=False, trust_domain="ours.test").start(wait=False)
-    wait_failure(node, "the director's trust domain is nova.internal, and trust_domain is ours.test")
+    wait_failure(node, "director's trust domain is nova.internal, and trust_domain is ours.test")
     assert not node.status()["ready"]
 
 
@@ -256,7 +256,8 @@ def test_profiles_come_and_go_with_their_directives(add_node, script, tmp_path):
         node.novactl("profile", "approve", "--key", signer.private, path)
         script.put(Kind.PROFILE, f"t/{name}/host", path.read_bytes())
         return script.outcome(Kind.PROFILE, f"t/{name}/host")[0]
-    assert (put("x", script.signer), put("y", Signer(tmp_path))) == (Outcome.APPLIED, Outcome.FAILED)
+    assert put("x", script.signer) == Outcome.APPLIED
+    assert put("y", Signer(tmp_path)) == Outcome.FAILED
     assert "its profile is refused" in node.run("y", "true").stderr
 
     node.cut_off()
@@ -283,7 +284,8 @@ def test_runtime_policys_conditions_are_reported_as_they_change(add_node, script
     assert script.outcome() == APPLIED and matched() == "False"
     node.start_pod("x")
     wait_for(lambda: matched() == "True", "the report")
-    assert script.reports["bundle"]["policies"][0].keys() == node.runtime_status()[0]["watch"].keys()
+    shown = node.runtime_status()[0]["watch"]
+    assert script.reports["bundle"]["policies"][0].keys() == shown.keys()
 
 
 def test_real_director_runs_a_call_across_nodes_that_outlasts_it(make_director, network):

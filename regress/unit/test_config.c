@@ -189,7 +189,8 @@ START_TEST(a_director_is_read)
 	char name[HOST_SIZE];
 	struct config config;
 
-	load("sandbox: namespace\ndirector:\n  url: ['HTTPS://D.Test/', 'https://[::1]:8443/graphql']\n"
+	load("sandbox: namespace\ndirector:\n  url: ['HTTPS://D.Test/', "
+	     "'https://[::1]:8443/graphql']\n"
 	     "  ca: d.crt\n  memory: 2g\n  labels: { zone: a }",
 	    &config);
 	const struct config_director *director = &config.director;
