@@ -102,8 +102,8 @@ load_kind(struct loading loading, enum declared_kind kind, const char *namespace
 			        .labels = edit->old_labels,
 			        .spec = edit->old_spec });
 	}
-	return batch_list(
-	    loading.batch, declared_kind_names[kind], namespace, take_object, &loading);
+	return batch_list_named(loading.batch, declared_kind_names[kind], namespace, loading.name,
+	    take_object, &loading);
 }
 
 static int
