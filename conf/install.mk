@@ -17,6 +17,7 @@ TO_LIBEXEC = $(DESTDIR)$(PREFIX)/libexec/nova
 TO_DOC = $(DESTDIR)$(DOCDIR)
 TO_CONFIG = $(DESTDIR)$(SYSCONFDIR)/nova
 TO_UNIT = $(DESTDIR)$(UNITDIR)/novad.service
+TO_DIRECTOR_UNIT = $(DESTDIR)$(UNITDIR)/nova-director.service
 TO_RC = $(DESTDIR)$(SYSCONFDIR)/init.d/novad
 
 PAGES = $(wildcard man/*.[1-8])
@@ -37,6 +38,7 @@ install: all
 	@$(INSTALL) -D -m 644 -t "$(TO_DOC)" $(GUIDES)
 	@$(INSTALL) -D -m 644 -t "$(TO_DOC)/samples" $(SAMPLES)
 	@$(call configure,644,conf/service/novad.service,$(TO_UNIT))
+	@$(call configure,644,conf/service/nova-director.service,$(TO_DIRECTOR_UNIT))
 	@$(call configure,755,conf/service/novad.rc,$(TO_RC))
 	@[ -d "$(TO_CONFIG)" ] || $(INSTALL) -d -m 755 "$(TO_CONFIG)"
 	@[ -d "$(TO_CONFIG)/secrets" ] || $(INSTALL) -d -m 700 "$(TO_CONFIG)/secrets"
@@ -62,7 +64,8 @@ uninstall:
 	@rm -f $(call names_in,$(TO_SBIN),$(COMMANDS)) $(call names_in,$(TO_LIBEXEC),$(HELPERS)) \
 	    $(call names_in,$(TO_DOC),$(GUIDES)) $(call names_in,$(TO_DOC)/samples,$(SAMPLES)) \
 	    $(call names_in,$(TO_LIBEXEC)/guest,$(GUEST_IMAGE)) \
-	    $(foreach page,$(PAGES),"$(call page_path,$(page))") "$(TO_UNIT)" "$(TO_RC)"
+	    $(foreach page,$(PAGES),"$(call page_path,$(page))") "$(TO_UNIT)" "$(TO_RC)" \
+	    "$(TO_DIRECTOR_UNIT)"
 	@for folder in "$(TO_LIBEXEC)/guest" "$(TO_LIBEXEC)" "$(TO_DOC)/samples" "$(TO_DOC)"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit 1; \
 	done

@@ -5,6 +5,8 @@ import contextlib
 import http.client
 import itertools
 import os
+import re
+import shutil
 import signal
 import subprocess
 
@@ -12,6 +14,7 @@ import pytest
 
 from harness import BUILD, PATIENCE, process, wait_for
 from harness.director import Client, Refused
+from harness.node import ROOT
 from harness.postgres import Postgres
 
 ROLES = ("signer", "server", "controller")
@@ -45,6 +48,13 @@ def works(client, name):
 
 def elected(*directors):
     return wait_for(lambda: next((each for each in directors if "elected" in each.log()), None))
+
+
+def copy_programs(folder):
+    subprocess.run(["cp", "--parents", "-t", folder, "sbin/nova-director",
+                    *(f"libexec/nova/nova-director-{role}" for role in ROLES)],
+                   cwd=BUILD, check=True)
+    return folder / "sbin/nova-director"
 
 
 def test_the_stores_unit_tests_pass_on_postgres(postgres):
@@ -90,14 +100,21 @@ def test_each_child_is_jailed_holds_only_its_own_and_is_replaced(make_director, 
     wait_for(lambda: len(process.children(director.process.pid)) == len(ROLES))
 
 
+def test_a_child_reaches_the_database_and_nothing_beside_it(make_director):
+    director = make_director(start=False)
+    program = copy_programs(director.folder)
+    shutil.copy(BUILD / "jail/director", director.folder / "libexec/nova/nova-director-controller")
+    director.start(executable=program)
+    assert dict(re.findall(r"probe (\S+) (\S+)", director.log())) == {
+        "query": "done", "read-seal": "EACCES", "read-token": "EACCES",
+        **dict.fromkeys(("write-root", "chmod", "unlink", "socket", "exec", "signal"), "killed")}
+
+
 def test_it_runs_as_an_ordinary_user(make_director):
     director = make_director(start=False)
     os.chown(director.folder, 65534, 65534)
     # The build may lie where only root can enter.
-    subprocess.run(["cp", "--parents", "-t", director.folder, "sbin/nova-director",
-                    *(f"libexec/nova/nova-director-{role}" for role in ROLES)],
-                   cwd=BUILD, check=True)
-    director.start(executable=director.folder / "sbin/nova-director", user=65534, group=65534,
+    director.start(executable=copy_programs(director.folder), user=65534, group=65534,
                    extra_groups=[], cwd="/")
     works(director.operator, "unprivileged")
     # The files of /proc pass to root when a process is not dumpable.
@@ -144,6 +161,20 @@ def test_what_stops_a_start_is_named(make_director):
     assert first.start().stop() == 0
     first.sql("INSERT INTO migrations VALUES (999, 0)")
     assert "of a later release" in refusal(first)
+    first.sql("DELETE FROM migrations WHERE number = 999")
+    first.sql("DELETE FROM facts")
+    first.sql("DELETE FROM objects")
+    assert "is not this database's root" in refusal(first)
+    (first.state_dir / "director.db").unlink()
+    assert "restore a backup" in refusal(first)
+
+
+def test_the_manual_names_every_setting():
+    keys = re.findall(r"^[A-Z]+\((\w+), (\w+),",
+                      (ROOT / "conf/director/child/settings.h").read_text(), re.MULTILINE)
+    named = re.findall(r"^\.It (?:Ic )?(\w+)\.(\w+) ",
+                       (ROOT / "man/nova-director.yaml.5").read_text(), re.MULTILINE)
+    assert keys and set(keys) == set(named)
 
 
 def test_a_check_creates_nothing(make_director):
@@ -181,7 +212,7 @@ def test_a_director_killed_in_mid_write_loses_no_acknowledged_change(make_direct
 
 def test_two_directors_found_one_fleet_and_outlive_a_hung_one(make_director, postgres):
     url = postgres.database()
-    both = [make_director(start=False, database=url, timeouts={"database": "2s"}) for _ in "ab"]
+    both = [make_director(start=False, database=url, timeouts={"database": "3s"}) for _ in "ab"]
     for each in both:
         each.start(wait=False)
     assert len({each.wait_ready().ca_file.read_text() for each in both}) == 1

@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 
 import pytest
+import yaml
 
 from cgroup_pods import FIRST, WORKLOADS, declare, deny, document, may_send
 from cgroup_pods import dead_end_fixture  # noqa: F401
@@ -202,8 +203,8 @@ def test_systemd_accepts_the_unit(prefix):
     assert "-/sys/fs/bpf" in unit_setting("ReadWritePaths")
 
 
-def unit_setting(name):
-    unit = (ROOT / "conf/service/novad.service").read_text()
+def unit_setting(name, service="novad"):
+    unit = (ROOT / f"conf/service/{service}.service").read_text()
     return " ".join(re.findall(f"^{name}=(.*)", unit, re.MULTILINE)).split()
 
 
@@ -216,16 +217,16 @@ def system_calls(names):
 
 
 @contextlib.contextmanager
-def unit_confinement():
+def unit_confinement(service="novad"):
     """Yields a function that gives its process the unit's capabilities and system calls."""
     cap, seccomp = ctypes.CDLL("libcap.so.2"), ctypes.CDLL("libseccomp.so.2")
     seccomp.seccomp_init.restype = ctypes.c_void_p
     rules = ctypes.c_void_p(seccomp.seccomp_init(SCMP_ACT_ERRNO | errno.EPERM))
-    for name in system_calls(unit_setting("SystemCallFilter")):
+    for name in system_calls(unit_setting("SystemCallFilter", service)):
         number = seccomp.seccomp_syscall_resolve_name(name.encode())
         assert number < 0 or seccomp.seccomp_rule_add(rules, SCMP_ACT_ALLOW, number, 0) == 0
     dropped = set(range(cap.cap_max_bits()))
-    for name in unit_setting("CapabilityBoundingSet"):
+    for name in unit_setting("CapabilityBoundingSet", service):
         value = ctypes.c_int()
         assert cap.cap_from_name(name.encode(), ctypes.byref(value)) == 0
         dropped.remove(value.value)
@@ -260,3 +261,19 @@ def test_the_node_works_within_the_units_capabilities_and_system_calls(make_node
         wait_for(lambda: FIRST in node.novactl("findings").stdout, "the finding")
         assert node.stop() == 0
     assert "not permitted" not in node.log()
+
+
+def test_the_installed_director_runs_its_sample_within_its_unit(prefix, make_director):
+    unit = prefix / "lib/systemd/system/nova-director.service"
+    assert run("systemd-analyze", "verify", "--man=no", unit) == ""
+    run("systemd-analyze", "security", "--offline=yes", "--threshold=40", unit)
+    sample = prefix / "share/doc/nova-runtime/samples/nova-director.yaml"
+    director = make_director(start=False, **yaml.safe_load(sample.read_text()))
+    director.environment.update(NOTIFY_SOCKET="@notify", ASAN_OPTIONS="detect_leaks=0")
+    with (socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
+          unit_confinement("nova-director") as confine):
+        manager.settimeout(PATIENCE)
+        manager.bind("\0notify")
+        director.start(wait=False, executable=prefix / "sbin/nova-director", preexec_fn=confine)
+        assert manager.recv(4096) == b"READY=1"
+        assert director.operator.get("Project", "default", "default")

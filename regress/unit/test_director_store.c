@@ -308,6 +308,25 @@ START_TEST(a_writer_waits_only_so_long)
 }
 END_TEST
 
+START_TEST(a_hung_writer_loses_the_clock_the_election_and_its_write)
+{
+	struct buffer why = { 0 };
+	struct store *hung;
+
+	ck_assert_int_eq(store_open(target, 1000, &hung, &why), 0);
+	ck_assert_int_eq(store_elect(hung), 1);
+	ck_assert_int_eq(store_elect(store), 0);
+	ck_assert_int_eq(store_begin(hung), 0);
+	ck_assert_int_eq(create(hung, "o", "late"), 0);
+	ck_assert_int_eq(create(store, "o", "prompt"), 0);
+	while (store_elect(store) == 0)
+		continue;
+	ck_assert(store_commit(hung) == -ENOTCONN && store_is_lost(hung));
+	assert_listed((struct store_filter){ 0 }, "o:prompt ");
+	store_close(hung);
+}
+END_TEST
+
 START_TEST(the_log_tells_each_change_in_order)
 {
 	static const enum store_event events[] = { STORE_CREATED, STORE_TOUCHED, STORE_UPDATED,
@@ -461,6 +480,9 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_reader_sees_one_moment);
 	tcase_add_test(tests, what_a_writer_counted_holds_until_it_commits);
 	tcase_add_test(tests, a_writer_waits_only_so_long);
+	/* SQLite has no second director to take over. */
+	if (getenv("NOVA_TEST_DATABASE") != NULL)
+		tcase_add_test(tests, a_hung_writer_loses_the_clock_the_election_and_its_write);
 	tcase_add_test(tests, the_log_tells_each_change_in_order);
 	tcase_add_test(tests, the_log_is_bounded_and_says_when_it_has_forgotten);
 	tcase_add_test(tests, signals_follow_their_transactions);

@@ -104,7 +104,11 @@ command_token(const char *none)
 
 	require_database();
 
-	struct store *store = state_open_migrated();
+	struct store *store = state_open(director.config.database);
+	if (store_is_empty(store) == 1)
+		log_fatal("the database is empty: start the director first");
+	state_migrate(store);
+
 	int error = store_begin(store);
 	if (error == 0)
 		error = store_end(store, state_make_token(store, &line));

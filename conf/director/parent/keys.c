@@ -10,6 +10,7 @@
 #include "conf/director/child/parent.h"
 #include "conf/director/model/upkeep.h"
 #include "conf/director/parent/parent.h"
+#include "conf/director/store/process.h"
 #include "privsep/base64.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
@@ -148,7 +149,14 @@ keys_establish(struct channel *signer)
 
 	find_seal(&fresh);
 
-	struct store *store = state_open_migrated();
+	/* ca.crt is written last, and marks a first start as done. A removed token stays so. */
+	const bool first = access(state_path("ca.crt", path), F_OK) != 0;
+	struct store *store = state_open(director.config.database);
+	if (!first && store_is_empty(store) == 1)
+		log_fatal("the database is empty, but %s is of an earlier one: restore a backup, "
+		          "or remove that file to begin a new fleet",
+		    path);
+	state_migrate(store);
 	require_stored(store_begin(store));
 
 	const int found = store_fact_get(store, KEYS_FACT, &kept);
@@ -157,6 +165,11 @@ keys_establish(struct channel *signer)
 		log_fatal("the signer cannot open the keys%s",
 		    buffer_length(&fresh) > 0 && found == 0 ? ", and state_dir has no " SEAL_FILE
 		                                            : "");
+	/* Also because the server could have put keys of its own in the database. */
+	if (!first && !state_holds("ca.crt", buffer_slice(&root)))
+		log_fatal(
+		    "%s is not this database's root; remove it only if you meant to change fleets",
+		    path);
 	if (buffer_length(&keep) > 0) {
 		if (buffer_length(&fresh) > 0)
 			state_write(SEAL_FILE, buffer_slice(&fresh), 0600);
@@ -164,9 +177,6 @@ keys_establish(struct channel *signer)
 		kept = keep;
 		require_stored(store_fact_put(store, KEYS_FACT, buffer_slice(&kept)));
 	}
-
-	/* ca.crt comes last, and marks a first start as done. A token that was removed stays so. */
-	const bool first = !state_holds("ca.crt", buffer_slice(&root));
 	require_stored(store_end(store, first ? state_make_token(store, &token) : 0));
 	store_close(store);
 	if (first) {

@@ -25,8 +25,7 @@ const char *state_path(const char *name, char path[PATH_MAX]);
 void state_write(const char *name, struct slice contents, mode_t mode);
 void state_sync_folder_of(const char *path);
 struct store *state_open(const char *target);
-/* The configured database, migrated. */
-struct store *state_open_migrated(void);
+void state_migrate(struct store *store);
 /* Appends a new operator's token and a newline. Within a write. */
 int state_make_token(struct store *store, struct buffer *line);
 

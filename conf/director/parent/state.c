@@ -101,10 +101,9 @@ state_open(const char *target)
 	return store;
 }
 
-struct store *
-state_open_migrated(void)
+void
+state_migrate(struct store *store)
 {
-	struct store *store = state_open(director.config.database);
 	const int error = store_migrate(store);
 
 	if (error == -EPROTO)
@@ -112,7 +111,6 @@ state_open_migrated(void)
 		          ": run that release, or restore a backup from before it");
 	if (error != 0)
 		log_fatal("cannot migrate the database; it is as it was");
-	return store;
 }
 
 int

@@ -109,19 +109,20 @@ copy_table(struct store *from, struct store *to, const char *name)
 static int
 check_ends(struct store *from, struct store *to)
 {
-	struct store_rows source, target = { 0 };
+	struct store_rows source;
 	bool ours = false;
-	int error = store_query(from, &source, from->driver->tables);
+	const int error = store_query(from, &source, from->driver->tables);
 
 	for (size_t i = 0; i < source.count; i++)
 		ours |= strcmp(store_rows_text(&source, i, 0), "object_changes") == 0;
-	if (error == 0)
-		error = ours ? store_query(to, &target, to->driver->tables) : -ENODATA;
-	if (error == 0 && target.count > 0)
-		error = -EEXIST;
 	store_rows_free(&source);
-	store_rows_free(&target);
-	return error;
+	if (error != 0 || !ours)
+		return error != 0 ? error : -ENODATA;
+
+	const int empty = store_is_empty(to);
+	if (empty == 0)
+		return -EEXIST;
+	return empty < 0 ? empty : 0;
 }
 
 static int

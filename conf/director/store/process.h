@@ -11,7 +11,14 @@ struct store_hooks {
 	void (*relay)(const char *topic, struct slice payload);
 };
 
-bool store_is_postgres(const char *target);
+static inline bool
+store_is_postgres(const char *target)
+{
+	return strncmp(target, "postgresql://", 13) == 0 || strncmp(target, "postgres://", 11) == 0;
+}
+
+/* 1 if it has no tables, 0 if it has. */
+int store_is_empty(struct store *store);
 /* Starts to hear other processes' signals. */
 int store_attach(struct store *store, const struct store_hooks *hooks);
 /* When it is readable, call store_dispatch(). It is -1 on SQLite. */

@@ -5,12 +5,6 @@
 #include "privsep/log.h"
 #include "privsep/text.h"
 
-bool
-store_is_postgres(const char *target)
-{
-	return strncmp(target, "postgresql://", 13) == 0 || strncmp(target, "postgres://", 11) == 0;
-}
-
 static int
 open_as(struct store settings, const char *target, struct store **store, struct buffer *why)
 {
@@ -166,6 +160,17 @@ store_number(struct store *store, const char *sql, const struct store_value *val
 
 	store_rows_free(&rows);
 	return number;
+}
+
+int
+store_is_empty(struct store *store)
+{
+	struct store_rows tables;
+	const int error = store_query(store, &tables, store->driver->tables);
+	const bool empty = tables.count == 0;
+
+	store_rows_free(&tables);
+	return error != 0 ? error : empty;
 }
 
 int
