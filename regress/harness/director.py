@@ -300,8 +300,8 @@ class Director:
         """Runs a statement behind its back. Returns the rows, each a list of texts."""
         if self.config.get("database"):
             return Postgres.sql(self.config["database"], text)
-        with contextlib.closing(sqlite3.connect(
-                self.state_dir / "director.db", timeout=PATIENCE, isolation_level=None)) as database:
+        database = sqlite3.connect(self.state_dir / "director.db", PATIENCE, isolation_level=None)
+        with contextlib.closing(database):
             return [["" if cell is None else str(cell) for cell in row]
                     for row in database.execute(text)]
 

@@ -95,9 +95,9 @@ int store_run(struct store *store, struct store_rows *rows, const char *sql,
     const struct store_value *values);
 #define store_query(store, rows, sql, ...) \
 	store_run(store, rows, sql, \
-	    (const struct store_value[]){ __VA_ARGS__ __VA_OPT__(, ) STORE_END })
+	    (const struct store_value[]){ STORE_END, ##__VA_ARGS__, STORE_END } + 1)
 /* Returns how many rows it changed, or a negative errno. */
-#define store_execute(store, ...) store_query(store, NULL, __VA_ARGS__)
+#define store_execute(store, sql, ...) store_query(store, NULL, sql, ##__VA_ARGS__)
 
 /* NULL reads as 0, "" or no bytes. What they return lives as long as the rows. */
 int64_t store_rows_number(const struct store_rows *rows, size_t row, size_t column);
