@@ -46,8 +46,9 @@ check(struct model_call *call, json_t *task)
 	REQUIRE((task == NULL) == (call->refusal != REFUSAL_NONE));
 	REQUIRE(task != NULL ||
 	    (call->refusal <= REFUSAL_QUOTA_EXCEEDED && buffer_length(&call->message) > 0));
-	json_array_foreach (json_object_get(task, "results"), index, result)
+	json_array_foreach (json_object_get(task, "results"), index, result) {
 		REQUIRE(namespace_within(document_text(result, "namespace"), "acme"));
+	}
 	json_decref(task);
 	model_call_end(call);
 }

@@ -7,7 +7,7 @@
 
 #define KINDS_MAX 64
 
-typedef int batch_step(struct batch *batch);
+typedef int (*batch_step)(struct batch *batch);
 
 static int
 refuse_suspended(struct batch *batch)
@@ -223,13 +223,13 @@ admit_edits(struct batch *batch)
 static int
 ask_each_once(struct batch *batch, bool holding)
 {
-	batch_step *asked[KINDS_MAX];
+	batch_step asked[KINDS_MAX] = { 0 };
 	size_t count = 0;
 	int error = 0;
 
 	for (size_t i = 0; error == 0 && batch->change == NULL && i < batch->count; i++) {
 		const struct edit *edit = batch->edits[i];
-		batch_step *hook = holding ? edit->kind->hold : edit->kind->review;
+		const batch_step hook = holding ? edit->kind->hold : edit->kind->review;
 		size_t seen = 0;
 
 		while (seen < count && asked[seen] != hook)
@@ -302,7 +302,7 @@ write_edits(struct batch *batch)
 	return error != 0 ? error : cascade_sweep(batch);
 }
 
-static batch_step *const steps[] = { locate_edits, permit_breadth, permit_scopes, refuse_suspended,
+static const batch_step steps[] = { locate_edits, permit_breadth, permit_scopes, refuse_suspended,
 	load_edits, read_edits, refuse_still_suspended, check_generations, cascade_expand,
 	admit_edits, review, check_counts, quota_check, hold, write_edits };
 
