@@ -81,7 +81,11 @@ def test_each_failure_has_its_reason_and_a_command_that_ends_is_run_again(site):
     tenant.apply(workload("exits", command=["sh", "-c", "exit 3"]),
                  workload("absent", command=["no-such-program"]),
                  workload("untagged", image="app:v2", command=["true"]),
-                 workload("deaf", ports=[{"port": 443, "target_port": 8080}], startTimeout="1s"))
+                 workload("deaf", ports=[{"port": 443, "target_port": 8080}], startTimeout="1s"),
+                 workload("nameless", startTimeout="1s"))
+    node.placed_pod("nameless")
+    site.director.sql("UPDATE directives SET grants = '' WHERE grants LIKE '%/nameless'")
+    node.novactl("stop", name_of(tenant, "nameless"))
     tenant.wait_status("absent", phase="FAILED", reason="CommandFailed")
     status = tenant.wait_status("untagged", phase="FAILED", reason="ImageUnavailable")
     assert str(node.images) not in str(status)
@@ -91,6 +95,7 @@ def test_each_failure_has_its_reason_and_a_command_that_ends_is_run_again(site):
     tenant.wait_status("deaf", phase="FAILED", reason="HealthCheckFailed")
     node.placed_pod("deaf", "PENDING").http_server()
     tenant.wait_status("deaf", phase="RUNNING")
+    tenant.wait_status("nameless", phase="FAILED", reason="SVIDTimeout")
 
 
 def test_pods_outlive_novad_and_start_only_from_a_spec_signed_for_them(site):
@@ -166,9 +171,9 @@ def test_by_default_a_pod_gets_a_microvm_of_its_size(site):
     wait_for(lambda: tenant.status("vm").get("phase") in ("RUNNING", "FAILED"), "the boot",
              BOOT_PATIENCE)
     assert tenant.status("vm")["phase"] == "RUNNING"
-    cpus, _, memory, _ = wait_for(lambda: node.novactl("logs", name_of(tenant, "vm")).stdout.split())
-    assert cpus == "1" and 128 << 10 < int(memory) <= 256 << 10
     pod = node.placed_pod("vm")
+    cpus, _, memory, _ = wait_for(lambda: node.novactl("logs", pod.name).stdout.split())
+    assert cpus == "1" and 128 << 10 < int(memory) <= 256 << 10
     os.kill(next(pid for name, pid in host_processes(pod).items() if name.startswith("qemu")),
             signal.SIGKILL)
     tenant.wait_status("vm", phase="FAILED", reason="VMBootFailed")

@@ -142,9 +142,8 @@ enter(struct census *census, enum census_table table, struct store_object *objec
 
 	if (entry != NULL)
 		clear(table, entry);
-	else if ((entry = calloc(1, tables[table].size)) != NULL)
-		arena_index(&census->tables[table], key, length, entry);
-	else
+	else if ((entry = calloc(1, tables[table].size)) == NULL ||
+	    hash_put(&census->tables[table], key, length, entry) != 0)
 		log_fatal("out of memory");
 	*entry = *object;
 	*object = (struct store_object){ 0 };

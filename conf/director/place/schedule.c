@@ -216,7 +216,7 @@ take_up(struct planner *planner, const struct schedule_workload *workload)
 	memset(planner->counts, 0, sizeof(planner->counts));
 	planner->ready = planner->spread = 0;
 	planner->exclusive = wanted != NULL && (wanted->run.fenced || wanted->has_ip);
-	if (workload->replicas > 0)
+	if (wanted != NULL && wanted->run.image != NULL)
 		placed_image_parse(wanted->run.image, &image);
 	snprintf(planner->image, sizeof(planner->image), "%s", image.name);
 	snprintf(planner->own_image, sizeof(planner->own_image), "%s/%s", workload->organization,
