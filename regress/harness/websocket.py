@@ -1,11 +1,15 @@
 """WebSockets to a director, by the protocol engine of python3-websockets."""
 
 import collections
+import itertools
 import json
+import time
 
 from websockets.client import ClientConnection
 from websockets.frames import Close, Opcode
 from websockets.uri import parse_uri
+
+from .wait import PATIENCE
 
 
 class Closed(Exception):
@@ -59,8 +63,9 @@ class WebSocket:
 
     def receive(self):
         """Bytes, or what a text message's JSON says. Raises Closed."""
+        deadline = time.monotonic() + PATIENCE
         while (frame := self._next()).opcode in (Opcode.PING, Opcode.PONG):
-            pass
+            assert time.monotonic() < deadline, "the director sends only pings"
         if frame.opcode == Opcode.CLOSE:
             close = Close.parse(frame.data)
             raise Closed(close.code, close.reason)
@@ -87,3 +92,37 @@ class Subscriber(WebSocket):
     def subscribe(self, id, query, /, **variables):
         return self.send(
             {"type": "subscribe", "id": id, "payload": {"query": query, "variables": variables}})
+
+
+class Operations(Subscriber):
+    """Several operations at once for a director's Client, each with its own queue of messages."""
+
+    def __init__(self, client):
+        super().__init__(client.director, client.token)
+        self._queues = collections.defaultdict(collections.deque)
+        self._ids = map(str, itertools.count())
+
+    def start(self, query, /, **variables):
+        """Returns the operation's id."""
+        self.subscribe(id := next(self._ids), query, **variables)
+        return id
+
+    def take(self, id):
+        """That operation's next message, less its id."""
+        while not self._queues[id]:
+            message = self.receive()
+            self._queues[message.pop("id", None)].append(message)
+        return self._queues[id].popleft()
+
+    def first(self, query, /, **variables):
+        """An operation's first message. None for a subscription that has nothing to say yet."""
+        id = self.start(query, **variables)
+        if not query.startswith("subscription"):
+            return self.take(id)
+        self.settle()
+        self.send({"type": "complete", "id": id})
+        return self._queues[id][0] if self._queues[id] else None
+
+    def settle(self):
+        """Returns once the director has taken all that was sent before."""
+        self.take(self.start("{ __typename }"))
