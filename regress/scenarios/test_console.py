@@ -1,4 +1,4 @@
-"""Consoles, from a tenant's novactl or WebSocket, through either of two directors, to a real pod."""
+"""Consoles, from novactl or a WebSocket, through either of two directors, to a real pod."""
 
 import contextlib
 import fcntl

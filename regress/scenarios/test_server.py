@@ -62,7 +62,7 @@ def answer(line):
     reply = http.client.HTTPResponse(line)
     reply.begin()
     body = json.loads(reply.read())
-    return reply.status, body["errors"][0]["extensions"]["code"] if "errors" in body else body["data"]
+    return reply.status, body.get("data") or body["errors"][0]["extensions"]["code"]
 
 
 def ask(server, request):
@@ -121,7 +121,8 @@ def test_what_is_not_graphql_is_refused_with_a_reason(server, user):
     mutation = urllib.parse.quote('mutation { createToken(subject: "a") { id } }')
     for request, status in [
         (post(user, "{"), 400), (post(user, "[]"), 400), (post(user, "{}"), 400),
-        (post(user, "[" * 100000), 400), (post(user, "zz\r\n", "Transfer-Encoding: chunked\r\n"), 400),
+        (post(user, "[" * 100000), 400),
+        (post(user, "zz\r\n", "Transfer-Encoding: chunked\r\n"), 400),
         (post(user, "", "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n"), 400),
         (post(user, "", f"X: {'x' * 70000}\r\n"), 431),
         (post(user).replace(b"POST", b"PUT"), 405),
@@ -145,7 +146,7 @@ def test_plain_http_and_unknown_protocols_get_nothing(server):
 
 def test_pipelined_requests_are_answered_in_order_to_a_slow_reader(server, user):
     names = [f"n{number}_{'x' * 100}" for number in range(300)]
-    requests = [post(user, json.dumps({"query": f"{{ {name}: kinds {{ name columns {{ path }} }} }}"}))
+    requests = [post(user, json.dumps({"query": f"{{ {name}: kinds {{ columns {{ path }} }} }}"}))
                 for name in names]
     with server.connect().sock as line, line.makefile("rb") as replies:
         line.sendall(b"".join(requests))

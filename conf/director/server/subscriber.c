@@ -276,7 +276,7 @@ next_due(const struct subscriber *subscriber)
 	return account_delay(subscriber->connection) == 0 ? first : NULL;
 }
 
-/* One message and one poll to a turn. */
+/* One message, or else one poll, to a turn. */
 static void
 advance(struct connection *connection)
 {
@@ -295,6 +295,7 @@ advance(struct connection *connection)
 	if (connection_receive(connection, &message)) {
 		take_message(subscriber, message.bytes);
 		connection_wake(connection);
+		return;
 	}
 	struct operation *due = next_due(subscriber);
 
