@@ -17,6 +17,8 @@
 #define GRAPHQL_ERRORS_MAX 100       /* the rest are dropped */
 #define GRAPHQL_COST_MAX 500000      /* values, with text by its length, and resolvers' costs */
 #define GRAPHQL_COST_BYTES 64        /* of text for each unit */
+/* A subscription is kept, so it is small: values count once, and selections about twice. */
+#define GRAPHQL_SUBSCRIPTION_MAX 1000
 
 enum graphql_root {
 	GRAPHQL_QUERY,

@@ -76,6 +76,13 @@ plan_root(struct graphql_request *request, json_t *errors)
 	const struct graphql_selection top = { .first = operation->first }, *tops = &top;
 	uint64_t cost = 0;
 
+	if (operation->root == GRAPHQL_SUBSCRIPTION && request->work > GRAPHQL_SUBSCRIPTION_MAX) {
+		graphql_report(errors, operation->place,
+		    "the document is too large for a subscription, which may have about %d "
+		    "selections",
+		    GRAPHQL_SUBSCRIPTION_MAX / 2);
+		return false;
+	}
 	request->work = 0;
 	request->plan = graphql_plan(request, &tops, 1, request->schema->roots[operation->root]);
 	const struct graphql_group *first = request->plan->groups;

@@ -247,3 +247,6 @@ def test_a_request_past_a_limit_is_refused_before_it_changes_anything(director, 
     assert tenant.list("Workload") == []
     assert Client(director, None).post("{ __typename }")[0] == 401
     assert "WebSocket" in tenant.post(WATCH, id=tenant.project)[1]["errors"][0]["message"]
+    with Operations(tenant) as socket:
+        refusal = socket.first(WATCH + " " * 17000, id=tenant.project)
+    assert refusal["type"] == "error" and "16 KiB" in refusal["payload"][0]["message"]

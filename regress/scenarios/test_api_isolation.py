@@ -37,8 +37,12 @@ OBJECTS = {
     "Credential": "spec: { env: KEY }",
     "Rule": "spec: { deny: true, from: { workload: victim }, to: { external: example.com } }",
     "ConfigMap": "data: { a: b }",
+    "Service": "spec: { clusterIP: 198.51.100.1 }",
+    "RuntimePolicy": "spec: { mode: enforce, podSelector: {},"
+                     " behaviors: [{ exec: { deny: { values: [/bin/sh] } } }] }",
 }
 HELD = "- { id: held, from: { workload: victim }, to: { cidr: 10.9.0.0/16, port: 80 } }"
+PROFILE = "{ version: 1, workload: victim, image: host, allow: [read] }"
 SPECS = {
     "OrganizationInput": {}, "QuotaInput": {"limits": {}}, "WorkloadInput": {}, "NodeInput": {},
     "RoleBindingInput": {"subject": "user:someone", "role": "viewer"},
@@ -155,9 +159,12 @@ def populate(director, simulation):
         ["{ kind: Project, metadata: { name: victim, namespace: acme } }"] +
         [f"{{ kind: {kind}, metadata: {{ name: victim, namespace: {PROJECT} }}, {body} }}"
          for kind, body in OBJECTS.items()])))
-    victim.wait_task(victim.apply(HELD, PROJECT), "WAITING")
+    change = victim.wait_task(victim.apply(PROFILE, PROJECT), "WAITING")["change"]
+    operator.graphql("mutation($id: ID!) { approve(id: $id) { id } }", **change)
+    held = victim.wait_task(victim.apply(HELD, PROJECT), "WAITING")
     wait_for(lambda: operator.list("Usage", PROJECT))
-    found = {kind["name"]: operator.list(kind["name"], PROJECT)
+    found = {kind["name"]: operator.list(kind["name"], PROJECT,
+                                         held["change"]["id"] if kind["name"] == "Change" else None)
              for kind in operator.graphql("{ kinds { name } }")["kinds"]}
     token = victim.graphql("{ tokens { id } }")["tokens"][0]["id"]
     return [("Project", "acme", "victim"), ("Node", "", "victim"), ("Token", "", token)] + [
@@ -183,6 +190,15 @@ def world(module_director):
 
 def test_what_a_tenant_can_list_is_the_same_before_and_after_another_arrives(world):
     assert world.after == world.before
+
+
+def test_every_typed_field_can_be_read_of_real_objects(director, world):
+    selection = world.schema.selection({"name": "Project"})
+    project = director.operator.graphql(f'{{ project(id: "{PROJECT}") {selection} }}')["project"]
+    assert [name for name, page in project.items()
+            if isinstance(page, dict) and page.get("items") == []] == []
+    assert project["runtimePolicies"]["items"][0]["conditions"][0]["type"] == "Applied"
+    assert all_visible(director.operator, world.schema)["admin"]["nodes"]["items"]
 
 
 def test_every_field_answers_alike_for_the_object_of_another_tenant_and_for_none(director, world):

@@ -109,6 +109,10 @@ START_TEST(each_limit_admits_what_is_just_within_it)
 	assert_answered(repeat("{ lists(ints: [", "1 ", "])", "", GRAPHQL_TOKENS_MAX - 9));
 	assert_refused(
 	    repeat("{ lists(ints: [", "1 ", "])", "", GRAPHQL_TOKENS_MAX - 8), NULL, "tokens");
+	assert_answered(
+	    repeat("subscription {", "flag ", "", "", GRAPHQL_SUBSCRIPTION_MAX / 2 - 1));
+	assert_refused(repeat("subscription {", "flag ", "", "", GRAPHQL_SUBSCRIPTION_MAX / 2 + 1),
+	    NULL, "too large for a subscription");
 	assert_refused(repeat("{", "a", ": flag", "", 257), NULL, "at most 256 characters");
 }
 

@@ -3,6 +3,8 @@
 #include "conf/director/model/document.h"
 #include "conf/director/store/store.h"
 
+#define SUBSCRIPTION_BYTES 16384
+
 const char *
 api_argument(const struct graphql_call *call, const char *name)
 {
@@ -116,13 +118,16 @@ run(const struct api_request *request, struct api_response *response, json_t *er
 	if (prepared == NULL)
 		return API_INVALID;
 	const enum graphql_root root = graphql_request_root(prepared);
+	const bool subscribes = root == GRAPHQL_SUBSCRIPTION && request->transport == API_SOCKET;
 
-	if (root == GRAPHQL_SUBSCRIPTION && request->transport == API_SOCKET) {
+	if (subscribes && graphql_weigh(request->body) <= SUBSCRIPTION_BYTES / GRAPHQL_COST_BYTES) {
 		response->cost += API_COST_GET;
 		response->subscription = api_subscribe(prepared, &model, errors);
 		return response->subscription != NULL ? API_SUBSCRIBED : API_INVALID;
 	}
-	if (root == GRAPHQL_SUBSCRIPTION)
+	if (subscribes)
+		outcome = refuse(errors, API_INVALID, "a subscription's request is at most 16 KiB");
+	else if (root == GRAPHQL_SUBSCRIPTION)
 		outcome = refuse(errors, API_WRONG_TRANSPORT,
 		    "a subscription needs a WebSocket, with the protocol graphql-transport-ws");
 	else if (root == GRAPHQL_MUTATION && request->transport == API_GET)
