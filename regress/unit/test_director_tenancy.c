@@ -1,4 +1,5 @@
 /* Who may see and change what: roles, suspension, quotas and deletion. */
+#include "conf/director/store/object.h"
 #include "regress/unit/tenants.h"
 
 #define QUOTA(namespace, limits) \
@@ -202,13 +203,21 @@ START_TEST(counts_are_bounded_with_no_quota)
 
 START_TEST(a_namesake_inherits_nothing)
 {
+	struct store_object pod;
+
 	assert_done(apply("kim", WORKLOAD("w", "acme/prod", "")));
 	assert_refused(erase("operator", "org", NULL, "acme", false), "FAILED_PRECONDITION",
 	    "still has projects");
 	assert_refused(erase("operator", "org", NULL, "acme", true), "FAILED_PRECONDITION",
 	    "still has workloads");
 	assert_done(erase("kim", "Workload", NULL, "w", false));
+	ck_assert_int_eq(store_object_init(&pod, "Pod", "acme/prod", "w-1"), 0);
+	ck_assert_int_eq(store_put(store, &pod), 0);
+	store_object_free(&pod);
 	assert_done(erase("operator", "org", NULL, "acme", true));
+	assert_refused(apply("operator", OBJECT("Organization", "name: acme", "")),
+	    "FAILED_PRECONDITION", "still stopping");
+	ck_assert_int_eq(store_delete(store, "Pod", "acme/prod", "w-1"), 0);
 	assert_done(apply("operator",
 	    OBJECT("Organization", "name: acme", "owner: heir")
 	        OBJECT("Project", "name: prod, namespace: acme", "")));
