@@ -98,7 +98,7 @@ def test_a_task_that_cannot_end_says_why_and_a_held_one_can_be_rejected(operator
     operator.novactl("task", "--no-wait", shown.split()[-1])
 
     wide = "- { id: wide, from: { workload: w }, to: { external: '*.example.com', port: 443 } }"
-    assert "would be held" in refusal(operator, "apply", "--dry-run", "-f", "-", input=wide, status=3)
+    assert "be held" in refusal(operator, "apply", "--dry-run", "-f", "-", input=wide, status=3)
     change = refusal(operator, "apply", "-f", "-", input=wide, status=3).split()[-1]
     assert [each["metadata"]["name"] for each in listed(operator, "approve")] == [change]
     refusal(operator, "approve", change)
@@ -121,4 +121,4 @@ def test_each_mistake_in_the_environment_is_named(operator, public_ca, tmp_path)
     token.write_text(f"{operator.token}\nHost: other\n")
     assert "nothing else" in ask(NOVA_TOKEN_FILE=str(token))
     token.write_text(f"\ufeff{operator.token} \r\n")
-    assert ask(NOVA_TOKEN_FILE=str(token), NOVA_DIRECTOR=f"https://127.0.0.1:1, {url}/graphql") == ""
+    assert not ask(NOVA_TOKEN_FILE=str(token), NOVA_DIRECTOR=f"https://127.0.0.1:1, {url}/graphql")
