@@ -100,7 +100,7 @@ step(void)
 {
 	static struct schedule_pod flat[WORKLOADS_MAX * PODS_MAX];
 	bool forgotten[COUNT(flat)] = { 0 };
-	size_t count = 0, before[WORKLOADS_MAX];
+	size_t count = 0, before[WORKLOADS_MAX] = { 0 };
 	struct arena arena = { 0 };
 
 	for (size_t i = 0; i < fleet.workload_count; i++) {

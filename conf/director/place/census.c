@@ -44,10 +44,11 @@ prepare_node(void *entry)
 	json_object_update(node->labels, json_object_get(status, "labels"));
 	json_object_update(node->labels, node->object.labels);
 	node->images = document_built(json_object());
-	json_array_foreach (json_object_get(status, "images"), index, image)
+	json_array_foreach (json_object_get(status, "images"), index, image) {
 		json_object_set_new(node->images,
 		    json_is_string(image) ? json_string_value(image) : document_text(image, "name"),
 		    json_true());
+	}
 	node->described = (struct schedule_node){
 		.name = node->object.name,
 		.reserved = document_text(spec, "organization"),

@@ -71,12 +71,14 @@ fill_options(const struct warrant *warrant, struct run_options *options)
 		options->entrypoint = run_format("%s", spec->entrypoint);
 	if (spec->workdir != NULL)
 		snprintf(options->workdir, sizeof(options->workdir), "%s", spec->workdir);
-	json_array_foreach (spec->command, index, value)
+	json_array_foreach (spec->command, index, value) {
 		texts_add(&command, run_format("%s", json_string_value(value)));
+	}
 	texts_add(&command, NULL);
 	options->command = command.items;
-	json_object_foreach (spec->variables, name, value)
+	json_object_foreach (spec->variables, name, value) {
 		texts_add(&options->variables, run_format("%s=%s", name, json_string_value(value)));
+	}
 }
 
 /* It dies with its warden, who alone watches the lease. It keeps the lock, and nothing else. */

@@ -207,14 +207,15 @@ sooner(uint64_t due, bool applies, uint64_t other)
 static void
 set_timer(int timer)
 {
+	struct itimerspec setting = { 0 };
 	uint64_t due = sooner(leave_due, engine.fd < 0, attend_due);
 
 	due = sooner(due, wishes_to_run(), start_due);
 	due = sooner(due, warrant.spec.fenced && tenure.lasts && !fenced_off, lease_end);
-	const struct itimerspec setting = { .it_value = due == NEVER
-		    ? (struct timespec){ 0 }
-		    : (struct timespec){ (time_t)(due / 1000), (long)(due % 1000) * 1000000 + 1 } };
-
+	/* Zero would disarm it. */
+	if (due != NEVER)
+		setting.it_value =
+		    (struct timespec){ (time_t)(due / 1000), (long)(due % 1000) * 1000000 + 1 };
 	timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
