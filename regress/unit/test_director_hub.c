@@ -121,7 +121,7 @@ join(struct client *client, const char *name)
 	model_call_end(&call);
 }
 
-/* Waits for the snapshot. */
+/* Waits for the snapshot, or a refusal. */
 static void
 call_in(struct client *client, const char *subnet)
 {
@@ -133,6 +133,7 @@ call_in(struct client *client, const char *subnet)
 
 	line_close(&client->line);
 	client->heard[0] = '\0';
+	client->refusal = 0;
 	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
 	SSL_set_fd(server, pair[0]);
 	SSL_set_fd(tls, pair[1]);
@@ -145,7 +146,7 @@ call_in(struct client *client, const char *subnet)
 	json_decref(description);
 	RUN_UNTIL(SSL_accept(server) == 1);
 	hub_accept(pair[0], server, &(struct address){ 0 });
-	RUN_UNTIL(strstr(client->heard, "SYNCED") != NULL);
+	RUN_UNTIL(strstr(client->heard, "SYNCED") != NULL || client->refusal != 0);
 }
 
 static void
@@ -447,6 +448,57 @@ START_TEST(a_slow_node_skips_revisions_and_no_lease_overtakes_a_withdrawal)
 }
 END_TEST
 
+START_TEST(a_node_that_reads_nothing_is_queued_only_so_much)
+{
+	static const char bytes[SESSION_CONSOLE_MAX];
+	struct peer *peer = peer_find(SLICE("one"));
+	const struct session_console console = { 1, { bytes, sizeof(bytes) } };
+	struct message message;
+	int error = 0;
+
+	for (size_t i = 0; error == 0 && i < 1024; i++)
+		error = hub_send_console("one", console.id, console.bytes);
+	ck_assert(error == -ENOBUFS && peer->state == PEER_LIVE);
+	for (size_t i = 0; i < 1024; i++) {
+		session_put_console(&message, &console);
+		peer_answer(peer, &message);
+	}
+	ck_assert_uint_lt(buffer_length(&peer->line.output), 5 << 20);
+	ck_assert_int_eq(hub_send_console("one", console.id, console.bytes), -ENOTCONN);
+}
+END_TEST
+
+START_TEST(strangers_displace_only_each_other_and_sessions_are_counted)
+{
+	int oldest = -1;
+	char byte;
+
+	for (size_t i = 0; i <= 512; i++) {
+		SSL *tls = SSL_new(serving);
+		int pair[2];
+
+		ck_assert(i == 0 || (read(oldest, &byte, 1) < 0 && errno == EAGAIN));
+		ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+		SSL_set_fd(tls, pair[0]);
+		SSL_set_accept_state(tls);
+		hub_accept(pair[0], tls, &(struct address){ 0 });
+		if (i == 0)
+			oldest = pair[1];
+		else
+			close(pair[1]);
+	}
+	ck_assert_int_eq(read(oldest, &byte, 1), 0);
+	close(oldest);
+	director.config.nodes_sessions = 1;
+	join(&two, "two");
+	call_in(&two, "10.2.0.0/24");
+	ck_assert_uint_eq(two.refusal, REFUSED_UNAVAILABLE);
+	beat(&one);
+	call_in(&one, "10.1.0.0/24");
+	ck_assert_uint_eq(one.refusal, 0);
+}
+END_TEST
+
 START_TEST(a_lease_is_on_record_first_and_outlasts_its_node)
 {
 	const int64_t before = store_now(director.store);
@@ -513,6 +565,8 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_new_session_brings_no_new_allowance_of_certificates);
 	tcase_add_test(tests, a_flood_is_read_no_further);
 	tcase_add_test(tests, a_slow_node_skips_revisions_and_no_lease_overtakes_a_withdrawal);
+	tcase_add_test(tests, a_node_that_reads_nothing_is_queued_only_so_much);
+	tcase_add_test(tests, strangers_displace_only_each_other_and_sessions_are_counted);
 	tcase_add_test(tests, a_lease_is_on_record_first_and_outlasts_its_node);
 	tcase_add_test(tests, the_controller_ends_silent_sessions_and_prunes);
 }

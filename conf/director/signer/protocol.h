@@ -5,7 +5,7 @@
 
 #include "conf/director/child/child.h"
 
-#define SIGNER_SERVER_SECONDS (30 * 86400)
+#define SIGNER_SERVER_SECONDS (UINT64_C(30) * 86400)
 
 enum signer_message {
 	SIGNER_ANSWER = 1,
