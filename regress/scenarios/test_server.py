@@ -282,9 +282,9 @@ def test_a_socket_is_closed_with_the_protocols_codes(server, user):
 
 def test_subscriptions_are_bounded_and_end_with_their_token(server, user):
     assert server.reload(server={"subscriptions": 1}, timeouts={"recheck": "50ms"})
-    with Subscriber(server, user.token) as line:
-        line.subscribe("1", CHANGES, id=user.namespace).subscribe("2", CHANGES, id=user.namespace)
-        refusal = line.receive()
+    with Subscriber(server, user.token) as line, Subscriber(server, user.token) as other:
+        line.subscribe("1", CHANGES, id=user.namespace).send({"type": "ping"}).receive()
+        refusal = other.subscribe("2", CHANGES, id=user.namespace).receive()
         assert (refusal["id"], refusal["payload"][0]["extensions"]["code"]) == ("2", "RATE_LIMITED")
         revoke(server, user)
         assert line.closing().code == 4403

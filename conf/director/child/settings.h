@@ -24,7 +24,7 @@ NUMBER(server, subject_connections, 256, 1, 1000000)
 NUMBER(server, strangers, 2048, 1, 1000000)
 NUMBER(server, request_bytes, 16777216, 1024, 134217728)
 NUMBER(server, rate, 500, 1, 1000000)
-NUMBER(server, subscriptions, 64, 1, 10000)
+NUMBER(server, subscriptions, 256, 1, 10000)
 DURATION(consoles, ticket, 300000, 100)
 
 /* GraphQL. */

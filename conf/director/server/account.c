@@ -220,6 +220,17 @@ account_is_bloated(const struct connection *connection)
 	return held > (size_t)director.config.server_request_bytes * HELD_REQUESTS;
 }
 
+uint32_t
+account_subscriptions(const struct connection *connection)
+{
+	const struct connection *each;
+	uint32_t count = 0;
+
+	TAILQ_FOREACH (each, &connection->account->connections, in_account)
+		count += each->subscriptions;
+	return count;
+}
+
 void
 accounts_start(uint64_t descriptors)
 {

@@ -24,6 +24,7 @@ uint64_t account_delay(const struct connection *connection);
 void account_charge(const struct connection *connection, size_t bytes, uint64_t cost);
 /* Whether the subject's connections together hold too much memory. */
 bool account_is_bloated(const struct connection *connection);
+uint32_t account_subscriptions(const struct connection *connection);
 
 /* Fewer connections than the settings say, if descriptors are short. */
 void accounts_start(uint64_t descriptors);

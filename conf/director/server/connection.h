@@ -37,6 +37,7 @@ struct connection {
 	struct buffer input, output;
 	struct buffer body;      /* of a request, as it arrives */
 	struct websocket socket; /* after an upgrade */
+	uint32_t subscriptions;
 	struct address peer;
 	uint64_t heard_ms, wrote_ms, pinged_ms;
 

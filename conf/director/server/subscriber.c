@@ -36,7 +36,6 @@ struct subscriber {
 	struct connection *connection;
 	struct caller *caller;
 	TAILQ_HEAD(, operation) operations; /* the one polled longest ago is first */
-	uint32_t count;
 	bool greeted;
 };
 
@@ -103,7 +102,7 @@ static void
 end_operation(struct subscriber *subscriber, struct operation *operation)
 {
 	TAILQ_REMOVE(&subscriber->operations, operation, entry);
-	subscriber->count--;
+	subscriber->connection->subscriptions--;
 	api_unsubscribe(operation->subscription);
 	free(operation);
 }
@@ -133,20 +132,21 @@ poll_operation(struct subscriber *subscriber, struct operation *operation)
 static void
 keep(struct subscriber *subscriber, const char *id, struct api_subscription *subscription)
 {
-	struct operation *operation = subscriber->count < director.config.server_subscriptions
+	struct operation *operation =
+	    account_subscriptions(subscriber->connection) < director.config.server_subscriptions
 	    ? calloc(1, sizeof(*operation))
 	    : NULL;
 
 	if (operation == NULL) {
 		api_unsubscribe(subscription);
 		send_errors(subscriber, id,
-		    api_refusal("RATE_LIMITED", "this connection has too many subscriptions"));
+		    api_refusal("RATE_LIMITED", "you have too many subscriptions; complete some"));
 		return;
 	}
 	operation->subscription = subscription;
 	snprintf(operation->id, sizeof(operation->id), "%s", id);
 	TAILQ_INSERT_TAIL(&subscriber->operations, operation, entry);
-	subscriber->count++;
+	subscriber->connection->subscriptions++;
 	poll_operation(subscriber, operation);
 }
 
@@ -367,7 +367,7 @@ wake_all(evutil_socket_t fd, short what, void *unused)
 
 	changes++;
 	LIST_FOREACH (subscriber, &subscribers, entry) {
-		if (subscriber->count > 0)
+		if (subscriber->connection->subscriptions > 0)
 			connection_wake(subscriber->connection);
 	}
 }
