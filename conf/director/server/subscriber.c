@@ -115,8 +115,9 @@ poll_operation(struct subscriber *subscriber, struct operation *operation)
 	    api_poll(operation->subscription, director.store, subscriber->caller, responses);
 	size_t index;
 
-	json_array_foreach (responses, index, response)
+	json_array_foreach (responses, index, response) {
 		send_message(subscriber, "next", operation->id, json_incref(response));
+	}
 	json_decref(responses);
 	if (api_poll_cost(operation->subscription) > 0)
 		account_charge(subscriber->connection, 0, api_poll_cost(operation->subscription));

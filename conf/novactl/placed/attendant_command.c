@@ -54,8 +54,9 @@ compose(const char *pod, const struct console_grant *grant, struct texts *argume
 	add(arguments, pod);
 	if (!grant->logs) {
 		add(arguments, "--");
-		json_array_foreach (grant->command, index, word)
+		json_array_foreach (grant->command, index, word) {
 			add(arguments, json_string_value(word));
+		}
 		if (json_array_size(grant->command) == 0)
 			add(arguments, SHELL);
 	}
