@@ -239,8 +239,9 @@ graphql_schema_free(struct graphql_schema *schema)
 	struct arena arena = schema->arena;
 
 	/* The descriptions refer to one another in circles. */
-	json_object_foreach (schema->described_types, name, type)
+	json_object_foreach (schema->described_types, name, type) {
 		json_object_clear(type);
+	}
 	json_decref(schema->described_types);
 	json_decref(schema->described);
 	json_decref(schema->held);

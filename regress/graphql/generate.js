@@ -19,7 +19,8 @@ const VALUES = {
 const WRONG_LITERALS = ['null', '2147483648', '1.5', '"RED"', 'PINK', '[null]', '[[1]]', '{}',
   '{name: "a", name: "b"}', '{name: "a", other: 1}', '$nothing', 'true', '01', '1.', '1e', '1a',
   '"\\x"', '"\\ud800"', '"\\u{110000}"', '"\\u12"', '"a\nb"', '- 1', '.5'];
-const WRONG_VALUES = [null, 2147483648, 1.5, 'PINK', [null], [[1]], {}, {name: 'a', other: 1}, true];
+const WRONG_VALUES = [null, 2147483648, 1.5, 'PINK', [null], [[1]], {}, {name: 'a', other: 1},
+  true];
 const NOISE = ['{', '}', '(', ')', '[', ']', ':', '!', '$', '@', '...', '..', '=', 'on', '|', '?',
   'query', 'fragment', ',', '\ufeff', '# c\n', '\r\n', '"'];
 
@@ -119,7 +120,8 @@ class Generator {
   fragment(parent, depth, top) {
     const type = this.pick(this.composites.filter((each) =>
       this.slips() || graphql.doTypesOverlap(this.schema, each, parent)));
-    const known = this.fragments.filter((each) => each.type === type && (each.text || this.slips()));
+    const known = this.fragments.filter((each) =>
+      each.type === type && (each.text || this.slips()));
     if (known.length > 0 && this.oneIn(2)) return `...${this.pick(known).name}`;
     if (this.oneIn(6))
       return `...${this.directives(top)} ${this.selections(parent, depth + 1, top)}`;

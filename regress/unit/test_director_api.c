@@ -46,10 +46,10 @@ static struct api_response
 run(const struct caller *caller, enum api_transport transport, json_t *body,
     enum api_outcome wanted)
 {
+	const struct api_request request = { store, caller, transport, body };
 	struct api_response response;
 
-	ck_assert_int_eq(
-	    api_run(&(struct api_request){ store, caller, transport, body }, &response), wanted);
+	ck_assert_int_eq(api_run(&request, &response), wanted);
 	json_decref(body);
 	return response;
 }
