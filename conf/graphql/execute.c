@@ -3,12 +3,14 @@
  * NULL has failed, and the nearest place that may be null becomes so.
  */
 #include "conf/graphql/tree.h"
+#include "privsep/clock.h"
 
 struct run {
 	struct graphql_request *request;
 	void *context;
 	json_t *errors;
-	uint64_t cost;
+	uint64_t cost, deadline_ms;
+	bool begun; /* a resolver with a cost has run */
 	bool halted;
 };
 
@@ -71,6 +73,23 @@ spend(struct run *run, const struct step *step, uint64_t cost)
 	    GRAPHQL_COST_MAX);
 	fail(run, step, graphql_error("INVALID", message));
 	return false;
+}
+
+/* A resolver's cost is only a guess at its time. */
+static bool
+may_resolve(struct run *run, const struct step *step, const struct graphql_resolver *resolver)
+{
+	if (resolver == NULL || resolver->cost == 0)
+		return true;
+	if (run->begun && run->deadline_ms != 0 && clock_ms() > run->deadline_ms) {
+		run->halted = true;
+		fail(run, step,
+		    graphql_error(
+		        "UNAVAILABLE", "the request takes too long; ask for less at a time"));
+		return false;
+	}
+	run->begun = true;
+	return spend(run, step, resolver->cost);
 }
 
 static json_t *execute_plan(
@@ -183,9 +202,8 @@ execute_field(
 		.context = run->context };
 	json_t *value;
 
-	if (!spend(run, step,
-	        strlen(group->selections[0]->key) / GRAPHQL_COST_BYTES +
-	            (field->resolver != NULL ? field->resolver->cost : 0)))
+	if (!spend(run, step, strlen(group->selections[0]->key) / GRAPHQL_COST_BYTES) ||
+	    !may_resolve(run, step, field->resolver))
 		return NULL;
 	if (group->error != NULL)
 		return fail(run, step, graphql_built(json_deep_copy(group->error)));
@@ -223,11 +241,13 @@ execute_plan(
 }
 
 json_t *
-graphql_execute(struct graphql_request *request, json_t *root, void *context, uint64_t *cost)
+graphql_execute(
+    struct graphql_request *request, json_t *root, void *context, struct graphql_budget *budget)
 {
-	struct run run = {
-		.request = request, .context = context, .errors = graphql_built(json_array())
-	};
+	struct run run = { .request = request,
+		.context = context,
+		.deadline_ms = budget->deadline_ms,
+		.errors = graphql_built(json_array()) };
 	json_t *data = execute_plan(&run, NULL, request->plan, root);
 	json_t *response = graphql_built(json_object());
 
@@ -235,6 +255,6 @@ graphql_execute(struct graphql_request *request, json_t *root, void *context, ui
 		graphql_set(response, "errors", json_incref(run.errors));
 	graphql_set(response, "data", data != NULL ? data : json_null());
 	json_decref(run.errors);
-	*cost += run.cost;
+	budget->cost += run.cost;
 	return response;
 }

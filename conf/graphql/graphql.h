@@ -81,9 +81,15 @@ enum graphql_root graphql_request_root(const struct graphql_request *request);
  * whose member of that name is the event.
  */
 struct graphql_call graphql_request_source(const struct graphql_request *request);
-/* Returns the response, and adds to the cost. A request may be executed many times. */
+
+struct graphql_budget {
+	uint64_t cost;        /* each execution adds its own */
+	uint64_t deadline_ms; /* by clock_ms(), or 0. No second resolver with a cost starts later */
+};
+
+/* Returns the response. A request may be executed many times. */
 json_t *graphql_execute(
-    struct graphql_request *request, json_t *root, void *context, uint64_t *cost);
+    struct graphql_request *request, json_t *root, void *context, struct graphql_budget *budget);
 void graphql_request_free(struct graphql_request *request);
 
 #endif

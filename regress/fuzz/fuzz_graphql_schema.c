@@ -20,7 +20,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		    graphql_prepare(schema, SLICE(DESCRIBE), NULL, NULL, errors);
 
 		REQUIRE(request != NULL);
-		json_t *response = graphql_execute(request, NULL, NULL, &(uint64_t){ 0 });
+		json_t *response =
+		    graphql_execute(request, NULL, NULL, &(struct graphql_budget){ 0 });
 
 		REQUIRE(json_object_get(response, "errors") == NULL);
 		json_decref(response);

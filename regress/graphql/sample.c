@@ -41,7 +41,6 @@ sample_answer(struct slice document, const char *name, const json_t *variables)
 	static struct graphql_schema *schema;
 	static json_t *root;
 	json_t *errors = json_array();
-	uint64_t cost = 0;
 	int count = 0;
 
 	if (schema == NULL) {
@@ -58,7 +57,7 @@ sample_answer(struct slice document, const char *name, const json_t *variables)
 
 	if (request == NULL)
 		return json_pack("{so}", "errors", errors);
-	json_t *response = graphql_execute(request, root, &count, &cost);
+	json_t *response = graphql_execute(request, root, &count, &(struct graphql_budget){ 0 });
 
 	graphql_request_free(request);
 	json_decref(errors);

@@ -13,7 +13,7 @@ from harness.reference import run_reference
 from harness.simulated import Simulation
 from harness.websocket import Operations
 
-DIRECTOR = {"server": {"rate": 1000000}}
+DIRECTOR = {"server": {"rate": 1000000}, "timeouts": {"query": "1m"}}
 MANUAL = pathlib.Path(__file__).resolve().parents[2] / "man"
 WATCH = """subscription($id: ID!) {
     workloadChanged(projectId: $id) { type name workload { generation } } }"""

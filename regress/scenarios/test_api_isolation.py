@@ -15,7 +15,7 @@ from harness import wait_for
 from harness.simulated import Simulation
 from harness.websocket import Operations
 
-DIRECTOR = {"server": {"rate": 1000000}}
+DIRECTOR = {"server": {"rate": 1000000}, "timeouts": {"query": "1m"}}
 PROJECT = "acme/victim"
 
 TENANTS = """

@@ -1,5 +1,6 @@
 /* What the API does in cases that a real server is slow to bring about, or never lets happen. */
 #include "conf/director/api/api.h"
+#include "conf/director/child/child.h"
 #include "conf/director/model/caller.h"
 #include "conf/director/store/object.h"
 #include "regress/unit/unit.h"
@@ -31,6 +32,7 @@ start(void)
 	ck_assert_int_eq(store_migrate(store), 0);
 	put("Organization", "", "acme", 1);
 	put("Project", "acme", "prod", 1);
+	director.config.timeouts_query = 60000;
 	api_start();
 }
 
@@ -94,6 +96,22 @@ START_TEST(each_operation_needs_its_transport)
 
 	assert_code(run(&caller_system, API_GET, mutation, API_WRONG_TRANSPORT).body, "INVALID");
 	assert_code(run(&caller_system, API_POST, ask(WATCH), API_WRONG_TRANSPORT).body, "INVALID");
+}
+
+START_TEST(reads_that_are_cheap_by_count_still_end_in_time)
+{
+	struct buffer query = { 0 };
+
+	put("Workload", "acme/prod", "w", 500);
+	director.config.timeouts_query = 1;
+	buffer_printf(&query, "{");
+	for (int i = 0; i < 1000; i++)
+		buffer_printf(&query, "p%d: project(id: \"acme/prod\") { id } ", i);
+	buffer_printf(&query, "}");
+	assert_code(
+	    run(&caller_system, API_POST, ask(buffer_slice(&query).data), API_ANSWERED).body,
+	    "UNAVAILABLE");
+	buffer_free(&query);
 }
 
 static struct api_subscription *
@@ -161,6 +179,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, no_caller_means_no_entry);
 	tcase_add_loop_test(tests, a_misshapen_request_is_refused, 0, COUNT(misshapen));
 	tcase_add_test(tests, each_operation_needs_its_transport);
+	tcase_add_test(tests, reads_that_are_cheap_by_count_still_end_in_time);
 	tcase_add_test(tests, the_changes_of_others_give_no_event_and_cost_nothing);
 	tcase_add_test(tests, a_subscription_ends_with_its_project);
 	tcase_add_test(tests, a_subscriber_is_told_of_more_events_than_one_poll_may_cost);

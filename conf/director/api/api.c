@@ -1,9 +1,13 @@
 /* A request's envelope, and the model's refusals as errors. */
 #include "conf/director/api/resolve.h"
+#include "conf/director/child/child.h"
 #include "conf/director/model/document.h"
 #include "conf/director/store/store.h"
+#include "privsep/clock.h"
 
 #define SUBSCRIPTION_BYTES 16384
+#define BRIEF_MS 250   /* reading for longer is charged by the time */
+#define COST_A_MS 2000 /* at the usual rate, one subject then has a quarter of the server */
 
 const char *
 api_argument(const struct graphql_call *call, const char *name)
@@ -51,6 +55,21 @@ api_unnamed(struct model_call *model, json_t *answer, const char *what)
 	return model_refuse(model, REFUSAL_NOT_FOUND, "%s not found", what);
 }
 
+struct graphql_budget
+api_budget(void)
+{
+	return (
+	    struct graphql_budget){ .deadline_ms = clock_ms() + director.config.timeouts_query };
+}
+
+uint64_t
+api_cost_of_reading(const struct graphql_budget *budget)
+{
+	const uint64_t spent = clock_ms() - (budget->deadline_ms - director.config.timeouts_query);
+
+	return budget->cost + (spent > BRIEF_MS ? (spent - BRIEF_MS) * COST_A_MS : 0);
+}
+
 json_t *
 api_refusal(const char *code, const char *message)
 {
@@ -96,15 +115,27 @@ prepare(const json_t *body, json_t *errors)
 static json_t *
 run_query(struct graphql_request *prepared, struct model_call *model, uint64_t *cost)
 {
+	struct graphql_budget budget = api_budget();
 	const int error = store_begin_read(model->store);
 
 	if (error != 0) {
 		model_fail(model, error);
 		return document_built(json_pack("{s[o]sn}", "errors", api_error(model), "data"));
 	}
-	json_t *body = graphql_execute(prepared, NULL, model, cost);
+	json_t *body = graphql_execute(prepared, NULL, model, &budget);
 
 	store_rollback(model->store);
+	*cost += api_cost_of_reading(&budget);
+	return body;
+}
+
+static json_t *
+run_mutation(struct graphql_request *prepared, struct model_call *model, uint64_t *cost)
+{
+	struct graphql_budget budget = api_budget();
+	json_t *body = graphql_execute(prepared, NULL, model, &budget);
+
+	*cost += budget.cost;
 	return body;
 }
 
@@ -133,7 +164,7 @@ run(const struct api_request *request, struct api_response *response, json_t *er
 	else if (root == GRAPHQL_MUTATION && request->transport == API_GET)
 		outcome = refuse(errors, API_WRONG_TRANSPORT, "a mutation needs POST");
 	else if (root == GRAPHQL_MUTATION)
-		response->body = graphql_execute(prepared, NULL, &model, &response->cost);
+		response->body = run_mutation(prepared, &model, &response->cost);
 	else
 		response->body = run_query(prepared, &model, &response->cost);
 	graphql_request_free(prepared);

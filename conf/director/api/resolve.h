@@ -27,6 +27,11 @@ json_t *api_error(struct model_call *model);
 /* Returns the answer. A NOT_FOUND is made to say only "what", so that all such read alike. */
 json_t *api_unnamed(struct model_call *model, json_t *answer, const char *what);
 
+/* For what starts now. */
+struct graphql_budget api_budget(void);
+/* Its cost, and more if it has kept the server long. */
+uint64_t api_cost_of_reading(const struct graphql_budget *budget);
+
 /* schema.c */
 
 const struct graphql_schema *api_schema(void);

@@ -7,6 +7,7 @@
 #include "conf/director/api/resolve.h"
 #include "conf/director/model/document.h"
 #include "conf/director/store/object.h"
+#include "privsep/clock.h"
 #include "privsep/log.h"
 
 struct api_subscription {
@@ -24,7 +25,7 @@ struct watch {
 	struct api_subscription *subscription;
 	struct model_call model;
 	json_t *responses;
-	uint64_t cost;
+	struct graphql_budget budget;
 };
 
 static json_t *
@@ -82,7 +83,7 @@ send_event(struct watch *watch, json_t *event)
 	json_t *root = document_built(json_pack("{so}", watch->subscription->field, event));
 
 	json_array_append_new(watch->responses,
-	    graphql_execute(watch->subscription->request, root, &watch->model, &watch->cost));
+	    graphql_execute(watch->subscription->request, root, &watch->model, &watch->budget));
 	json_decref(root);
 }
 
@@ -121,7 +122,7 @@ send_change(struct watch *watch, const struct store_change *change)
 	json_t *resource = model_get(&watch->model, change->kind, change->namespace, change->name);
 	const char *type = change->event == STORE_CREATED ? "CREATED" : "UPDATED";
 
-	watch->cost += API_COST_GET + graphql_weigh(resource) / 2;
+	watch->budget.cost += API_COST_GET + graphql_weigh(resource) / 2;
 	if (watch->model.refusal == REFUSAL_NOT_FOUND)
 		model_call_end(&watch->model);
 	if (watch->model.refusal == REFUSAL_NONE)
@@ -160,7 +161,8 @@ follow_project(struct watch *watch, const struct store_changes *changes)
 		    hash_get(&sent, change->name, strlen(change->name)) != NULL)
 			continue;
 		arena_index(&sent, change->name, strlen(change->name), change);
-		if (watch->cost > GRAPHQL_COST_MAX)
+		if (watch->budget.cost > GRAPHQL_COST_MAX ||
+		    (sent.count > 1 && clock_ms() > watch->budget.deadline_ms))
 			fall_behind(watch);
 		else
 			send_change(watch, change);
@@ -198,7 +200,8 @@ api_poll(struct api_subscription *subscription, struct store *store, const struc
 {
 	struct watch watch = { .subscription = subscription,
 		.model = { .store = store, .caller = caller },
-		.responses = responses };
+		.responses = responses,
+		.budget = api_budget() };
 	const int error = store_begin_read(store);
 	const bool open = error == 0 && follow(&watch);
 
@@ -210,7 +213,7 @@ api_poll(struct api_subscription *subscription, struct store *store, const struc
 		json_array_append_new(responses,
 		    document_built(
 		        json_pack("{s[o]sn}", "errors", api_error(&watch.model), "data")));
-	subscription->cost = watch.cost;
+	subscription->cost = watch.budget.cost > 0 ? api_cost_of_reading(&watch.budget) : 0;
 	return open;
 }
 

@@ -28,6 +28,7 @@ NUMBER(server, subscriptions, 256, 1, 10000)
 DURATION(consoles, ticket, 300000, 100)
 
 /* GraphQL. */
+DURATION(timeouts, query, 2000, 1)
 
 /* Tenancy. */
 DURATION(tokens, lifetime, UINT64_C(90) * 86400000, 1000)
