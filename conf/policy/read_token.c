@@ -67,7 +67,7 @@ use_key_set(struct reader *reader, const struct node *jwt, uint32_t *number)
 	const char *issuer =
 	    field_text(&reader->scope, field_require(&reader->scope, jwt, "issuer"), URL_SIZE);
 
-	if (source == NULL || issuer == NULL)
+	if (node == NULL || source == NULL || issuer == NULL)
 		return false;
 	const bool remote = !is_text && strstr(source, "://") != NULL;
 	const char *const *words =

@@ -126,6 +126,19 @@ kind_of(const struct cel_call *call)
 	return slice_equal(call->arguments[0].text, SLICE("v1")) ? kind : OBJECT_KINDS;
 }
 
+/* To a policy that is confined to "project.org", that is also "project", and "default". */
+static struct slice
+meant_tenant(const struct policy_object *asker, struct slice written)
+{
+	const char *owner = policy_object_owner(asker);
+
+	if (owner != NULL &&
+	    (slice_equal(written, SLICE("default")) ||
+	        slice_equal(written, (struct slice){ owner, strcspn(owner, ".") })))
+		return slice_of(owner);
+	return written;
+}
+
 /* With a name it is "get", and without, "list". */
 static struct cel_value
 resource_read(const struct cel_call *call)
@@ -134,12 +147,8 @@ resource_read(const struct cel_call *call)
 	const struct evaluation *evaluation = run->context;
 	const struct policy *policy = evaluation->program->policy;
 	const struct policy_object *asker = evaluation->program->units[evaluation->index].object;
-	const char *owner = policy_object_owner(asker);
 	const enum object_kind kind = kind_of(call);
-	const struct slice tenant =
-	    owner != NULL && slice_equal(call->arguments[2].text, SLICE("default"))
-	    ? slice_of(owner)
-	    : call->arguments[2].text;
+	const struct slice tenant = meant_tenant(asker, call->arguments[2].text);
 	const bool named = call->count == 4;
 	const struct policy_object *object;
 	struct cel_builder items = { 0 }, list = { 0 };

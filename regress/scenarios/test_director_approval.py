@@ -42,6 +42,13 @@ def test_a_director_takes_no_file_and_no_secret(project, public_ca):
     assert error.code == "FAILED_PRECONDITION" and 'the Rule "a" uses it' in str(error)
 
 
+def test_a_projects_policy_is_bounded_with_its_lists_expanded(project):
+    hosts = [f"h{i}.example.com" for i in range(300)]
+    error = refusal(project.propose, *PAIR,
+                    rule("a", to={"external": hosts, "port": list(range(1, 301))}))
+    assert error.code == "INVALID" and "more than 500000 values" in str(error)
+
+
 def test_a_held_change_waits_for_a_second_person_and_delays_no_revocation(project):
     node = project.node()
     project.apply(workload("x", node), workload("s", ports=HTTPS), rule("read", http=GET_A))

@@ -1,8 +1,14 @@
 """What each node's bundle holds, which bundles a change rebuilds, and runtime policies' status."""
 
+import contextlib
+import os
+import random
+
 from harness import wait_for
+from harness.director import Refused
 from harness.fleet import Fleet
 from harness.network import OUTSIDE
+from harness.simulated import Simulation
 from harness.simulated_session import Kind
 from projects import GET_A, HTTPS, Project, data_of, decide, document, rule, workload
 
@@ -92,6 +98,49 @@ def test_a_new_controller_sends_nothing_again(project):
     assert project.allows(other, caller="y") and revisions(node) == before
 
 
+def random_change(chance, project, projects, nodes):
+    def end():
+        subject = chance.choice([{"workload": chance.choice("xyz")}, {"labels": {}},
+                                 {"labels": {"team": chance.choice("ab")}}])
+        return {**subject, "tenant": chance.choice([project, *projects]).tenant}
+
+    name, roll = chance.choice("xyz"), chance.random()
+    if roll < 0.15:
+        return project.author.delete(chance.choice(["Rule", "Rule", "Workload"]), name,
+                                     project.namespace)
+    if roll < 0.45:
+        port = {**HTTPS[0], "mode": chance.choice(["mtls", "tls"])}
+        return project.propose(workload(name, chance.choice(nodes[project]), ports=[port],
+                                        labels={"team": chance.choice("ab")}))
+    return project.propose(rule(name, to={**end(), "protocol": chance.choice(["tcp", "icmp"])},
+                                deny=chance.random() < 0.2, **{"from": end()}))
+
+
+def test_after_random_changes_a_compile_from_scratch_finds_every_bundle_right(make_director):
+    chance = random.Random(int(os.environ.get("NOVA_SEED", 1)))
+    director = make_director(timeouts={"reconcile": "20ms"})
+    with Simulation() as simulation:
+        projects = [Project(director, simulation) for _ in range(2)]
+        nodes = {project: [project.node(), project.node()] for project in projects}
+        for project in projects:
+            project.apply(*(workload(name, chance.choice(nodes[project]), ports=HTTPS)
+                            for name in "xyz"))
+        for _ in range(24):
+            project = chance.choice(projects)
+            with contextlib.suppress(Refused):  # such as a rule that can never match
+                task = random_change(chance, project, projects, nodes)
+                project.author.wait_task(decide(project.approver, task) if task["change"] else task)
+
+        def settled():
+            for project in projects:
+                project.apply({"kind": "Project", "metadata": {
+                    "name": "p", "namespace": project.organization}})
+            return revisions(*simulation.nodes)
+        before = settled()
+        director.restart_child("controller")
+        assert settled() == before
+
+
 def test_nodes_conditions_fold_into_one_status(project):
     def applied(status, reason):
         def reached():
@@ -135,6 +184,23 @@ def test_an_operators_runtime_policy_binds_a_tenant_and_a_lone_operator(project)
     operator.apply(document("RoleBinding", "second", subject="user:second", role="admin", scope=""))
     operator.wait_task(decide(project.director.client("user:second"), task))
     assert "objects" not in data_of(node)
+
+
+def test_an_operators_runtime_policy_follows_the_config_map_that_it_names(project):
+    def delivered():
+        return {each["metadata"]["namespace"]: each["data"]["path"]
+                for each in data_of(node).get("objects", []) if each["kind"] == "ConfigMap"}
+
+    operator, node = project.director.operator, project.node()
+    project.apply(workload("x", node))
+    operator.apply(document(
+        "RuntimePolicy", project.organization,
+        namespaceSelector={"matchLabels": {"nova/organization": project.organization}},
+        behaviors=[{"exec": {"deny": {"expression": '[string(resource.get('
+                                      '"v1", "configmaps", "default", "c").data.path)]'}}}]))
+    for path in ("/a", "/b"):
+        operator.apply({"kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"path": path}})
+        wait_for(lambda: delivered().get("default") == path)
 
 
 def test_a_real_node_enforces_a_profile_and_a_runtime_policy(make_director, network):

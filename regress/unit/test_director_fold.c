@@ -6,29 +6,27 @@
 #define SAYS(type, status, reason) \
 	"{\"type\":\"" type "\",\"status\":\"" status "\",\"reason\":\"" reason \
 	"\",\"message\":\"m\"}"
-#define REPORT(pods, applied, available, sources, matched) \
-	"{\"pods\":" #pods ",\"conditions\":[" SAYS applied "," SAYS available "," SAYS sources \
-	"," SAYS matched "]}"
-#define GOOD(kind) \
-	REPORT(2, ("Applied", "True", "x"), (kind, "True", kind), \
-	    ("EventSourcesAvailable", "True", "x"), ("PodsMatched", "True", "x"))
+#define REPORT(pods, conditions) "{\"pods\":" #pods ",\"conditions\":[" conditions "]}"
+#define AND(type, status, reason) "," SAYS(type, status, reason)
+#define MATCHED SAYS("PodsMatched", "True", "x")
+#define HEARS AND("EventSourcesAvailable", "True", "x")
+#define GOOD(kind) REPORT(2, MATCHED HEARS AND(kind, "True", kind))
 #define ENFORCES GOOD("EnforcementAvailable")
 #define IDLE \
-	REPORT(0, ("Applied", "False", "NoMatchingPods"), \
-	    ("EnforcementAvailable", "Unknown", "NoMatchingPods"), \
-	    ("EventSourcesAvailable", "Unknown", "NoMatchingPods"), \
-	    ("PodsMatched", "False", "NoMatchingPods"))
+	REPORT(0, \
+	    SAYS("PodsMatched", "False", "NoMatchingPods") AND("Applied", "False", \
+	        "NoMatchingPods") AND("EnforcementAvailable", "Unknown", "NoMatchingPods") \
+	        AND("EventSourcesAvailable", "Unknown", "NoMatchingPods"))
 #define CANNOT \
-	REPORT(1, ("Applied", "False", "EnforcementUnavailable"), \
-	    ("EnforcementAvailable", "False", "EnforcementUnavailable"), \
-	    ("EventSourcesAvailable", "True", "x"), ("PodsMatched", "True", "x"))
+	REPORT(1, MATCHED HEARS AND("EnforcementAvailable", "False", "EnforcementUnavailable"))
 #define DEAF(kind) \
-	REPORT(1, ("Applied", "True", "x"), (kind, "True", kind), \
-	    ("EventSourcesAvailable", "False", "EventSourcesUnavailable"), \
-	    ("PodsMatched", "True", "x"))
+	REPORT(1, \
+	    MATCHED AND(kind, "True", kind) \
+	        AND("EventSourcesAvailable", "False", "EventSourcesUnavailable"))
 #define BROKEN \
-	REPORT(1, ("Applied", "False", "EvaluationFailed"), ("EnforcementAvailable", "True", "x"), \
-	    ("EventSourcesAvailable", "True", "x"), ("PodsMatched", "True", "x"))
+	REPORT(1, \
+	    MATCHED HEARS AND("EnforcementAvailable", "True", "x") \
+	        AND("Applied", "False", "EvaluationFailed"))
 #define SILENT ""
 
 static const char *const names[] = { "a", "b", "c", "d", "e" };

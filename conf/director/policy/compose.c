@@ -131,6 +131,19 @@ add_object(struct draft *draft, enum declared_kind kind, const struct declaratio
 	node_add(&draft->arena, &draft->documents, document);
 }
 
+/* An operator who writes a project alone means one of the organisation "default". */
+static void
+add_alias(struct draft *draft, enum declared_kind kind, struct declaration object)
+{
+	const char *dot = strchr(object.tenant, '.');
+
+	if (dot == NULL || strcmp(dot, ".default") != 0)
+		return;
+	object.tenant = arena_text(
+	    &draft->arena, (struct slice){ object.tenant, (size_t)(dot - object.tenant) });
+	add_object(draft, kind, &object);
+}
+
 static void
 add_objects(struct draft *draft, const struct project *project, enum declared_kind first)
 {
@@ -142,6 +155,9 @@ add_objects(struct draft *draft, const struct project *project, enum declared_ki
 			if (project == draft->project || kind == DECLARED_RUNTIME_POLICY ||
 			    strcmp(object->tenant, draft->project->tenant) != 0)
 				add_object(draft, kind, object);
+			if (project->namespace[0] == '\0' &&
+			    (kind == DECLARED_CONFIG_MAP || kind == DECLARED_SERVICE))
+				add_alias(draft, kind, *object);
 		}
 	}
 }

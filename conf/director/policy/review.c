@@ -8,7 +8,7 @@
 #include "conf/runtime/evaluate.h"
 #include "privsep/log.h"
 
-#define PROJECT_VALUES_MAX 500000 /* with lists expanded; each 64 bytes of text count as one */
+#define PROJECT_VALUES_MAX 500000 /* with lists expanded; each 16 bytes of text count as one */
 #define LAPSES_TOLD 10
 
 static const size_t limits[DECLARED_KINDS] = { [DECLARED_WORKLOAD] = 5000,
@@ -199,7 +199,7 @@ docket_free(struct docket *docket)
 static uint64_t
 count_values(const struct node *node)
 {
-	uint64_t count = 1 + (strlen(node->key) + strlen(node->text)) / 64;
+	uint64_t count = 1 + (strlen(node->key) + strlen(node->text)) / 16;
 
 	for (size_t i = 0; i < node->count; i++)
 		count += count_values(&node->items[i]);

@@ -109,7 +109,8 @@ add_widening(struct ruling *ruling, const struct gate_widening *widening, enum a
 	if (widening->note[0] != '\0')
 		buffer_printf(&line, "; %s", widening->note);
 	if (widening->methods[0] != '\0')
-		buffer_printf(&line, "; %s %s", widening->methods, widening->pattern);
+		buffer_printf(&line, "; methods %s%s%s", widening->methods,
+		    widening->pattern[0] != '\0' ? " on " : "", widening->pattern);
 	if (widening->summary[0] != '\0')
 		buffer_printf(&line, "; for example %s", widening->summary);
 	ruling_add(ruling, approver, "%s", buffer_slice(&line).data);
