@@ -26,7 +26,7 @@ compile(const char *text, const char *node)
 	struct report report = { 0 };
 	struct buffer why = { 0 };
 
-	keys = (struct sign_keys){ { { EVP_EC_gen("P-256"), "0123456789abcdef" } }, 1 };
+	keys = (struct sign_keys){ { { EVP_EC_gen("P-256"), "0123456789abcdef", NULL } }, 1 };
 	const struct bundle_order order = { { "nova.internal", node, NULL, 0 }, 7, &keys.items[0],
 		NULL };
 	ck_assert_int_eq(bundle_write(policy, &order, &archive, &report), 0);

@@ -194,9 +194,9 @@ START_TEST(a_risk_is_found_in_any_tier)
 
 START_TEST(a_signature_in_anothers_name_is_refused)
 {
-	struct sign_keys owners = { { { EVP_EC_gen("P-256"), "00000000000000aa" } }, 1 },
+	struct sign_keys owners = { { { EVP_EC_gen("P-256"), "00000000000000aa", NULL } }, 1 },
 	                 none = { 0 };
-	struct sign_key impostor = { EVP_EC_gen("P-256"), "00000000000000aa" };
+	struct sign_key impostor = { EVP_EC_gen("P-256"), "00000000000000aa", NULL };
 	struct profile profile = read_text(FULL "approval: { revision: 1, signatures: [x.y.z] }");
 	char why[PROFILE_WHY_SIZE];
 
