@@ -120,7 +120,9 @@ read_on(struct websocket *socket)
 		if (buffer_length(socket->input) == 0)
 			break;
 		socket->may_read = true;
-		if (wslay_event_recv(socket->context) != 0 || socket->whole.failed)
+		if (wslay_event_recv(socket->context) != 0)
+			wslay_event_shutdown_read(socket->context);
+		if (socket->whole.failed)
 			return false;
 	}
 	return true;

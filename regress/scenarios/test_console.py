@@ -201,6 +201,8 @@ def test_losing_the_role_ends_a_console_its_command_and_unused_tickets(fleet):
         pid = int(line.receive()[1:])
         fleet.ann.delete("RoleBinding", name, PROJECT)
         assert line.closing().code == 1008
+    assert [record["spec"]["action"] for record in fleet.ann.list("Record", PROJECT)
+            if record["spec"]["subject"] == f"user:{name}"] == ["console"]
     with dial(fleet.near, unused) as line:
         assert line.status == 401
     wait_for(lambda: fleet.ann.novactl("console", fleet.pod, "--", "test", "-e", f"/proc/{pid}",
