@@ -1,6 +1,7 @@
 """Placed pods on real nodes: images, failures, adoption, the signed spec, fencing and microVMs."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -100,21 +101,24 @@ def test_each_failure_has_its_reason_and_a_command_that_ends_is_run_again(site):
 
 def test_pods_outlive_novad_and_start_only_from_a_spec_signed_for_them(site):
     node, tenant = site.add_node("a"), site.tenant
-    tenant.run(*map(workload, ("kept", "renamed", "altered")))
-    kept, renamed, altered = (name_of(tenant, each) for each in ("kept", "renamed", "altered"))
-    apps = {name: app_of(node, name) for name in (kept, renamed, altered)}
+    names = ("kept", "renamed", "altered", "hosted")
+    tenant.run(*map(workload, names))
+    kept, renamed, altered, hosted = pods = [name_of(tenant, each) for each in names]
+    apps = {name: app_of(node, name) for name in pods}
     node.stop()
     copy = "UPDATE directive_bodies SET body = (SELECT {} FROM directive_bodies WHERE name = '{}')"
     site.director.sql(copy.format("body", kept) + f" WHERE name = '{renamed}'")
     site.director.sql(copy.format("CAST(replace(body, '.b', '.c') AS BLOB)", altered) +
                       f" WHERE name = '{altered}'")
-    for name in (renamed, altered):
+    for name in pods[1:]:
         os.kill(node.wardens()[name], signal.SIGKILL)
         wait_for(lambda: not process.alive(apps[name]), "the pod to die with its warden")
+    node.configure(director={**node.config["director"], "host_image": False})
     node.start()
-    for name in ("renamed", "altered"):
+    for name in names[1:]:
         tenant.wait_status(name, phase="FAILED", reason="SpecRefused")
-    assert "it is signed for another pod" in node.log()
+    for name, fault in ((renamed, "another pod"), (altered, "signature"), (hosted, "host_image")):
+        assert re.search(f"{name} failed: .*{fault}", node.log())
     tenant.wait_status("kept", phase="RUNNING")
     assert app_of(node, kept) == apps[kept]
 
