@@ -35,6 +35,15 @@ function reference(request) {
   }
 }
 
+// graphql-js 16.6 can miss a conflict three fragments deep, which it finds once they are inlined.
+function conflictsInlined(request) {
+  const document = graphql.parse(request.query);
+  const inlined = graphql.visit(document, {FragmentSpread: ({name}) => ({
+    ...document.definitions.find((each) => each.typeCondition && each.name.value === name.value),
+    kind: graphql.Kind.INLINE_FRAGMENT})});
+  return graphql.validate(schema, inlined, [graphql.OverlappingFieldsCanBeMergedRule]).length > 0;
+}
+
 function ours(requests) {
   const input = requests.map((request) => `${JSON.stringify(request)}\n`).join('');
   return execFileSync(process.argv[2], {input, maxBuffer: 2 ** 30}).toString()
@@ -64,7 +73,7 @@ const requests = Array.from({length: Number(process.argv[3])}, () => generator.r
 const report = {refused: 0, partial: 0, whole: 0, differences: compareIntrospection()};
 ours(requests).forEach((got, index) => {
   const expected = reference(requests[index]);
-  if (essence(got) !== essence(expected))
+  if (essence(got) !== essence(expected) && ('data' in got || !conflictsInlined(requests[index])))
     report.differences.push({request: requests[index], expected, got});
   report[!('data' in got) ? 'refused' : got.errors ? 'partial' : 'whole']++;
 });
