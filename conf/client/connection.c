@@ -58,7 +58,7 @@ connection_count(void)
 		rest += url.length;
 	}
 	if (url_count == 0)
-		log_fatal("set NOVA_DIRECTOR to the director's URL, such as https://HOST:8443");
+		log_fatal("set NOVA_DIRECTOR to the director's URL, such as https://HOST:7443");
 	return url_count;
 }
 

@@ -20,7 +20,7 @@ def blocks(language):
 @pytest.fixture
 def directors(make_director, postgres, tmp_path):
     seal = tmp_path / "director.seal"
-    subprocess.run(["sh", "-c", f"umask 77; head -c 32 /dev/urandom | base64 >{seal}"], check=True)
+    subprocess.run(["sh", "-c", f"umask 077; openssl rand -base64 32 >{seal}"], check=True)
     config = {"database": postgres.database(), "seal": seal, "start": False,
               "nodes": {"heartbeat": "200ms"}, "placement": {"lost": "3s"}}
     made = [make_director(listen=f"{OUTSIDE}:{port}", **config).start(wait=False)
