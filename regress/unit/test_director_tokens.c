@@ -208,6 +208,23 @@ START_TEST(a_secret_is_repeated_only_to_the_token_that_asked)
 	    "a secret");
 }
 
+START_TEST(a_revocation_stops_a_mutation_that_was_waiting_for_it)
+{
+	const char *secret = at(issue(operator_secret, "kim", 0), "secret");
+	json_t *files = files_of(WORKLOAD("w", "acme/prod", ""));
+
+	bearing(secret);
+	ck_assert_int_eq(store_delete(store, "RoleBinding", "acme/prod", "kim"), 0);
+	assert_refused(
+	    model_mutate(&call, NULL, "apply", files, run_apply, files), "NOT_FOUND", "");
+
+	/* Its child would have outlived it. */
+	bearing(secret);
+	ck_assert_int_eq(store_execute(store, "DELETE FROM tokens WHERE subject = 'user:kim'"), 1);
+	assert_refused(model_mutate(&call, NULL, "createToken", NULL, run_create, NULL),
+	    "UNAUTHENTICATED", "revoked");
+}
+
 START_TEST(a_task_says_why_it_waits_and_ends_in_time)
 {
 	const char *text = WORKLOAD("w", "acme/prod", "");
@@ -271,6 +288,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, the_command_line_restores_an_operator);
 	tcase_add_test(tests, a_repeat_gets_the_first_answer);
 	tcase_add_test(tests, a_secret_is_repeated_only_to_the_token_that_asked);
+	tcase_add_test(tests, a_revocation_stops_a_mutation_that_was_waiting_for_it);
 	tcase_add_test(tests, a_task_says_why_it_waits_and_ends_in_time);
 	tcase_add_test(tests, a_busy_tenant_keeps_a_bounded_number_of_tasks);
 }

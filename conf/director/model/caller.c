@@ -67,30 +67,33 @@ fold_grants(struct caller *caller)
 	caller->count = count;
 }
 
-/* A binding's owner in the store is its subject, and so is an organisation's. */
+/*
+ * A binding's owner in the store is its subject, and so is an organisation's. Any tenant can bind
+ * any subject, so only what is needed is read.
+ */
 static int
 load_grants(struct store *store, struct caller *caller)
 {
-	struct store_filter filter = { .kind = kind_role_binding.name, .owner = caller->subject };
-	struct store_list bindings, owned = { 0 };
-	int error = store_list(store, &filter, &bindings);
+	struct store_rows rows;
+	int error = store_query(store, &rows,
+	    "SELECT namespace, spec FROM objects WHERE owner = ? AND kind = ? UNION ALL "
+	    "SELECT name, '{\"role\": \"admin\"}' FROM objects WHERE owner = ? AND kind = ?",
+	    STORE_TEXT(caller->subject), STORE_TEXT(kind_role_binding.name),
+	    STORE_TEXT(caller->subject), STORE_TEXT(kind_organization.name));
 
-	filter.kind = kind_organization.name;
-	if (error == 0)
-		error = store_list(store, &filter, &owned);
 	if (error == 0 &&
-	    (caller->grants = calloc(bindings.count + owned.count + 1, sizeof(*caller->grants))) ==
-	        NULL)
+	    (caller->grants = calloc(rows.count + 1, sizeof(*caller->grants))) == NULL)
 		error = -ENOMEM;
-	for (size_t i = 0; error == 0 && i < bindings.count; i++)
-		grant(caller, bindings.items[i].namespace,
-		    binding_rights(document_text(bindings.items[i].spec, "role")));
-	for (size_t i = 0; error == 0 && i < owned.count; i++)
-		grant(caller, owned.items[i].name, binding_rights("admin"));
+	for (size_t i = 0; error == 0 && i < rows.count; i++) {
+		json_t *spec = json_loads(store_rows_text(&rows, i, 1), 0, NULL);
+
+		grant(caller, store_rows_text(&rows, i, 0),
+		    binding_rights(document_text(spec, "role")));
+		json_decref(spec);
+	}
 	if (error == 0)
 		fold_grants(caller);
-	store_list_free(&bindings);
-	store_list_free(&owned);
+	store_rows_free(&rows);
 	return error;
 }
 
@@ -144,6 +147,16 @@ caller_refresh(struct store *store, struct caller *caller)
 	if (error != 0)
 		caller->subject[0] = '\0';
 	return error;
+}
+
+int
+caller_renew(struct store *store, const struct caller *old, struct caller **caller)
+{
+	if ((*caller = malloc(sizeof(**caller))) == NULL)
+		return -ENOMEM;
+	**caller = *old;
+	(*caller)->grants = NULL;
+	return keep_unless(caller_refresh(store, *caller), caller);
 }
 
 int

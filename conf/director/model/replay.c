@@ -167,9 +167,24 @@ model_mutate(struct model_call *call, const char *client_token, const char *name
 		    "a clientToken is up to %d bytes of printable text", CLIENT_TOKEN_MAX);
 	if (replays)
 		digest_request(name, arguments, replay.request);
-	const int error = store_begin(call->store);
+	const struct caller *asker = call->caller;
+	struct caller *renewed = NULL;
+	json_t *answer = NULL;
+	int error = store_begin(call->store);
 
 	if (error != 0)
 		return model_fail(call, error);
-	return model_conclude(call, replays ? run_once(&replay, run, context) : run(call, context));
+	/* The writer that it waited for may have been revoking its token or its role. */
+	if (asker->token[0] != '\0' && (error = caller_renew(call->store, asker, &renewed)) == 0)
+		call->caller = renewed;
+	if (error == -EACCES)
+		model_refuse(
+		    call, REFUSAL_UNAUTHENTICATED, "the token has expired or been revoked");
+	else if (error != 0)
+		model_fail(call, error);
+	else
+		answer = replays ? run_once(&replay, run, context) : run(call, context);
+	call->caller = asker;
+	caller_free(renewed);
+	return model_conclude(call, answer);
 }

@@ -5,6 +5,7 @@
 #include "conf/director/model/kind.h"
 
 #define SPEC_MAX ((size_t)1 << 20) /* with its labels and annotations, as JSON */
+#define ANNOTATIONS_FREE 4096
 #define DEFAULT_NAME "default"
 #define PHASE_ACTIVE "Active"
 #define PHASE_SUSPENDED "Suspended"
@@ -32,6 +33,8 @@ const struct kind *model_kind(struct model_call *call, const char *word);
 
 /* caller.c */
 
+/* A copy, with its token and roles as they are now. */
+int caller_renew(struct store *store, const struct caller *old, struct caller **caller);
 /* May it see the object, if there is one? */
 bool caller_sees(
     const struct caller *caller, const struct kind *kind, const char *namespace, const char *name);
