@@ -117,6 +117,17 @@ def test_a_revocation_holds_on_every_director_at_once(directors):
     assert member.post("{ viewer { subject } }")[0] == 401
 
 
+def test_a_tenant_cannot_hold_the_writers_for_many_projects_at_once(make_director):
+    director = make_director(timeouts={"query": "1ms"})
+    owner, _ = found([director] * 2, "wide")
+    projects = [{"kind": "Project", "metadata": {"name": name, "namespace": "wide"}}
+                for name in "qr"]
+    with pytest.raises(Refused, match="change fewer at a time"):
+        owner.apply(projects)
+    owner.apply(projects[0])
+    director.operator.apply(projects)
+
+
 def test_an_organisation_from_its_first_file_to_its_deletion(directors):
     operator = directors[0].operator
     assert operator.novactl("apply", "-f", "-", input=ACME).stdout.splitlines() == [

@@ -151,6 +151,34 @@ START_TEST(text_stays_as_it_was_written)
 	ck_assert_str_eq(at(apply("paal", at(project, "")), "results.0.outcome"), "UNCHANGED");
 }
 
+START_TEST(annotations_are_bounded_by_their_spec)
+{
+#define NOTED(kind, rest) \
+	"{ kind: " kind \
+	", metadata: { name: n, namespace: acme/prod, annotations: { a: a%05000d } }, " rest " }"
+	const json_t *binding =
+	    keep(json_sprintf(NOTED("RoleBinding", "spec: { subject: gus, role: viewer }"), 0));
+	const json_t *map = keep(json_sprintf(NOTED("ConfigMap", "data: { k: a%05000d }"), 0, 0));
+
+	assert_refused(
+	    apply("paal", json_string_value(binding)), "INVALID", "annotations may take");
+	assert_done(apply("paal", json_string_value(map)));
+}
+
+START_TEST(a_call_that_has_had_its_time_does_only_what_cannot_be_split)
+{
+	call.deadline = 1;
+	assert_refused(apply("paal", WORKLOAD("w", "acme/prod", "") WORKLOAD("w", "acme/test", "")),
+	    "INVALID", "change fewer at a time");
+	assert_done(apply("paal", WORKLOAD("w", "acme/prod", "") WORKLOAD("x", "acme/prod", "")));
+	const json_t *page =
+	    keep(model_list(as("paal"), &(struct model_query){ .kind = "Workload" }));
+
+	ck_assert_str_eq(at(page, "next"), "acme/prod:w");
+	ck_assert_str_eq(column("paal", "Workload", NULL, "name"), "w x ");
+	call.deadline = 0;
+}
+
 START_TEST(a_typed_update_keeps_what_it_leaves_out)
 {
 	const struct model_order *order = ORDER(.merge = true, .must_exist = true);
@@ -208,6 +236,8 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_doubtful_namespace_is_refused_or_pointed_out);
 	tcase_add_test(tests, generations_guard_against_lost_updates);
 	tcase_add_test(tests, text_stays_as_it_was_written);
+	tcase_add_test(tests, annotations_are_bounded_by_their_spec);
+	tcase_add_test(tests, a_call_that_has_had_its_time_does_only_what_cannot_be_split);
 	tcase_add_test(tests, a_typed_update_keeps_what_it_leaves_out);
 	tcase_add_test(tests, a_dry_run_and_a_refusal_write_nothing);
 	tcase_add_test(tests, the_file_that_made_objects_deletes_them);

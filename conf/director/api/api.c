@@ -8,6 +8,9 @@
 #define SUBSCRIPTION_BYTES 16384
 #define BRIEF_MS 250   /* reading for longer is charged by the time */
 #define COST_A_MS 2000 /* at the usual rate, one subject then has a quarter of the server */
+/* A mutation may have waited for another tenant's, so it is charged by its CPU time. */
+#define BRIEF_WORK_MS 50
+#define COST_A_WORK_MS 10000 /* a millisecond then takes four to earn, at the default rate */
 
 const char *
 api_argument(const struct graphql_call *call, const char *name)
@@ -133,9 +136,13 @@ static json_t *
 run_mutation(struct graphql_request *prepared, struct model_call *model, uint64_t *cost)
 {
 	struct graphql_budget budget = api_budget();
+	const uint64_t start = model_work_ms();
 	json_t *body = graphql_execute(prepared, NULL, model, &budget);
+	const uint64_t spent = model_work_ms() - start;
 
 	*cost += budget.cost;
+	if (spent > BRIEF_WORK_MS && !caller_is_operator(model->caller))
+		*cost += (spent - BRIEF_WORK_MS) * COST_A_WORK_MS;
 	return body;
 }
 
@@ -148,6 +155,9 @@ run(const struct api_request *request, struct api_response *response, json_t *er
 
 	if (prepared == NULL)
 		return API_INVALID;
+	/* Half, since a change that has been checked has still to be weighed and written. */
+	if (!caller_is_operator(request->caller))
+		model.deadline = model_work_ms() + director.config.timeouts_query / 2;
 	const enum graphql_root root = graphql_request_root(prepared);
 	const bool subscribes = root == GRAPHQL_SUBSCRIPTION && request->transport == API_SOCKET;
 

@@ -109,9 +109,16 @@ read_edit(struct batch *batch, struct edit *edit)
 		edit->spec = document_json(edit->node);
 	if (edit->spec == NULL)
 		edit->spec = document_built(json_object());
-	if (size_of(edit->spec) + size_of(edit->labels) + size_of(edit->annotations) > SPEC_MAX)
+	const size_t size = size_of(edit->spec);
+
+	if (size + size_of(edit->labels) + size_of(edit->annotations) > SPEC_MAX)
 		field_error(
 		    &scope, edit->document, "larger than %zu bytes, which is the limit", SPEC_MAX);
+	/* They are read with the spec, which alone has other limits. kubectl copies it to one. */
+	if (size_of(edit->annotations) > ANNOTATIONS_FREE + 2 * size)
+		field_error(&scope, edit->document,
+		    "its annotations may take %d bytes, and twice the size of its spec besides",
+		    ANNOTATIONS_FREE);
 	if (old->spec == NULL)
 		edit->outcome = EDIT_CREATED;
 	else if (!json_equal(edit->spec, old->spec) || !json_equal(edit->labels, old->labels) ||

@@ -86,6 +86,12 @@ batch_refuse(
 }
 
 int
+batch_check_time(const struct batch *batch)
+{
+	return batch->breadth > 1 && model_is_late(batch->call) ? -ETIME : 0;
+}
+
+int
 batch_get(
     struct batch *batch, const char *kind, const char *namespace, const char *name, json_t **spec)
 {
@@ -111,9 +117,11 @@ batch_list_named(struct batch *batch, const char *kind, const char *namespace, c
 		.kind = kind, .namespace = namespace, .name = name, .beneath = true
 	};
 	const struct kind *wanted = kind_find(kind);
-	struct store_list list;
-	int result = store_list(batch->call->store, &filter, &list);
+	struct store_list list = { 0 };
+	int result = batch_check_time(batch);
 
+	if (result == 0)
+		result = store_list(batch->call->store, &filter, &list);
 	for (size_t i = 0; result == 0 && i < list.count; i++) {
 		const struct store_object *item = &list.items[i];
 

@@ -60,6 +60,7 @@ struct batch {
 	/* The model's own. */
 	enum refusal refusal;
 	uint32_t refusals;
+	size_t breadth; /* how many namespaces it touches */
 	struct hash index;
 	struct tree tree;
 	const char *change, *held_for;
@@ -69,6 +70,11 @@ struct batch {
 /* The edit may be NULL. Returns 0, so that a hook can end with it and other faults are found. */
 int batch_refuse(struct batch *batch, const struct edit *edit, enum refusal refusal,
     const char *format, ...) PRINTF_LIKE(4, 5);
+/*
+ * Gives -ETIME, to be returned, once a batch of several namespaces has had its time. One of a
+ * single namespace cannot be split, and may be a revocation, so it always runs to its end.
+ */
+int batch_check_time(const struct batch *batch);
 /* Or NULL. */
 struct edit *batch_find(
     const struct batch *batch, const char *kind, const char *namespace, const char *name);

@@ -41,9 +41,27 @@ model_fail(struct model_call *call, int error)
 	if (error == -EFBIG)
 		return model_refuse(
 		    call, REFUSAL_INVALID, "the change is too large to store; apply it in parts");
+	if (error == -ETIME)
+		return model_refuse(call, REFUSAL_INVALID,
+		    "these projects take too long to check together; change fewer at a time");
 	if (call->refusal == REFUSAL_NONE)
 		log_warn("a request failed: %s", strerror(-error));
 	return model_refuse(call, REFUSAL_INTERNAL, "the director failed; its log says why");
+}
+
+uint64_t
+model_work_ms(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
+}
+
+bool
+model_is_late(const struct model_call *call)
+{
+	return call->deadline != 0 && model_work_ms() >= call->deadline;
 }
 
 const char *

@@ -35,6 +35,7 @@ enum refusal {
 struct model_call {
 	struct store *store;
 	const struct caller *caller; /* NULL is refused */
+	uint64_t deadline;           /* by model_work_ms(), or 0 for none */
 	enum refusal refusal;
 	struct buffer message; /* a line for each fault; it ends in a NUL, outside its length */
 };
@@ -46,6 +47,10 @@ json_t *model_refuse(struct model_call *call, enum refusal refusal, const char *
     PRINTF_LIKE(3, 4);
 /* For a negative errno from the store. */
 json_t *model_fail(struct model_call *call, int error);
+/* This process's CPU time. Unlike the clock's, none of it was spent waiting for other tenants. */
+uint64_t model_work_ms(void);
+/* Whether it has had its share of the server, and should begin nothing more. */
+bool model_is_late(const struct model_call *call);
 /* As extensions.code has it. */
 const char *model_refusal_code(enum refusal refusal);
 /* Forgets the refusal; the call may be used again. */
@@ -110,10 +115,11 @@ json_t *model_delete_documents(
 /* replay.c */
 
 /*
- * Runs any mutation in one write transaction, which a NULL from "run" undoes. With a clientToken
- * (it may be NULL), a repeat gets the first answer and runs nothing, and the same token with
- * another name or other arguments is a CONFLICT. An answer with a "secret" is stored under the
- * caller's key. One with an "id" and a "state" is a task, and a repeat shows it as it is by then.
+ * Runs any mutation in one write transaction, which a NULL from "run" undoes, and in which the
+ * caller's token and roles are read again. With a clientToken (it may be NULL), a repeat gets the
+ * first answer and runs nothing, and the same token with another name or other arguments is a
+ * CONFLICT. An answer with a "secret" is stored under the caller's key. One with an "id" and a
+ * "state" is a task, and a repeat shows it as it is by then.
  */
 json_t *model_mutate(struct model_call *call, const char *client_token, const char *name,
     const json_t *arguments, json_t *(*run)(struct model_call *call, void *context), void *context);

@@ -84,6 +84,7 @@ permit_breadth(struct batch *batch)
 
 		arena_index(&touched, namespace, strlen(namespace), edit);
 	}
+	batch->breadth = touched.count;
 	if (touched.count > BREADTH_MAX && !caller_is_operator(batch->call->caller))
 		batch_refuse(batch, NULL, REFUSAL_INVALID,
 		    "this touches %zu namespaces, and the limit is %d; do it in parts",

@@ -255,7 +255,7 @@ read_page(struct search *search)
 	int error = find_keys(search);
 
 	while (error == 0 && taken < search->count && taken < search->wanted.limit - 1 &&
-	    bytes < PAGE_BYTES_MAX) {
+	    bytes < PAGE_BYTES_MAX && (taken == 0 || !model_is_late(search->call))) {
 		error = read_item(search->call, search->kind, search->keys[taken++], &item);
 		if (error == 0) {
 			bytes += json_dumpb(item, NULL, 0, JSON_COMPACT);

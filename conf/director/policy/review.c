@@ -320,9 +320,10 @@ int
 policy_review(struct batch *batch)
 {
 	struct docket docket;
-	const int error = docket_load(&docket, batch, false);
+	int error = docket_load(&docket, batch, false);
 
-	for (size_t i = 0; i < docket.count && error == 0; i++)
+	for (size_t i = 0; i < docket.count && error == 0 && (error = batch_check_time(batch)) == 0;
+	     i++)
 		review_project(batch, docket.proposals[i]);
 	docket_free(&docket);
 	return error;
