@@ -43,7 +43,7 @@ enum session_type {
 	SESSION_OUTCOME,   /* struct session_outcome */
 	SESSION_REPORT,    /* struct session_report */
 	SESSION_CERTIFY,   /* struct session_certify */
-	SESSION_RENEW,     /* bytes: a public key, new or the same. Answered by JOINED */
+	SESSION_RENEW,     /* bytes: the session's own public key. Answered by JOINED */
 
 	/* From the director. */
 	SESSION_JOINED = 32, /* struct session_joined */

@@ -93,18 +93,14 @@ def test_deleting_a_node_or_joining_again_revokes_its_key(director, simulation):
     assert director.operator.get("Node", "twice") is None
 
 
-def test_the_old_key_holds_until_a_renewed_one_is_used(director):
-    old, key = join(director, token_for(director, "renewer")), new_key()
-    session = hello(director, old).send(Type.RENEW, public(key))
-    new = Identity.joined(key, *session.expect(Type.JOINED))
-    session.send(Type.RENEW, public(key)).expect(Type.JOINED)
-    assert_refused(session.send(Type.RENEW, public(new_key())), "another key needs a new session")
-    first = hello(director, old)
-    first.expect(Type.SYNCED)
+def test_a_session_renews_only_the_key_that_opened_it(director):
+    old = join(director, token_for(director, "renewer"))
+    session = hello(director, old).send(Type.RENEW, public(old.key))
+    new = Identity.joined(old.key, *session.expect(Type.JOINED))
+    session.send(Type.RENEW, public(new_key()))
+    with session, pytest.raises(Refused, match="another key needs a new token"):
+        session.expect(Type.JOINED)
     with hello(director, new) as second:
-        second.expect(Type.SYNCED)
-        assert_refused(first, "REVOKED")
-        assert_refused(hello(director, old), "REVOKED")
         assert second.send(Type.HEARTBEAT, 42).expect(Type.LEASE) == [42, 120000]
 
 

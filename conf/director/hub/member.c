@@ -117,23 +117,23 @@ member_join(struct store *store, const struct session_join *join, char name[NAME
 	if ((error = member_end_session(store, name, NULL)) != 0)
 		return error;
 	error = store_execute(store,
-	    "INSERT INTO nodes VALUES (?, ?, '', ?, '', 0, 0, ?, ?, 0) ON CONFLICT (name)"
-	    " DO UPDATE SET key = excluded.key, next_key = '', token = excluded.token,"
+	    "INSERT INTO nodes VALUES (?, ?, ?, '', 0, 0, ?, ?, 0) ON CONFLICT (name)"
+	    " DO UPDATE SET key = excluded.key, token = excluded.token,"
 	    " barred = nodes.lease_end + ?",
 	    STORE_TEXT(name), STORE_TEXT(key), STORE_TEXT(token), STORE_NUMBER(store_now(store)),
 	    STORE_NUMBER(store_now(store) + member_lease_ms()), STORE_NUMBER(LEASE_MARGIN_MS));
 	return error < 0 ? error : note_joined(store, name);
 }
 
-/* Says which session the node has, if the key is one of its own. */
+/* Says which session the node has, if the key is its own. */
 static int
 find_session(struct store *store, const struct member *member, char session[MEMBER_SESSION_SIZE],
     struct session_refused *refused)
 {
 	struct store_rows rows;
-	int error = store_query(store, &rows,
-	    "SELECT session FROM nodes WHERE name = ? AND (key = ? OR next_key = ?)",
-	    STORE_TEXT(member->name), STORE_TEXT(member->key), STORE_TEXT(member->key));
+	int error =
+	    store_query(store, &rows, "SELECT session FROM nodes WHERE name = ? AND key = ?",
+	        STORE_TEXT(member->name), STORE_TEXT(member->key));
 
 	if (error == 0 && rows.count == 0)
 		error = member_refuse(refused, REFUSED_REVOKED,
@@ -245,9 +245,9 @@ member_admit(
 	sign_digest((struct slice){ random, sizeof(random) }, digest);
 	snprintf(member->session, sizeof(member->session), "%.32s", digest);
 	error = store_execute(store,
-	    "UPDATE nodes SET key = ?, token = '', session = ?, " MEMBER_HEARD " WHERE name = ?",
-	    STORE_TEXT(member->key), STORE_TEXT(member->session), STORE_NUMBER(now),
-	    STORE_NUMBER(end), STORE_NUMBER(end), STORE_TEXT(member->name));
+	    "UPDATE nodes SET token = '', session = ?, " MEMBER_HEARD " WHERE name = ?",
+	    STORE_TEXT(member->session), STORE_NUMBER(now), STORE_NUMBER(end), STORE_NUMBER(end),
+	    STORE_TEXT(member->name));
 	if (error >= 0 && earlier[0] != '\0')
 		error = store_signal(store, TOPIC_SESSION, slice_of(member->name));
 	if (error < 0)
@@ -280,21 +280,6 @@ member_describe(
 }
 
 int
-member_renew(struct store *store, const struct member *member, struct slice key,
-    struct session_refused *refused)
-{
-	char digest[SIGN_DIGEST_SIZE];
-	const int error = member_check(store, member, refused);
-
-	if (error != 0)
-		return error;
-	sign_digest(key, digest);
-	return count_to_error(
-	    store_execute(store, "UPDATE nodes SET next_key = ? WHERE name = ? AND key <> ?",
-	        STORE_TEXT(digest), STORE_TEXT(member->name), STORE_TEXT(digest)));
-}
-
-int
 member_end_session(struct store *store, const char *name, const char *session)
 {
 	struct store_object node;
@@ -320,8 +305,8 @@ int
 member_revoke(struct store *store, const char *name)
 {
 	static const char *const steps[] = {
-		"UPDATE nodes SET key = '', next_key = '', token = '', subnet_first = 0,"
-		" subnet_last = 0 WHERE name = ?",
+		"UPDATE nodes SET key = '', token = '', subnet_first = 0, subnet_last = 0"
+		" WHERE name = ?",
 		"DELETE FROM directives WHERE node = ?",
 		"DELETE FROM directive_bodies WHERE node = ?",
 	};

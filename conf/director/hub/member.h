@@ -33,9 +33,6 @@ int member_admit(
     struct store *store, struct member *member, json_t *said, struct session_refused *refused);
 int member_describe(struct store *store, const struct member *member, json_t *said,
     struct session_refused *refused);
-/* The old key holds until the new one is first used. */
-int member_renew(struct store *store, const struct member *member, struct slice key,
-    struct session_refused *refused);
 /* Is the session still the node's? This one only reads. */
 int member_check(struct store *store, const struct member *member, struct session_refused *refused);
 

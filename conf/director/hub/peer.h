@@ -56,7 +56,6 @@ struct peer {
 	struct event *timer;
 	time_t expires;      /* its certificate */
 	size_t answer_bytes; /* queued since its output was last empty, other than directives */
-	char new_key[SIGN_DIGEST_SIZE]; /* that it has had certified in this session, or "" */
 	bool throttled, warned;
 	struct turn in_hub;
 

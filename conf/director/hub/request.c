@@ -184,23 +184,18 @@ handle_renew(struct peer *peer, struct message *message, struct session_refused 
 	if (message_end(message) != 0 || key.length > SESSION_KEY_MAX)
 		return -EBADMSG;
 	sign_digest(key, digest);
-	const bool new_key = strcmp(digest, peer->member.key) != 0;
-
-	/* Two keys are kept, and a new session shows which of them the node has. */
-	if (new_key && peer->new_key[0] != '\0' && strcmp(digest, peer->new_key) != 0)
-		return member_refuse(
-		    refused, REFUSED_UNAVAILABLE, "another key needs a new session");
+	/* Or whoever had the session for a moment could make the node's name their own for good. */
+	if (strcmp(digest, peer->member.key) != 0)
+		return member_refuse(refused, REFUSED_INVALID, "another key needs a new token");
 	charge(&peer->account->frames_paid, TRANSACTION_US);
 	memcpy(joined.node, peer->member.name, sizeof(joined.node));
-	int error = store_begin(director.store);
+	int error = store_begin_read(director.store);
 
 	if (error != 0)
 		return error;
-	error = member_renew(director.store, &peer->member, key, refused);
+	error = member_check(director.store, &peer->member, refused);
 	if ((error = end_with_certificate(peer, error, &joined, key, refused)) != 0)
 		return error;
-	if (new_key)
-		memcpy(peer->new_key, digest, sizeof(digest));
 	peer->expires = time(NULL) + certificate_seconds();
 	return 0;
 }

@@ -2,7 +2,6 @@
 CREATE TABLE nodes (
 	name TEXT PRIMARY KEY,
 	key TEXT NOT NULL,          -- '' once it is revoked
-	next_key TEXT NOT NULL,     -- certified, but not yet used
 	token TEXT NOT NULL,        -- until the first session, so that a join can be repeated
 	session TEXT NOT NULL,      -- random, or '' if it has none
 	subnet_first BIGINT NOT NULL,
