@@ -50,8 +50,13 @@ def test_a_name_stands_for_the_ready_replicas_on_other_nodes(project):
         return data_of(caller)["workloads"][f"s.{project.tenant}.nova"].get("addresses", [])
 
     caller, *callees = [project.node() for _ in range(3)]
-    project.apply(workload("x", caller), workload("s", *callees, ports=HTTPS),
+    # At this one's addresses, the caller would reach its own machine.
+    looped = project.simulation.join(
+        project.director, project.director.operator.create_token("node:looped"),
+        subnet="127.0.0.0/24")
+    project.apply(workload("x", caller), workload("s", *callees, looped, ports=HTTPS),
                   rule("a", http=GET_A))
+    assert looped.pods
     pods = [(node, pod) for node in callees for pod in node.pods]
     assert sorted(addresses()) == sorted(node.address_of(pod) for node, pod in pods)
 

@@ -401,6 +401,7 @@ add_replica(const char *key, const struct store_object *pod)
 static void
 take_pod(const struct store_object *pod)
 {
+	static const struct prefix loopback = { { { [10] = 0xff, 0xff, 127 } }, 96 + 8 };
 	char key[STORE_NAMESPACE_SIZE + STORE_NAME_SIZE];
 	struct address address;
 
@@ -419,7 +420,9 @@ take_pod(const struct store_object *pod)
 	const bool ready = pod_is_ready(pod->spec, pod->status, NULL);
 	const char *text = document_text(pod->status, "address");
 
-	if (address_parse(slice_of(text), &address) != 0 || !policy_address_usable(&address))
+	/* At a loopback address, another node would reach itself. */
+	if (address_parse(slice_of(text), &address) != 0 || !policy_address_usable(&address) ||
+	    prefix_contains(&loopback, &address))
 		text = "";
 	if (ready == replica->ready && strcmp(text, replica->address) == 0)
 		return;
