@@ -189,10 +189,15 @@ read_token(struct private_file *file, struct slice *token, char digest[SIGN_DIGE
 static const char *
 judge_certificate(void)
 {
+	char name[HOST_SIZE];
+
 	if (certificate == NULL)
 		return "the node has not joined";
 	if (!vouch_is_signed(certificate, buffer_slice(&roots)))
 		return "the node's certificate is not from the CA in director.ca";
+	/* A copy of a node's disk would otherwise take that node's session, and its pods. */
+	if (!vouch_is_named(certificate, config_fleet_name(&view.ruleset->config, host, name)))
+		return "the node's certificate has another node's name";
 	return vouch_end(certificate) <= time(NULL) ? "the node's certificate has expired" : NULL;
 }
 

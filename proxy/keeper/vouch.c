@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include <openssl/err.h>
 
 #include "proxy/keeper/vouch.h"
@@ -26,6 +28,16 @@ vouch_is_signed(X509 *certificate, struct slice roots)
 		found = X509_verify(certificate, X509_get0_pubkey(root)) == 1;
 	ERR_clear_error();
 	return found;
+}
+
+bool
+vouch_is_named(const X509 *certificate, const char *name)
+{
+	char given[HOST_SIZE];
+
+	return X509_NAME_get_text_by_NID(
+	           X509_get_subject_name(certificate), NID_commonName, given, sizeof(given)) > 0 &&
+	    strcmp(given, name) == 0;
 }
 
 static time_t

@@ -10,6 +10,7 @@
 X509 *vouch_read(struct slice der, const EVP_PKEY *key);
 /* Has one of these roots, in DER one after another, signed it? Dates are not looked at. */
 bool vouch_is_signed(X509 *certificate, struct slice roots);
+bool vouch_is_named(const X509 *certificate, const char *name);
 /* Each is 0 if it cannot be read. */
 time_t vouch_start(const X509 *certificate);
 time_t vouch_end(const X509 *certificate);

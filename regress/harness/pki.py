@@ -92,11 +92,11 @@ class Authority:
                                    serialization.NoEncryption())
         return Identity(self._write(secret + certificate + self._chain))
 
-    def certify(self, public_key, *names, seconds=3600):
+    def certify(self, public_key, *names, seconds=3600, subject="test"):
         """A certificate for a key that is held elsewhere, as an SVID has them."""
         now = datetime.datetime.utcnow()
         builder = x509.CertificateBuilder(
-            self._name, _subject("test"), public_key, x509.random_serial_number(),
+            self._name, _subject(subject), public_key, x509.random_serial_number(),
             now - datetime.timedelta(minutes=1), now + datetime.timedelta(seconds=seconds + 1))
         for extension in (x509.BasicConstraints(ca=False, path_length=None),
                           x509.KeyUsage(True, *[False] * 8),

@@ -72,8 +72,8 @@ class Script:
         return self.received.count(kind)
 
     def _certify_node(self, name, key):
-        certificate = self.root.certify(
-            serialization.load_der_public_key(key), f"nova:node/{name}", seconds=self.node_seconds)
+        certificate = self.root.certify(serialization.load_der_public_key(key), f"nova:node/{name}",
+                                        seconds=self.node_seconds, subject=name)
         return Type.JOINED, name, certificate.public_bytes(serialization.Encoding.DER)
 
     def _certify_pod(self, tag, tenant, workload, address, seconds, key):

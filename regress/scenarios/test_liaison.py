@@ -101,6 +101,18 @@ def test_deleted_node_comes_back_only_with_a_new_token_and_a_new_key(add_node, s
     assert director.peer.public_key().public_numbers() != old
 
 
+def test_node_with_another_nodes_state_does_not_speak_as_that_node(add_node, script, director):
+    node = add_node()
+    node.stop()
+    node.configure(node="node-2")
+    wait_failure(node.start(wait=False), "the node's certificate has another node's name")
+    assert script.count(Type.HELLO) == 1
+    script.tokens.add("token-2")
+    node.write_secret("director/token", "token-2")
+    node.wait_connected()
+    assert director.peer.subject.rfc4514_string() == "CN=node-2"
+
+
 def test_token_is_not_shown_to_a_server_of_another_authority(add_node, network, script, tmp_path):
     impostor = network.enter_context(ScriptedDirector(script, 9443, Authority(tmp_path)))
     node = add_node(impostor, start=False).start(wait=False)
@@ -288,7 +300,7 @@ def test_runtime_policys_conditions_are_reported_as_they_change(add_node, script
     assert script.reports["bundle"]["policies"][0].keys() == shown.keys()
 
 
-def test_real_director_runs_a_call_across_nodes_that_outlasts_it(make_director, network):
+def test_real_director_runs_a_call_across_nodes_that_outlasts_it(make_director, network, tmp_path):
     director = make_director(listen=f"{OUTSIDE}:7443", timeouts={"reconcile": "50ms"})
     tenant, port = Tenant(director), {"name": "https", "port": 443, "target_port": 8080,
                                       "mode": "mtls", "protocol": "http"}
@@ -319,6 +331,17 @@ def test_real_director_runs_a_call_across_nodes_that_outlasts_it(make_director, 
         director.start()
         near.wait_connected()
         far.wait_connected()
+        director.command("backup", tmp_path / "backup")
+        tenant.delete("Rule", "x-to-a")
+        assert x.ask("GET", ORDER).status == 403
+
+        # The nodes hold later bundles than the backup does, and must still come to follow it.
+        director.stop()
+        for path in director.state_dir.glob("*.db*"):
+            path.unlink()
+        director.command("restore", tmp_path / "backup")
+        director.start()
+        wait_for(lambda: x.ask("GET", ORDER).status == 200, "the rule to be back")
         tenant.delete("Rule", "x-to-a")
         assert x.ask("GET", ORDER).status == 403
         assert {pod["name"] for pod in tenant.pods()} == {x.name, service_a.pod.name}
