@@ -1,8 +1,11 @@
 #include <stdlib.h>
+#include <sys/param.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "conf/console/frame.h"
 #include "conf/session/session.h"
+#include "privsep/clock.h"
 #include "privsep/hash.h"
 #include "proxy/child/child.h"
 #include "proxy/liaison/console.h"
@@ -11,15 +14,27 @@
 
 #define CONSOLES_MAX 256
 #define UNSENT_MAX ((size_t)2 * CONSOLE_WINDOW * CONSOLE_FRAME_MAX)
+/*
+ * Heartbeats queue behind consoles' frames, so those take turns at a pace that a director will
+ * read: by default, 500 full frames a second.
+ */
+#define FRAME_US 2500
+#define BURST_US 500000
+#define CONGESTED_MS 10
 
 struct console {
 	uint64_t id;
 	int fd;
 	struct event *readable, *writable;
 	struct buffer unsent; /* frames, each after its length as a size_t */
+	TAILQ_ENTRY(console) in_line;
+	bool waits;
 };
 
 static struct hash consoles;
+static TAILQ_HEAD(, console) line = TAILQ_HEAD_INITIALIZER(line);
+static struct event *pacer;
+static uint64_t paid_us; /* when all the frames sent so far will have been due */
 
 static void
 send_up(uint64_t id, struct slice bytes)
@@ -28,6 +43,7 @@ send_up(uint64_t id, struct slice bytes)
 
 	session_put_console(&frame, &(struct session_console){ id, bytes });
 	talk_send(&frame);
+	paid_us = MAX(paid_us, clock_ms() * 1000) + FRAME_US;
 }
 
 static void
@@ -43,6 +59,8 @@ release(void *argument)
 {
 	struct console *console = argument;
 
+	if (console->waits)
+		TAILQ_REMOVE(&line, console, in_line);
 	if (console->readable != NULL)
 		event_free(console->readable);
 	if (console->writable != NULL)
@@ -61,11 +79,10 @@ drop(struct console *console)
 
 /* A reset says only that the other end left frames unread. Its own last ones come after it. */
 static void
-on_readable(evutil_socket_t fd, short events, void *argument)
+pass_up(struct console *console)
 {
-	struct console *console = argument;
 	char bytes[CONSOLE_FRAME_MAX];
-	const ssize_t count = recv(fd, bytes, sizeof(bytes), MSG_DONTWAIT);
+	const ssize_t count = recv(console->fd, bytes, sizeof(bytes), MSG_DONTWAIT);
 
 	if (count > 0) {
 		send_up(console->id, (struct slice){ bytes, (size_t)count });
@@ -73,6 +90,34 @@ on_readable(evutil_socket_t fd, short events, void *argument)
 		send_end(console->id, "the pod is not on its node");
 		drop(console);
 	}
+}
+
+static void
+pace(evutil_socket_t fd, short events, void *argument)
+{
+	for (struct console *next; (next = TAILQ_FIRST(&line)) != NULL;) {
+		const uint64_t covered = clock_ms() * 1000 + BURST_US;
+
+		if (paid_us > covered || talk_is_congested()) {
+			child_timer_set(pacer,
+			    paid_us > covered ? (paid_us - covered) / 1000 + 1 : CONGESTED_MS);
+			return;
+		}
+		TAILQ_REMOVE(&line, next, in_line);
+		next->waits = false;
+		event_add(next->readable, NULL);
+		pass_up(next);
+	}
+}
+
+static void
+on_readable(evutil_socket_t fd, short events, void *argument)
+{
+	struct console *console = argument;
+
+	console->waits = true;
+	TAILQ_INSERT_TAIL(&line, console, in_line);
+	pace(-1, 0, NULL);
 }
 
 /* If the other end has gone, reading will show it. */
@@ -122,8 +167,7 @@ open_console(uint64_t id, struct slice pod)
 	}
 	console->id = id;
 	console->fd = ends[0];
-	console->readable =
-	    event_new(child.base, ends[0], EV_READ | EV_PERSIST, on_readable, console);
+	console->readable = event_new(child.base, ends[0], EV_READ, on_readable, console);
 	console->writable = event_new(child.base, ends[0], EV_WRITE, on_writable, console);
 	if (hand_over(pod, ends[1]) == 0 && console->readable != NULL &&
 	    console->writable != NULL && event_add(console->readable, NULL) == 0 &&
@@ -167,6 +211,12 @@ consoles_take(struct message *frame)
 	} else {
 		send_down(console, taken.bytes);
 	}
+}
+
+void
+consoles_init(void)
+{
+	pacer = child_timer(pace, NULL);
 }
 
 void

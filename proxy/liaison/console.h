@@ -7,6 +7,7 @@
 
 #include "privsep/message.h"
 
+void consoles_init(void);
 /* SESSION_CONSOLE, from the director. */
 void consoles_take(struct message *frame);
 /* The session has ended. */

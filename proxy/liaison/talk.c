@@ -11,6 +11,7 @@
 #include "proxy/liaison/talk.h"
 
 #define UNSENT_MAX ((size_t)64 << 20)
+#define UNSENT_CONGESTED 65536
 #define RESUME_MS 5 /* between looks at a child that is behind */
 #define HEARTBEAT_LEAST_MS 10
 #define MALFORMED "it sent a malformed frame"
@@ -62,6 +63,12 @@ talk_send(struct message *frame)
 		line_send(&line, frame);
 	else
 		message_free(frame);
+}
+
+bool
+talk_is_congested(void)
+{
+	return buffer_length(&line.output) > UNSENT_CONGESTED;
 }
 
 int
@@ -217,4 +224,5 @@ talk_init(void)
 {
 	pulse = child_timer(on_pulse, NULL);
 	resume = child_timer(on_resume, NULL);
+	consoles_init();
 }

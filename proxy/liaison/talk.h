@@ -16,6 +16,8 @@ void talk_open(SSL *tls, uint64_t patience_ms);
 void talk_close(void);
 /* Frees the frame. It is dropped unless there is a session. */
 void talk_send(struct message *frame);
+/* Whether much is waiting to be written, so that what can wait should. */
+bool talk_is_congested(void);
 /* PEER_FRAME, from the engine or the keeper. */
 int talk_handle_frame(struct link *link, struct message *carrier);
 
