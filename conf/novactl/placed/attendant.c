@@ -216,17 +216,21 @@ turn(void)
 }
 
 static _Noreturn void
-attend(const struct warrant *warrant)
+attend(const struct warrant *warrant, pid_t warden)
 {
 	int status;
 
 	flow.send = send_frame;
 	obtain_grant(warrant);
+	/* Without its warden, the pod's name may be another's by now. */
+	if (getppid() != warden)
+		end("the pod is not on its node");
 	flow.silence_ms = grant.silence_ms;
 	const char *fault = console_command_start(warrant->spec.pod, &grant, &command);
 
 	if (fault != NULL)
 		end(fault);
+	attendant_lock();
 	if (grant.logs)
 		close_input();
 	console_flow_send(&flow, CONSOLE_READY, SLICE(""));
@@ -243,7 +247,7 @@ attend(const struct warrant *warrant)
 
 /* It keeps none of the warden's descriptors, and least of all its lock. */
 static _Noreturn void
-become_attendant(int fd)
+become_attendant(int fd, pid_t warden)
 {
 	const struct timeval patience = { SEND_SECONDS, 0 };
 	sigset_t none;
@@ -254,7 +258,7 @@ become_attendant(int fd)
 	    signal(SIGPIPE, SIG_IGN) == SIG_ERR || sigprocmask(SIG_SETMASK, &none, NULL) != 0)
 		_exit(1);
 	closefrom(LINE_FD + 1);
-	attend(placed_warrant());
+	attend(placed_warrant(), warden);
 }
 
 static void
@@ -269,6 +273,7 @@ refuse(int fd, const char *why)
 void
 attendant_start(int fd)
 {
+	const pid_t warden = getpid();
 	size_t place = 0;
 
 	attendants_reap();
@@ -279,7 +284,7 @@ attendant_start(int fd)
 	else if (place == ATTENDANTS_MAX)
 		refuse(fd, "the pod has too many consoles open");
 	else if ((attendants[place] = fork()) == 0)
-		become_attendant(fd);
+		become_attendant(fd, warden);
 	close(fd);
 }
 

@@ -31,4 +31,14 @@ struct console_command {
 const char *console_command_start(
     const char *pod, const struct console_grant *grant, struct console_command *command);
 
+/* attendant_jail.c: entered before the first byte of a client or a pod is read. */
+
+/* In the environment of a console's command. */
+#define ATTENDED_VARIABLE "NOVACTL_ATTENDED"
+
+void attendant_lock(void);
+/* For "exec", and for "logs" with its record's folder. Outside a console they do nothing. */
+void attended_exec_lock(void);
+void attended_logs_lock(int folder);
+
 #endif

@@ -66,7 +66,8 @@ compose(const char *pod, const struct console_grant *grant, struct texts *argume
 static _Noreturn void
 become_command(const char *pod, const struct console_grant *grant, const int streams[3])
 {
-	char *environment[] = { run_format("TERM=%s", grant->options.term), NULL };
+	char *environment[] = { run_format("TERM=%s", grant->options.term),
+		run_format(ATTENDED_VARIABLE "=1"), NULL };
 	struct texts arguments = { 0 };
 
 	for (int fd = 0; fd < 3; fd++) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "conf/novactl/commands.h"
+#include "conf/novactl/placed/attendant.h"
 #include "conf/novactl/pod/record.h"
 #include "conf/novactl/run/run.h"
 #include "privsep/clock.h"
@@ -182,6 +183,7 @@ command_exec(int argc, char **argv)
 	parse_options(argc, argv, &options);
 	start(&options);
 	const int signal_fd = attend_catch_signals();
+	attended_exec_lock();
 	message_start(&message, LAUNCH_START);
 	channel_send(&attended.channel, &message);
 	while (attended.channel.fd >= 0)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "conf/novactl/commands.h"
+#include "conf/novactl/placed/attendant.h"
 #include "conf/novactl/pod/chunk.h"
 #include "conf/novactl/pod/record.h"
 #include "conf/yaml/word.h"
@@ -283,6 +284,7 @@ command_logs(int argc, char **argv)
 		return 1;
 	streams[0].is_terminal = isatty(STDOUT_FILENO);
 	streams[1].is_terminal = isatty(STDERR_FILENO);
+	attended_logs_lock(reader.record.folder);
 	show_log(&reader, tail);
 	buffer_free(&reader.chunks);
 	return 0;
