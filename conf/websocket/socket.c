@@ -52,6 +52,7 @@ begin_frame(wslay_event_context_ptr context,
 {
 	struct websocket *socket = owner;
 
+	socket->frames++;
 	socket->in_control = wslay_is_ctrl_frame(frame->opcode);
 	socket->too_big |= !socket->in_control &&
 	    (frame->payload_length > socket->message_max ||
@@ -115,6 +116,8 @@ read_on(struct websocket *socket)
 		wslay_event_send(socket->context);
 		if (socket->too_big)
 			websocket_close(socket, CLOSE_TOO_BIG, "the message is too large");
+		if (socket->frames_max != 0 && socket->frames > socket->frames_max)
+			websocket_close(socket, CLOSE_POLICY, "too many frames");
 		if (socket->ended || !wslay_event_want_read(socket->context))
 			return false;
 		if (buffer_length(socket->input) == 0)

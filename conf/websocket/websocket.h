@@ -19,8 +19,9 @@ enum websocket_code {
 };
 
 struct websocket {
-	size_t message_max; /* the owner may change it */
-	uint16_t code;      /* once it has ended: the other end's, or 0 */
+	size_t message_max;  /* the owner may change it */
+	uint64_t frames_max; /* and this: in all, or 0 for any number */
+	uint16_t code;       /* once it has ended: the other end's, or 0 */
 	char reason[124];
 
 	struct wslay_event_context *context;
@@ -28,6 +29,7 @@ struct websocket {
 	struct buffer partial; /* the message that is arriving */
 	struct buffer whole;   /* those that have, each after a struct of its kind and length */
 	size_t given;          /* of "whole", to the owner */
+	uint64_t frames;
 	bool may_read, in_control, too_big, ended;
 };
 

@@ -10,6 +10,7 @@ import select
 import struct
 import subprocess
 import termios
+import time
 import types
 
 import pytest
@@ -23,6 +24,7 @@ PROJECT = "acme/shop"
 TICKET = """mutation($pod: String!, $namespace: String, $kind: ConsoleKind, $command: [String!]) {
     consoleTicket(pod: $pod, namespace: $namespace, kind: $kind, command: $command) {
     ticket path expiresAt } }"""
+SCRIPT = "echo one; echo two; echo three >&2; exec sleep 1000"
 READY = {"type": "ready"}
 _numbers = itertools.count()
 
@@ -50,7 +52,7 @@ def fleet(postgres):
         node = stack.enter_context(Fleet(network)).add_node(
             near, near.operator.create_token("node:n1"), "n1")
         ann = near.client("ann")
-        pod = run_pod(ann, "web", "echo one; echo two; echo three >&2; exec sleep 1000")
+        pod = run_pod(ann, "web", SCRIPT)
         yield types.SimpleNamespace(near=near, far=far, node=node, ann=ann, pod=pod)
 
 
@@ -104,6 +106,25 @@ def test_many_bytes_arrive_whole_both_ways(fleet, ann):
     sent = random.randbytes(3 << 19)
     with spawn(ann, fleet.pod, "--", "cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.communicate(sent, PATIENCE)[0] == sent and child.returncode == 0
+
+
+def test_output_is_paced_so_that_heartbeats_need_not_queue_behind_it(fleet):
+    started = time.monotonic()
+    fleet.ann.novactl("console", fleet.pod, "--", "head", "-c", 4096 * 400, "/dev/zero", input="")
+    assert time.monotonic() - started > 0.45
+
+
+def test_what_reads_a_tenants_bytes_on_the_node_is_jailed(fleet):
+    wait_for(lambda: attendants(fleet) == 0, "earlier consoles to end")
+    warden = fleet.node.wardens()[fleet.pod]
+    holder, = process.children(warden)
+    with console(fleet.ann, fleet.pod, "cat") as shell, \
+            console(fleet.ann, fleet.pod, kind="LOGS") as log:
+        assert shell.send(b"\0x").receive() == b"\1x" and log.receive()
+        pids = set(process.descendants(warden)) - {warden, holder, *process.descendants(holder)}
+        assert [(int(status["CapPrm"], 16), status["Seccomp"])
+                for status in map(process.status, pids)] == [(0, "2")] * 4
+    wait_for(lambda: not any(map(process.alive, pids)), "all four to go")
 
 
 def test_a_shell_is_a_terminal_with_the_callers_size_and_keys(fleet):
@@ -231,6 +252,41 @@ def test_a_pod_has_at_most_sixteen_consoles(fleet):
         with dial(fleet.near, ticket(fleet.ann, fleet.pod)) as line:
             with pytest.raises(Closed, match="too many consoles"):
                 line.receive()
+
+
+def test_a_subjects_open_consoles_and_unused_tickets_are_bounded(fleet):
+    wait_for(lambda: attendants(fleet) == 0, "earlier consoles to end")
+    name, viewer = member(fleet, "viewer")
+    assert fleet.near.reload(consoles={"open": 1})
+    second = ticket(viewer, fleet.pod, kind="LOGS")
+    with console(viewer, fleet.pod, kind="LOGS"), dial(fleet.near, second) as line, \
+            console(fleet.ann, fleet.pod, kind="LOGS"):
+        assert line.status == 429
+    assert fleet.near.reload(consoles=None)
+    fleet.near.sql("INSERT INTO console_tickets SELECT digest || int4send(n), expires, subject,"
+                   " token, pod_uid, logs, command FROM console_tickets, generate_series(1, 255) n"
+                   f" WHERE subject = 'user:{name}'")
+    with pytest.raises(Refused, match="256 console tickets"):
+        ticket(viewer, fleet.pod, kind="LOGS")
+    with dial(fleet.near, second) as line:
+        assert line.receive() == READY and ticket(viewer, fleet.pod, kind="LOGS")
+
+
+def test_suspension_ends_a_console_though_its_pod_still_runs(fleet):
+    def organization(phase):
+        fleet.near.operator.apply({"kind": "Organization", "metadata": {"name": "acme"},
+                                   "spec": {"owner": "ann"}, "status": {"phase": phase}})
+
+    unused = ticket(fleet.ann, fleet.pod)
+    with console(fleet.ann, fleet.pod, "cat") as shell, \
+            process.stopped(*fleet.node.children("engine")):
+        organization("Suspended")
+        assert shell.closing().code == 1008
+        with dial(fleet.near, unused) as line:
+            assert line.status == 401
+    wait_for(lambda: not fleet.ann.list("Pod", PROJECT), "the pod to stop")
+    organization("Active")
+    fleet.pod = run_pod(fleet.ann, "web", SCRIPT)
 
 
 def test_a_console_ends_with_the_director_that_served_it(fleet):

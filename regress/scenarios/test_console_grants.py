@@ -6,7 +6,7 @@ import json
 import queue
 import struct
 
-from harness import PATIENCE
+from harness import PATIENCE, process
 from harness.bundles import Signer
 from harness.fleet import Fleet
 from harness.scripted_director import Script, ScriptedDirector
@@ -71,3 +71,7 @@ def test_only_a_fresh_grant_for_that_pod_runs_anything(network, tmp_path):
         assert script.grant(signer=Signer(tmp_path, "stranger")) == REFUSED
         assert script.grant(start="nova-pod 1\n") == REFUSED
         assert script.open("web-2") == (Frame.END, b"the pod is not on its node")
+        with process.stopped(*node.children("engine")):
+            for id in range(1000, 1256):
+                script.send(Type.CONSOLE, id, struct.pack("!BII", Frame.OPEN, 0, 0) + b"web-1")
+            assert script.open() == (Frame.END, b"the pod's node has too many consoles open")

@@ -232,6 +232,12 @@ def test_two_directors_found_one_fleet_and_outlive_a_hung_one(make_director, pos
     works(leader.operator, "after")
 
 
+def health(director):
+    with contextlib.closing(director.connect()) as connection:
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status
+
+
 def test_it_says_unavailable_while_postgres_is_down_and_then_recovers(make_director, public_ca):
     with Postgres(public_ca.issue("127.0.0.1"), listen_addresses="127.0.0.1") as postgres:
         director = make_director(database="postgresql://postgres@127.0.0.1/postgres"
@@ -242,9 +248,11 @@ def test_it_says_unavailable_while_postgres_is_down_and_then_recovers(make_direc
         with pytest.raises(Refused) as refusal:
             write(director.operator, "during")
         assert refusal.value.code == "UNAVAILABLE"
+        assert health(director) == 503
 
         postgres.start()
         works(director.operator, "after")
+        assert health(director) == 200
         assert stored(director.operator) == {"before", "after"}
         postgres.stop()
         director.wait_log("server: warning: waiting for the database", 2)

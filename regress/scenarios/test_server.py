@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import select
 import socket
 import ssl
 import subprocess
@@ -170,6 +171,36 @@ def test_one_subject_over_its_rate_does_not_slow_another(server, user):
     assert {status for status, _ in answers} == {200}
     wait_for(lambda: ask(server, post(user)) == (429, "RATE_LIMITED"), "a refusal")
     assert ask(server, post(server.operator))[0] == 200
+
+
+def test_a_large_message_counts_against_the_rate_whatever_its_type(server, user):
+    assert server.reload(server={"rate": 1})
+    ping = {"type": "ping", "payload": {"filler": "x" * (1 << 20)}}
+    with Subscriber(server, user.token) as line:
+        assert line.send(ping).receive() == {"type": "pong"}
+        assert ask(server, post(user)) == (429, "RATE_LIMITED")
+        assert line.send(ping).closing().code == 1013
+
+
+def test_one_subject_cannot_take_all_the_memory(server, user):
+    assert server.reload(server={"request_bytes": 4096})
+    with contextlib.ExitStack() as stack:
+        lines = [stack.enter_context(server.connect().sock) for _ in range(9)]
+        for line in lines:
+            line.sendall(post(user, VIEWER.ljust(4096))[:-1])
+        refused, = select.select(lines, [], [], PATIENCE)[0]
+        assert answer(refused) == (429, "RATE_LIMITED")
+        assert ask(server, post(server.operator))[0] == 200
+    wait_for(lambda: ask(server, post(user))[0] == 200, "room")
+
+
+def test_only_a_socket_with_a_token_may_go_on_pinging(server, user):
+    pings = b"\x89\x80\0\0\0\0" * 100
+    with Subscriber(server) as stranger, Subscriber(server, user.token) as known:
+        stranger.socket.sendall(pings)
+        known.socket.sendall(pings)
+        assert stranger.closing().code == 1008
+        assert known.send({"type": "ping"}).receive() == {"type": "pong"}
 
 
 def test_a_subjects_connections_all_get_their_turns(server, user):

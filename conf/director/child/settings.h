@@ -26,6 +26,7 @@ NUMBER(server, request_bytes, 16777216, 1024, 134217728)
 NUMBER(server, rate, 500, 1, 1000000)
 NUMBER(server, subscriptions, 256, 1, 10000)
 DURATION(consoles, ticket, 300000, 100)
+NUMBER(consoles, open, 64, 1, 1000000)
 
 /* GraphQL. */
 DURATION(timeouts, query, 2000, 1)

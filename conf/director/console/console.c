@@ -240,6 +240,8 @@ release(struct connection *connection)
 	discard(console);
 }
 
+static const struct protocol protocol = { advance, expire, release };
+
 /* Returns false, having refused the request. The ticket is spent only if all else is well. */
 static bool
 admit(struct console *console, struct slice query, struct slice secret)
@@ -255,6 +257,12 @@ admit(struct console *console, struct slice query, struct slice secret)
 	}
 	if (error == 0)
 		error = account_identify(console->connection, ticket->caller->subject);
+	if (error == 0 &&
+	    account_speakers(console->connection, &protocol) >= director.config.consoles_open) {
+		http_refuse(
+		    console->connection, 429, "you have too many consoles open; close some");
+		return false;
+	}
 	if (error == 0 && RAND_bytes((uint8_t *)&console->id, sizeof(console->id)) != 1)
 		error = -EIO;
 	if (error == 0)
@@ -271,7 +279,6 @@ admit(struct console *console, struct slice query, struct slice secret)
 static void
 open_console(struct console *console, const struct http_head *request)
 {
-	static const struct protocol protocol = { advance, expire, release };
 	const uint64_t checks_ms = CHECKS_IN_SILENCE * director.config.timeouts_recheck;
 	const struct store_object *pod = &console->ticket.pod;
 

@@ -5,7 +5,7 @@
 #include "privsep/clock.h"
 
 #define BURST_US 10000000 /* a subject that has been quiet may spend ten seconds' worth at once */
-#define BYTES_A_REQUEST 65536
+#define BYTES_A_REQUEST 8192
 #define COST_A_REQUEST 5000
 #define HELD_REQUESTS 8 /* of the largest size, as a bound on a subject's memory */
 #define NETWORK_BYTES 8 /* of an IPv6 address */
@@ -228,6 +228,17 @@ account_subscriptions(const struct connection *connection)
 
 	TAILQ_FOREACH (each, &connection->account->connections, in_account)
 		count += each->subscriptions;
+	return count;
+}
+
+uint32_t
+account_speakers(const struct connection *connection, const struct protocol *protocol)
+{
+	const struct connection *each;
+	uint32_t count = 0;
+
+	TAILQ_FOREACH (each, &connection->account->connections, in_account)
+		count += each->protocol == protocol;
 	return count;
 }
 

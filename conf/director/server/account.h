@@ -25,6 +25,8 @@ void account_charge(const struct connection *connection, size_t bytes, uint64_t 
 /* Whether the subject's connections together hold too much memory. */
 bool account_is_bloated(const struct connection *connection);
 uint32_t account_subscriptions(const struct connection *connection);
+/* How many of the subject's connections speak that protocol. */
+uint32_t account_speakers(const struct connection *connection, const struct protocol *protocol);
 
 /* Fewer connections than the settings say, if descriptors are short. */
 void accounts_start(uint64_t descriptors);

@@ -13,6 +13,8 @@
 
 #define ACCEPTS_A_TURN 16
 #define PAUSE_MS 250
+#define UNSENT_MAX 131072 /* in the kernel, which would hold megabytes for whoever does not read \
+	                   */
 #define GROUPS "X25519:P-256:P-384"
 #define SUITES_1_2 "ECDHE+AESGCM:ECDHE+CHACHA20"
 
@@ -77,7 +79,7 @@ listener_prepare(void)
 static void
 admit(int fd, const struct sockaddr_storage *from)
 {
-	const int on = 1;
+	const int on = 1, unsent = UNSENT_MAX;
 	struct address peer;
 	uint16_t port;
 	SSL *tls = SSL_new(context);
@@ -89,6 +91,7 @@ admit(int fd, const struct sockaddr_storage *from)
 		return;
 	}
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent, sizeof(unsent));
 	connection_accept(fd, tls, &peer);
 }
 

@@ -11,6 +11,7 @@
 
 #define SUBPROTOCOL "graphql-transport-ws"
 #define GREETING_MAX 16384
+#define GREETING_FRAMES 32 /* a stranger takes no turns, so it may not go on pinging */
 #define ID_SIZE 128
 #define GATHER_MS 25 /* changes within this time cost one poll */
 
@@ -152,7 +153,7 @@ keep(struct subscriber *subscriber, const char *id, struct api_subscription *sub
 }
 
 static void
-subscribe(struct subscriber *subscriber, const char *id, const json_t *payload, size_t size)
+subscribe(struct subscriber *subscriber, const char *id, const json_t *payload)
 {
 	const struct api_request request = { director.store, subscriber->caller, API_SOCKET,
 		payload };
@@ -166,7 +167,7 @@ subscribe(struct subscriber *subscriber, const char *id, const json_t *payload, 
 		return;
 	const enum api_outcome outcome = api_run(&request, &response);
 
-	account_charge(subscriber->connection, size, response.cost);
+	account_charge(subscriber->connection, 0, response.cost);
 	if (outcome == API_SUBSCRIBED) {
 		keep(subscriber, id, response.subscription);
 	} else if (outcome == API_ANSWERED) {
@@ -216,13 +217,14 @@ greet(struct subscriber *subscriber, const json_t *payload)
 	    close_on_error(subscriber, identify(connection, token, &subscriber->caller))) {
 		subscriber->greeted = true;
 		connection->socket.message_max = director.config.server_request_bytes;
+		connection->socket.frames_max = 0;
 		connection_expect(connection, director.config.timeouts_recheck);
 		send_message(subscriber, "connection_ack", NULL, NULL);
 	}
 }
 
 static void
-dispatch(struct subscriber *subscriber, const char *type, const json_t *message, size_t size)
+dispatch(struct subscriber *subscriber, const char *type, const json_t *message)
 {
 	struct connection *connection = subscriber->connection;
 	const json_t *payload = json_object_get(message, "payload");
@@ -247,7 +249,7 @@ dispatch(struct subscriber *subscriber, const char *type, const json_t *message,
 	else if (starts && operation != NULL)
 		connection_goodbye(connection, CLOSE_ID_IN_USE, "that id is in use");
 	else if (starts)
-		subscribe(subscriber, id, payload, size);
+		subscribe(subscriber, id, payload);
 	else if (operation != NULL)
 		end_operation(subscriber, operation);
 }
@@ -255,14 +257,23 @@ dispatch(struct subscriber *subscriber, const char *type, const json_t *message,
 static void
 take_message(struct subscriber *subscriber, struct slice text)
 {
+	const bool is_large = text.length > GREETING_MAX;
 	char fault[REQUEST_FAULT_SIZE];
+
+	/* Reading it is the cost, whatever its type. */
+	if (is_large && account_delay(subscriber->connection) > 0) {
+		connection_goodbye(subscriber->connection, CLOSE_TRY_LATER, SERVER_TOO_FAST);
+		return;
+	}
 	json_t *message = request_json(text, fault);
 	const char *type = json_string_value(json_object_get(message, "type"));
 
 	if (message == NULL)
 		connection_goodbye(subscriber->connection, CLOSE_BAD_REQUEST, fault);
 	else
-		dispatch(subscriber, type != NULL ? type : "", message, text.length);
+		dispatch(subscriber, type != NULL ? type : "", message);
+	if (is_large)
+		account_charge(subscriber->connection, text.length, 0);
 	json_decref(message);
 }
 
@@ -359,6 +370,7 @@ subscriber_begin(struct connection *connection, const struct http_head *request)
 	    !websocket_is_offered(request, SUBPROTOCOL))
 		connection_goodbye(
 		    connection, CLOSE_SUBPROTOCOL, "the subprotocol is " SUBPROTOCOL);
+	connection->socket.frames_max = GREETING_FRAMES;
 }
 
 static void
