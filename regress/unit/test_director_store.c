@@ -207,7 +207,7 @@ START_TEST(values_read_back_alike)
 	ck_assert_int_eq(store_fact_get(store, "f", &heard), 0);
 	ck_assert(slice_equal(buffer_slice(&heard), bytes));
 	ck_assert_int_eq(
-	    store_execute(store, "DELETE FROM facts WHERE name <> ?", STORE_TEXT("")), 1);
+	    store_execute(store, "DELETE FROM facts WHERE name <> ?", STORE_TEXT("channel")), 1);
 }
 END_TEST
 

@@ -6,6 +6,7 @@
 #include "conf/director/store/process.h"
 
 #define STORE_DEPTH_MAX 8
+#define STORE_CHANNEL_FACT "channel"
 
 struct store_driver {
 	int (*open)(struct store *store, const char *target, struct buffer *why);

@@ -1,3 +1,7 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
 #include "conf/director/store/driver.h"
 #include "conf/yaml/word.h"
 #include "privsep/log.h"
@@ -87,10 +91,33 @@ store_apply_migrations(struct store *store, struct store *like)
 	return error;
 }
 
+/*
+ * Signals carry consoles, and PostgreSQL lets any role that can connect use any channel. So ours
+ * has a name that only those who can read the tables know.
+ */
+static int
+name_channel(struct store *store)
+{
+	uint64_t random[2];
+	char name[sizeof("nova_") + 2 * sizeof(random)];
+
+	if (getrandom(random, sizeof(random), 0) != (ssize_t)sizeof(random))
+		log_fatal("cannot get random bytes");
+	snprintf(name, sizeof(name), "nova_%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+
+	const int result =
+	    store_execute(store, "INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) DO NOTHING",
+	        STORE_TEXT(STORE_CHANNEL_FACT), STORE_BYTES(slice_of(name)));
+	return result < 0 ? result : 0;
+}
+
 int
 store_migrate(struct store *store)
 {
-	const int error = store_begin_with(store, store->driver->begin_migration, true);
+	int error = store_begin_with(store, store->driver->begin_migration, true);
 
-	return error != 0 ? error : store_end(store, store_apply_migrations(store, NULL));
+	if (error != 0)
+		return error;
+	error = store_apply_migrations(store, NULL);
+	return store_end(store, error != 0 ? error : name_channel(store));
 }

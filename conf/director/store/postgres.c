@@ -13,7 +13,7 @@
 
 #define OLDEST_SERVER 140000  /* the first with idle_session_timeout */
 #define ANSWER_MARGIN_MS 2000 /* past the server's own limit, the server itself is gone */
-#define CHANNEL "nova_director"
+#define CHANNEL "(SELECT encode(value, 'escape') FROM facts WHERE name = '" STORE_CHANNEL_FACT "')"
 
 /* From pg_type, where they never change. */
 enum {
@@ -242,7 +242,7 @@ postgres_notify(struct store *store, const char *topic, struct slice payload)
 	base64_encode(&text, payload);
 
 	const int error = store_query(
-	    store, &rows, "SELECT pg_notify('" CHANNEL "', ?)", STORE_SLICE(buffer_slice(&text)));
+	    store, &rows, "SELECT pg_notify(" CHANNEL ", ?)", STORE_SLICE(buffer_slice(&text)));
 	store_rows_free(&rows);
 	buffer_free(&text);
 	return error;
@@ -267,6 +267,33 @@ set_session(struct store *store)
 	return error;
 }
 
+/* libpq has a line for each host that it tried, and indents its advice. */
+static void
+explain_connection(const PGconn *connection, struct buffer *why)
+{
+	const char *separator = "";
+
+	for (const char *rest = PQerrorMessage(connection); *rest != '\0';) {
+		const size_t length = strcspn(rest, "\n");
+
+		if (*rest != '\t') {
+			buffer_printf(why, "%s%.*s", separator, (int)length, rest);
+			separator = "; ";
+		}
+		rest += length + (rest[length] == '\n');
+	}
+}
+
+/* SQL_ASCII keeps bytes as they come. Any other would refuse some of a tenant's text. */
+static bool
+holds_any_text(const PGconn *connection)
+{
+	const char *encoding = PQparameterStatus(connection, "server_encoding");
+
+	return encoding != NULL &&
+	    (strcmp(encoding, "UTF8") == 0 || strcmp(encoding, "SQL_ASCII") == 0);
+}
+
 static int
 postgres_open(struct store *store, const char *target, struct buffer *why)
 {
@@ -287,13 +314,15 @@ postgres_open(struct store *store, const char *target, struct buffer *why)
 
 	PGconn *connection = store->connection = PQconnectdbParams(keys, values, 1);
 	if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, 1) != 0) {
-		const char *reason = PQerrorMessage(connection);
-
-		buffer_printf(why, "%.*s", (int)strcspn(reason, "\n"), reason);
+		explain_connection(connection, why);
 		return -ENOTCONN;
 	}
 	if (PQserverVersion(connection) < OLDEST_SERVER) {
 		buffer_printf(why, "it needs PostgreSQL %d or later", OLDEST_SERVER / 10000);
+		return -EPROTO;
+	}
+	if (!holds_any_text(connection)) {
+		buffer_printf(why, "it must be made with ENCODING UTF8");
 		return -EPROTO;
 	}
 	PQsetNoticeProcessor(connection, on_notice, NULL);
@@ -323,12 +352,12 @@ const struct store_driver store_postgres = {
 	.begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
 	/* There may be no clock yet. */
 	.begin_migration = "BEGIN ISOLATION LEVEL READ COMMITTED;"
-	                   "SELECT pg_advisory_xact_lock(hashtext('" CHANNEL "'), 0)",
+	                   "SELECT pg_advisory_xact_lock(hashtext('nova_director'), 0)",
 	.take_clock = "SELECT revision FROM clock FOR UPDATE",
 	.now = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint",
 	/* The lock and the writes share a session, so a controller that lost one has lost both. */
 	.elect = "SELECT pg_try_advisory_lock('clock'::regclass::oid::bigint)",
-	.listen = "LISTEN " CHANNEL,
+	.listen = "DO $$BEGIN EXECUTE format('LISTEN %I', " CHANNEL "); END$$",
 	.tables = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
 	.text_type = "TEXT COLLATE \"C\"",
 	.bytes_type = "BYTEA",
