@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -15,7 +16,7 @@ import pytest
 from harness import BUILD, PATIENCE, process, wait_for
 from harness.director import Client, Refused
 from harness.node import ROOT
-from harness.postgres import Postgres
+from harness.postgres import PROGRAMS, Postgres
 
 ROLES = ("signer", "server", "controller")
 UNREACHABLE = (OSError, http.client.HTTPException, Refused)
@@ -112,10 +113,16 @@ def test_a_child_reaches_the_database_and_nothing_beside_it(make_director):
 
 def test_it_runs_as_an_ordinary_user(make_director):
     director = make_director(start=False)
-    os.chown(director.folder, 65534, 65534)
     # The build may lie where only root can enter.
-    director.start(executable=copy_programs(director.folder), user=65534, group=65534,
-                   extra_groups=[], cwd="/")
+    options = {"executable": copy_programs(director.folder), "user": 65534, "group": 65534,
+               "extra_groups": [], "cwd": "/"}
+    director.configure(state_dir=director.state_dir / "deeper")
+    assert director.start(wait=False, **options).stop(None) == 1
+    assert f"cannot make {director.state_dir}: Permission denied" in director.log()
+
+    director.configure(state_dir=director.state_dir)
+    os.chown(director.folder, 65534, 65534)
+    director.start(**options)
     works(director.operator, "unprivileged")
     # The files of /proc pass to root when a process is not dumpable.
     assert {os.stat(f"/proc/{pid}/mem").st_uid
@@ -167,6 +174,38 @@ def test_what_stops_a_start_is_named(make_director):
     assert "is not this database's root" in refusal(first)
     (first.state_dir / "director.db").unlink()
     assert "restore a backup" in refusal(first)
+
+
+def test_a_start_waits_for_the_port_that_a_killed_directors_server_still_holds(make_director):
+    director = make_director(start=False)
+    with director.inside(), socket.create_server((director.address, director.port)):
+        director.start("-v", wait=False).wait_log("waiting for the port")
+    director.wait_ready()
+
+
+def test_a_database_that_cannot_serve_is_refused_at_the_start(make_director, postgres):
+    postgres.sql(postgres.url(), "CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0"
+                 " LOCALE_PROVIDER libc STRATEGY file_copy")
+    for url, cause in ((postgres.url("latin"), "UTF8"),
+                       (postgres.url("none").replace("host=", "host=/none,"), '"none" does not')):
+        result = make_director(start=False, database=url).command(check=False)
+        assert result.returncode == 1 and cause in result.stderr
+
+
+def test_signals_take_a_channel_that_only_the_tables_name(make_director, postgres):
+    """Consoles cross by NOTIFY, for which PostgreSQL asks no privilege."""
+    def channel():
+        director = make_director(database=postgres.database())
+        (name,), = director.sql("SELECT encode(value, 'escape') FROM facts WHERE name = 'channel'")
+        with director.inside():
+            heard = subprocess.run(
+                [PROGRAMS / "psql", "-X", director.config["database"]],
+                input=f"LISTEN {name};\n\\! {BUILD}/sbin/novactl org create acme\nSELECT;\n",
+                env=director.operator.environment(), capture_output=True, text=True, check=True,
+                timeout=PATIENCE).stdout
+        assert f'notification "{name}"' in heard
+        return name
+    assert channel() != channel()
 
 
 def test_the_manual_names_every_setting():

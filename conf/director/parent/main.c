@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,8 @@
 #include "privsep/log.h"
 
 #define DEFAULT_CONFIG "/etc/nova/nova-director.yaml"
+#define BIND_TRIES 50
+#define BIND_PAUSE_MS 20
 
 static const char usage[] =
     "usage: nova-director [-nv] [-f FILE]\n"
@@ -128,6 +131,20 @@ on_signal(evutil_socket_t number, short events, void *argument)
 	}
 }
 
+/* The server of a director that was just killed holds the port until it has gone too. */
+static int
+bind_patiently(int fd, const struct sockaddr_storage *place, socklen_t length)
+{
+	for (int tries = 1; bind(fd, (const struct sockaddr *)place, length) != 0; tries++) {
+		if (errno != EADDRINUSE || tries == BIND_TRIES)
+			return -1;
+		if (tries == 1)
+			log_debug("waiting for the port");
+		poll(NULL, 0, BIND_PAUSE_MS);
+	}
+	return 0;
+}
+
 static void
 bind_listener(void)
 {
@@ -141,7 +158,7 @@ bind_listener(void)
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes)) != 0 ||
 	    (place.ss_family == AF_INET6 &&
 	        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof(no)) != 0) ||
-	    bind(fd, (const struct sockaddr *)&place, length) != 0 || listen(fd, SOMAXCONN) != 0)
+	    bind_patiently(fd, &place, length) != 0 || listen(fd, SOMAXCONN) != 0)
 		log_fatal("cannot listen on %s: %s",
 		    address_format_port(&director.config.listen, director.config.port, text),
 		    strerror(errno));

@@ -24,6 +24,8 @@ make_folders(const char *folder)
 		*slash = '\0';
 		if (mkdir(path, 0755) == 0)
 			chmod(path, 0755);
+		else if (errno != EEXIST)
+			log_fatal("cannot make %s: %s; state_dir is in it", path, strerror(errno));
 	}
 	if (mkdir(folder, 0700) == 0)
 		state_sync_folder_of(folder);
