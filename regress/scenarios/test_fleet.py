@@ -20,7 +20,8 @@ def blocks(language):
 @pytest.fixture
 def directors(make_director, postgres, tmp_path):
     seal = tmp_path / "director.seal"
-    subprocess.run(["sh", "-c", f"umask 077; openssl rand -base64 32 >{seal}"], check=True)
+    command, = re.findall(r"^    (.*)/etc/nova/director.seal(.*)$", GUIDE, re.M)
+    subprocess.run(["sh", "-c", str(seal).join(command)], check=True, umask=0o022)
     config = {"database": postgres.database(), "seal": seal, "start": False,
               "nodes": {"heartbeat": "200ms"}, "placement": {"lost": "3s"}}
     made = [make_director(listen=f"{OUTSIDE}:{port}", **config).start(wait=False)
