@@ -25,7 +25,7 @@ require_utf8(const char *name, struct slice text)
 	for (size_t line = 1; text.length > 0; line += character == '\n') {
 		const size_t length = text_decode(text, &character);
 
-		if (length == 0)
+		if (length == 0 || character == 0)
 			log_fatal("%s:%zu: this is not UTF-8; save the file as that", name, line);
 		text = slice_after(text, length);
 	}
@@ -119,7 +119,7 @@ delete_files(struct order order)
 	    json_pack("{so ss?}", "files", order.files, "namespace", order.namespace));
 }
 
-/* Each document becomes a file, named for its kind. */
+/* Each document becomes a file. */
 static struct order
 order_of(json_t *documents)
 {
@@ -131,8 +131,7 @@ order_of(json_t *documents)
 		char *text = json_dumps(document, 0);
 
 		json_array_append_new(order.files,
-		    call_built(
-		        json_pack("{ssss}", "name", call_text(document, "kind"), "text", text)));
+		    call_built(json_pack("{ssss}", "name", CALL_NO_FILE, "text", text)));
 		free(text);
 	}
 	json_decref(documents);
@@ -197,9 +196,12 @@ command_delete(int argc, char **argv)
 	}
 	json_t *kind = resource_kind(argv[optind]);
 
-	for (int i = optind + 1; i < argc && status == 0; i++)
-		status = task_follow(
-		    delete_object(call_text(kind, "name"), order.namespace, argv[i], order.force));
+	for (int i = optind + 1; i < argc && status == 0; i++) {
+		const char *space = order.namespace, *name = resource_split(kind, argv[i], &space);
+
+		status =
+		    task_follow(delete_object(call_text(kind, "name"), space, name, order.force));
+	}
 	json_decref(kind);
 	return status;
 }

@@ -139,6 +139,24 @@ ask(const char *request, bool changes)
 	}
 }
 
+static void
+print_error(const char *message)
+{
+	while (*message != '\0') {
+		const size_t end = strcspn(message, "\n");
+		char *line = strndup(message, end);
+
+		if (line == NULL)
+			log_fatal("out of memory");
+		const char *cause = strstr(line, ": ");
+		const bool ours = strncmp(line, CALL_NO_FILE, strlen(CALL_NO_FILE)) == 0;
+
+		output_lines(stderr, "novactl: ", ours && cause != NULL ? cause + 2 : line);
+		free(line);
+		message += end + (message[end] == '\n');
+	}
+}
+
 static json_t *
 call(const char *query, json_t *variables, bool changes)
 {
@@ -152,7 +170,7 @@ call(const char *query, json_t *variables, bool changes)
 	size_t index;
 
 	json_array_foreach (errors, index, error)
-		output_lines(stderr, "novactl: ", call_text(error, "message"));
+		print_error(call_text(error, "message"));
 	json_t *value =
 	    json_incref(json_object_iter_value(json_object_iter(json_object_get(answer, "data"))));
 

@@ -25,6 +25,9 @@ const char *connection_authorization(void);
 
 /* call.c. Each takes the variables, and returns the value of the query's one field, to be freed. */
 
+/* The name of a file that novactl wrote itself. A place in it would tell the user nothing. */
+#define CALL_NO_FILE "(novactl)"
+
 json_t *call_query(const char *query, json_t *variables);
 /* Adds a $clientToken, with which it is safe to ask again when an answer is lost. */
 json_t *call_mutation(const char *query, json_t *variables);
@@ -55,6 +58,8 @@ int task_follow(json_t *task);
 
 /* What "kinds" says of the one that this word names. Free it. */
 json_t *resource_kind(const char *word);
+/* Returns the name in [NAMESPACE/]NAME, as results print it, and cuts the word there. */
+const char *resource_split(const json_t *kind, char *word, const char **space);
 /* Every page's documents. Either text may be NULL. */
 json_t *resource_list(const char *kind, const char *namespace, const char *name);
 /* Ends the command unless there is just one. */

@@ -140,16 +140,34 @@ bindings_of_leavers(const struct wishes *wishes)
 	return theirs;
 }
 
+/* An owner needs no binding, so removing the bindings would leave them in charge. */
+static void
+refuse_leaving_owner(const struct wishes *wishes, const json_t *organization)
+{
+	const json_t *subject;
+	size_t index;
+
+	json_array_foreach (wishes->leaving, index, subject) {
+		if (json_equal(output_find(organization, "spec.owner"), subject))
+			log_fatal("%s owns %s; name another with --owner-user",
+			    json_string_value(subject), wishes->name);
+	}
+}
+
 /* Takes the organisation. It is sent only if it changes, since only an operator may send it. */
 static int
 save(const struct wishes *wishes, json_t *organization, bool exists)
 {
+	json_object_update(json_object_get(organization, "spec"), wishes->spec);
+	/* The phase that was read would undo a suspension since: that raises no generation. */
+	json_object_del(organization, "status");
+	refuse_leaving_owner(wishes, organization);
+
 	json_t *leaving = json_array_size(wishes->leaving) > 0 ? bindings_of_leavers(wishes) : NULL;
 	json_t *documents = call_built(json_array()), *subject;
 	int status = 0;
 	size_t index;
 
-	json_object_update(json_object_get(organization, "spec"), wishes->spec);
 	if (!exists || json_object_size(wishes->spec) > 0)
 		json_array_append(documents, organization);
 	if (!exists)

@@ -45,6 +45,23 @@ resource_kind(const char *word)
 	    nearest_advice(&nearest));
 }
 
+const char *
+resource_split(const json_t *kind, char *word, const char **space)
+{
+	char *slash = word != NULL ? strrchr(word, '/') : NULL;
+	const char *scope = call_text(kind, "scope");
+
+	/* The director ignores what a kind does not need of a namespace, and would find another. */
+	if (slash == NULL || slash == word || strcmp(scope, "CLUSTER") == 0 ||
+	    (strcmp(scope, "ORGANIZATION") == 0 && slash != strchr(word, '/')))
+		return word;
+	*slash = '\0';
+	if (*space != NULL && strcmp(*space, word) != 0)
+		log_fatal("%s/%s is not in %s", word, slash + 1, *space);
+	*space = word;
+	return slash + 1;
+}
+
 json_t *
 resource_list(const char *kind, const char *namespace, const char *name)
 {
@@ -131,21 +148,24 @@ command_get(int argc, char **argv)
 {
 	static const struct option options[] = { { "namespace", required_argument, NULL, 'n' },
 		{ "output", required_argument, NULL, 'o' }, COMMON_OPTIONS };
-	const char *namespace = NULL;
+	const char *space = NULL;
 	bool yaml = false;
 
 	for (int option; (option = command_option(argc, argv, "n:o:", options)) != -1;) {
 		if (option == 'n')
-		namespace = optarg;
-		else if (strcasecmp(optarg, "json") == 0) command_json = true;
-		else if (!(yaml = strcasecmp(optarg, "yaml") == 0)) return command_misused();
+			space = optarg;
+		else if (strcasecmp(optarg, "json") == 0)
+			command_json = true;
+		else if (!(yaml = strcasecmp(optarg, "yaml") == 0))
+			return command_misused();
 	}
 	if (argc - optind < 1 || argc - optind > 2)
 		return command_misused();
 	if (argc - optind == 1 && strcasecmp(argv[optind], "kinds") == 0)
 		return list_kinds();
 	json_t *kind = resource_kind(argv[optind]);
-	json_t *documents = list_named(call_text(kind, "name"), namespace, argv[optind + 1]);
+	const char *name = resource_split(kind, argv[optind + 1], &space);
+	json_t *documents = list_named(call_text(kind, "name"), space, name);
 
 	for (size_t i = 0; yaml && i < json_array_size(documents); i++) {
 		fputs(i > 0 ? "---\n" : "", stdout);

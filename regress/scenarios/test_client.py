@@ -32,7 +32,9 @@ def listed(client, *arguments):
 def test_an_organisations_life(operator):
     operator.novactl("org", "create", "acme", "--description", "ACME \x1b[2J", "--owner-user",
                      "ann", "--quota-cpu", 4)
-    assert "exists" in refusal(operator, "org", "create", "acme")
+    assert refusal(operator, "org", "create", "acme").startswith(
+        'novactl: Organization "acme": it already exists')
+    assert "--owner-user" in refusal(operator, "org", "update", "acme", "--remove-member", "ann")
     assert "renamed" in refusal(operator, "org", "update", "acme", "--rename", "other")
     operator.novactl("org", "update", "acme", "--quota-ram", 512)
     assert operator.get("Quota", "default", "acme")["spec"]["limits"] == {
@@ -59,6 +61,8 @@ def test_an_organisations_life(operator):
     operator.novactl("token", "revoke", token["id"])
     assert "token" in refusal(ann, "org", "list")
     assert "force" in refusal(operator, "org", "delete", "acme")
+    refusal(operator, "delete", "--force", "org", "default/acme")
+    refusal(operator, "delete", "--force", "project", "acme/other/default")
     operator.novactl("org", "delete", "--force", "acme")
     assert operator.get("Organization", "acme") is None
 
@@ -81,12 +85,14 @@ def test_what_get_prints_can_be_applied_and_deleted(operator, tmp_path):
         ["NAMESPACE", "NAME"], ["default/default", "b"]]
 
     operator.novactl("delete", "-f", tmp_path / "a.yaml")
-    operator.novactl("delete", "workload", "b")
+    assert operator.novactl("get", "workload", "default/default/b").stdout == table
+    operator.novactl("delete", "workload", "default/default/b")
     assert "not found" in refusal(operator, "get", "workload", "b")
     assert 'did you mean "workloads"' in refusal(operator, "get", "wrkloads")
     assert "stdin:2:" in refusal(operator, "apply", "-f", "-", input=WORKLOAD % "Not_A_Label")
     (tmp_path / "a.yaml").write_bytes(b"\n# caf\xe9\n")
     assert "a.yaml:2: this is not UTF-8" in refusal(operator, "apply", "-f", tmp_path)
+    assert "stdin:2: this is not UTF-8" in refusal(operator, "apply", "-f", "-", input="\n#\0")
     for arguments in ["apply"], ["get"], ["delete", "workload"], ["org", "update", "x"], ["token"]:
         assert "usage: novactl " in refusal(operator, *arguments, status=2)
 
