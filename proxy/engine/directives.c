@@ -198,7 +198,29 @@ restore(struct message *file)
 	return message_end(file);
 }
 
+static void
+forget_all(void)
+{
+	for (struct directive *each = TAILQ_FIRST(&all), *next; each != NULL; each = next) {
+		next = TAILQ_NEXT(each, entry);
+		forget(each);
+	}
+}
+
 /* Half a file is worse than none: its trust would let in a bundle, and some profiles be missing. */
+int
+directives_restore(struct message *file)
+{
+	forget_all();
+	const int error =
+	    message_open(file) == 0 && file->type == FILE_VERSION ? restore(file) : -EBADMSG;
+
+	if (error != 0)
+		forget_all();
+	unsaved = false;
+	return error;
+}
+
 void
 directives_load(const char *state_dir)
 {
@@ -211,18 +233,12 @@ directives_load(const char *state_dir)
 	int error = child_read(SLOT_DIRECTIVES, NULL, FILE_MAX, &file.bytes);
 
 	if (error == 0)
-		error = message_open(&file) == 0 && file.type == FILE_VERSION ? restore(&file)
-		                                                              : -EBADMSG;
+		error = directives_restore(&file);
 	message_free(&file);
 	if (error != 0 && error != -ENOENT)
 		log_warn("%s/directives: %s; the node waits for the director", state_dir,
 		    error == -EBADMSG ? "it is damaged, or from another version"
 		                      : strerror(-error));
-	for (struct directive *each = TAILQ_FIRST(&all), *next; error != 0 && each; each = next) {
-		next = TAILQ_NEXT(each, entry);
-		forget(each);
-	}
-	unsaved = false;
 }
 
 void

@@ -30,6 +30,8 @@ struct directive {
 
 /* Reads what was kept, once. A file that cannot be used is only warned of. */
 void directives_load(const char *state_dir);
+/* The same from its bytes, in place of all that there is. After a failure there is nothing. */
+int directives_restore(struct message *file);
 /* Writes the file, if a body has changed. */
 void directives_save(void);
 

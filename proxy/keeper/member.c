@@ -2,9 +2,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include <openssl/err.h>
-#include <openssl/pem.h>
-
 #include "conf/sign/certificate.h"
 #include "conf/sign/sign.h"
 #include "privsep/log.h"
@@ -13,12 +10,12 @@
 #include "proxy/child/view.h"
 #include "proxy/keeper/liaison.h"
 #include "proxy/keeper/member.h"
+#include "proxy/keeper/member_file.h"
 #include "proxy/keeper/private.h"
 #include "proxy/keeper/uplink.h"
 #include "proxy/keeper/vouch.h"
 
 #define FILE_NAME "node.pem"
-#define FILE_HEAD "nova-node 1\nspent "
 #define REVIEW_MS 1000   /* the date can jump, so no timer is set for a renewal */
 #define HURRY_SECONDS 60 /* with less than this left, it is looked at more often */
 #define HURRY_MS 100
@@ -28,11 +25,7 @@ static char host[HOST_SIZE];
 static struct buffer roots; /* the director's, in DER */
 static struct event *timer;
 
-/* What is stored. */
-static EVP_PKEY *key;
-static X509 *certificate;
-static char spent[SIGN_DIGEST_SIZE];
-
+static struct member_file stored;
 static struct key signer;
 static struct buffer chain;
 static time_t renewal, asked;
@@ -55,20 +48,18 @@ adopt(void)
 {
 	key_forget(&signer);
 	buffer_free(&chain);
-	if (key_adopt(&signer, key) != 0 ||
-	    (certificate != NULL && certificate_append_der(&chain, certificate) != 0))
+	if (key_adopt(&signer, stored.key) != 0 ||
+	    (stored.certificate != NULL && certificate_append_der(&chain, stored.certificate) != 0))
 		log_fatal("cannot use the node's key: %s", certificate_failure());
 }
 
 static int
 save(void)
 {
-	BIO *text = BIO_new(BIO_s_secmem());
+	BIO *text = member_file_write(&stored);
 	char *data = NULL;
 
-	if (text == NULL || BIO_printf(text, FILE_HEAD "%s\n", spent) <= 0 ||
-	    PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL) != 1 ||
-	    (certificate != NULL && PEM_write_bio_X509(text, certificate) != 1))
+	if (text == NULL)
 		log_fatal("cannot write the node's key: %s", certificate_failure());
 	const size_t length = (size_t)BIO_get_mem_data(text, &data);
 	const int error = child_store(SLOT_NODE_KEY, (struct slice){ data, length });
@@ -81,38 +72,14 @@ save(void)
 	return error;
 }
 
-/* Returns NULL, or what is wrong with the file. */
-static const char *
-parse(const struct private_file *file)
-{
-	static char no_passphrase[] = ""; /* or OpenSSL would ask a terminal for one */
-	const size_t head = strlen(FILE_HEAD);
-
-	if (file->length < head + SIGN_DIGEST_SIZE || memcmp(file->data, FILE_HEAD, head) != 0)
-		return "it is damaged, or from another version of novad";
-	if (file->data[head + SIGN_DIGEST_SIZE - 1] == '\n')
-		memcpy(spent, file->data + head, SIGN_DIGEST_SIZE - 1);
-	BIO *text = BIO_new_mem_buf(file->data, (int)file->length);
-
-	if (text == NULL)
-		log_fatal("out of memory");
-	key = PEM_read_bio_PrivateKey(text, NULL, NULL, no_passphrase);
-	certificate = PEM_read_bio_X509(text, NULL, NULL, no_passphrase);
-	BIO_free(text);
-	const bool sound = key != NULL &&
-	    (certificate != NULL ? X509_check_private_key(certificate, key) == 1
-	                         : spent[0] == '\0');
-
-	ERR_clear_error();
-	return sound ? NULL : "it is damaged: it does not hold a key and then its certificate";
-}
-
 static void
 load(void)
 {
 	struct private_file file;
 	const int error = private_read(SLOT_NODE_KEY, NULL, &file);
-	const char *fault = error == 0 ? parse(&file) : strerror(-error);
+	const char *fault = error == 0
+	    ? member_file_read((struct slice){ file.data, file.length }, &stored)
+	    : strerror(-error);
 
 	private_wipe(&file);
 	if (error == -ENOENT)
@@ -123,8 +90,8 @@ load(void)
 		          "a new token",
 		    view.ruleset->config.state_dir, fault);
 	adopt();
-	if (certificate != NULL)
-		renewal = (vouch_start(certificate) + vouch_end(certificate)) / 2;
+	if (stored.certificate != NULL)
+		renewal = (vouch_start(stored.certificate) + vouch_end(stored.certificate)) / 2;
 }
 
 /* Renews the certificate, and stores it, if either is due. */
@@ -132,17 +99,17 @@ static void
 on_review(evutil_socket_t fd, short events, void *argument)
 {
 	const time_t now = time(NULL),
-	             left = certificate != NULL ? vouch_end(certificate) - now : 0;
+	             left = stored.certificate != NULL ? vouch_end(stored.certificate) - now : 0;
 	uint8_t room[SESSION_KEY_MAX];
 	struct message frame;
 
 	child_timer_set(timer, left > 0 && left < HURRY_SECONDS ? HURRY_MS : REVIEW_MS);
 	if (unsaved && !child.superseded)
 		save();
-	if (certificate == NULL || !liaison_is_connected() || now < renewal ||
+	if (stored.certificate == NULL || !liaison_is_connected() || now < renewal ||
 	    (now >= asked && now < asked + ASK_AGAIN_SECONDS))
 		return;
-	const struct slice public_key = vouch_public_key(key, room);
+	const struct slice public_key = vouch_public_key(stored.key, room);
 
 	asked = now;
 	message_start(&frame, SESSION_RENEW);
@@ -182,7 +149,7 @@ read_token(struct private_file *file, struct slice *token, char digest[SIGN_DIGE
 	if (token->length >= SESSION_TOKEN_SIZE)
 		return "it is too long for a join token";
 	sign_digest(*token, digest);
-	return strcmp(digest, spent) == 0 ? "it is spent" : NULL;
+	return strcmp(digest, stored.spent) == 0 ? "it is spent" : NULL;
 }
 
 /* Why the certificate will not do, or NULL. */
@@ -191,14 +158,16 @@ judge_certificate(void)
 {
 	char name[HOST_SIZE];
 
-	if (certificate == NULL)
+	if (stored.certificate == NULL)
 		return "the node has not joined";
-	if (!vouch_is_signed(certificate, buffer_slice(&roots)))
+	if (!vouch_is_signed(stored.certificate, buffer_slice(&roots)))
 		return "the node's certificate is not from the CA in director.ca";
 	/* A copy of a node's disk would otherwise take that node's session, and its pods. */
-	if (!vouch_is_named(certificate, config_fleet_name(&view.ruleset->config, host, name)))
+	if (!vouch_is_named(
+	        stored.certificate, config_fleet_name(&view.ruleset->config, host, name)))
 		return "the node's certificate has another node's name";
-	return vouch_end(certificate) <= time(NULL) ? "the node's certificate has expired" : NULL;
+	return vouch_end(stored.certificate) <= time(NULL) ? "the node's certificate has expired"
+	                                                   : NULL;
 }
 
 /* The first key is stored before it is shown, so that a join whose answer is lost can be repeated.
@@ -206,8 +175,8 @@ judge_certificate(void)
 static bool
 prepare_key(char why[PUSH_WHY_SIZE])
 {
-	if (key == NULL) {
-		key = certificate_make_key();
+	if (stored.key == NULL) {
+		stored.key = certificate_make_key();
 		adopt();
 		save();
 	}
@@ -215,10 +184,10 @@ prepare_key(char why[PUSH_WHY_SIZE])
 		snprintf(why, PUSH_WHY_SIZE, "the node's key cannot be stored in state_dir");
 		return false;
 	}
-	if (joining_key == NULL && certificate != NULL)
+	if (joining_key == NULL && stored.certificate != NULL)
 		joining_key = certificate_make_key();
-	else if (joining_key == NULL && EVP_PKEY_up_ref(key) == 1)
-		joining_key = key;
+	else if (joining_key == NULL && EVP_PKEY_up_ref(stored.key) == 1)
+		joining_key = stored.key;
 	return true;
 }
 
@@ -253,7 +222,7 @@ identify(struct uplink_identity *identity)
 static const struct key *
 signing_key(void)
 {
-	return certificate != NULL ? &signer : NULL;
+	return stored.certificate != NULL ? &signer : NULL;
 }
 
 int
@@ -292,7 +261,7 @@ void
 member_take_certificate(struct slice der)
 {
 	const bool joins = !liaison_is_connected();
-	X509 *next = vouch_read(der, joins ? joining_key : key);
+	X509 *next = vouch_read(der, joins ? joining_key : stored.key);
 
 	if (next == NULL || !vouch_is_signed(next, buffer_slice(&roots))) {
 		log_warn("the node's new certificate is not of its key, or not from director.ca");
@@ -301,17 +270,17 @@ member_take_certificate(struct slice der)
 	}
 	if (joins) {
 		log_info("joined the fleet");
-		EVP_PKEY_free(key);
-		key = joining_key;
-		memcpy(spent, joining_token, sizeof(spent));
+		EVP_PKEY_free(stored.key);
+		stored.key = joining_key;
+		memcpy(stored.spent, joining_token, sizeof(stored.spent));
 	} else {
 		EVP_PKEY_free(joining_key);
 	}
 	joining_key = NULL;
 	revoked = false;
-	X509_free(certificate);
-	certificate = next;
-	renewal = (time(NULL) + vouch_end(certificate) + 1) / 2;
+	X509_free(stored.certificate);
+	stored.certificate = next;
+	renewal = (time(NULL) + vouch_end(stored.certificate) + 1) / 2;
 	asked = 0;
 	adopt();
 	save();

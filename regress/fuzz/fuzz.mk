@@ -83,6 +83,8 @@ $(FUZZ_BUILD)/fuzz_runtime $(FUZZ_BUILD)/fuzz_runtime_wire: \
     privsep/file.c)
 $(FUZZ_BUILD)/fuzz_session: $(patsubst %,$(BUILD)/obj/fuzz/conf/%.o,session/frame session/session \
     session/trust director/hub/description)
+$(FUZZ_BUILD)/fuzz_node_state: $(patsubst %,$(BUILD)/obj/fuzz/%.o,proxy/engine/directives \
+    proxy/keeper/member_file proxy/keeper/vouch conf/session/session) $(PRIVSEP)
 $(FUZZ_BUILD)/fuzz_apply: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/director/model/*.c \
     conf/director/policy/*.c conf/yaml/*.c) conf/director/place/template.c) \
     $(DIRECTOR) $(CONF) $(PRIVSEP) -lsqlite3 -lpq -lssl -lcap
