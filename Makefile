@@ -93,7 +93,7 @@ $(LIBEXEC)/nova-engine: $(call objects,proxy/engine) $(BUILD)/obj/proxy/reader/s
     $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-engine: LIBRARIES = $(JAILED) -lyaml $(CEL) -lcrypto -lz -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-keeper: $(call objects,proxy/keeper) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
-$(LIBEXEC)/nova-keeper: LIBRARIES = $(JAILED) -lcrypto -ljansson -lnghttp2 -lprotobuf-c
+$(LIBEXEC)/nova-keeper: LIBRARIES = $(JAILED) -lcrypto -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-dialer: $(call objects,proxy/dialer) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-dialer: LIBRARIES = $(JAILED) -lcares
 $(LIBEXEC)/nova-fetcher: $(call objects,proxy/fetcher) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "conf/session/session.h"
 #include "privsep/slice.h"
 #include "privsep/text.h"
@@ -51,34 +49,6 @@ get_key(struct message *message, struct slice *key)
 {
 	message_get_bytes(message, key);
 	return key->length > 0 && key->length <= SESSION_KEY_MAX;
-}
-
-static void
-put_object(struct message *message, const json_t *object)
-{
-	char *text = json_dumps(object, JSON_COMPACT);
-
-	message->bytes.failed |= text == NULL;
-	message_put_string(message, text != NULL ? text : "");
-	free(text);
-}
-
-/* As the last field. */
-static int
-end_with_object(struct message *message, bool good, json_t **object)
-{
-	struct slice text;
-
-	*object = NULL;
-	message_get_bytes(message, &text);
-	if (end_if(message, good) != 0)
-		return -EBADMSG;
-	*object = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, NULL);
-	if (json_is_object(*object))
-		return 0;
-	json_decref(*object);
-	*object = NULL;
-	return -EBADMSG;
 }
 
 bool
@@ -165,21 +135,6 @@ session_get_refused(struct message *message, struct session_refused *refused)
 }
 
 void
-session_put_node(struct message *message, enum session_type type, const json_t *description)
-{
-	message_start(message, type);
-	message_put_number(message, SESSION_VERSION);
-	put_object(message, description);
-}
-
-int
-session_get_node(struct message *message, struct session_node *node)
-{
-	message_get_u32(message, &node->version);
-	return end_with_object(message, true, &node->description);
-}
-
-void
 session_put_welcome(struct message *message, const struct session_welcome *welcome)
 {
 	message_start(message, SESSION_WELCOME);
@@ -247,22 +202,6 @@ session_get_outcome(struct message *message, struct session_outcome *outcome)
 	outcome->result = message_get_up_to(message, OUTCOME_REMOVED);
 	get_text(message, outcome->why, sizeof(outcome->why));
 	return end_if(message, named && outcome->result != 0 && outcome->revision <= REVISION_MAX);
-}
-
-void
-session_put_report(struct message *message, const struct session_report *report)
-{
-	message_start(message, SESSION_REPORT);
-	message_put_number(message, report->kind);
-	message_put_string(message, report->name);
-	put_object(message, report->state);
-}
-
-int
-session_get_report(struct message *message, struct session_report *report)
-{
-	message_get_u32(message, &report->kind);
-	return end_with_object(message, get_name(message, report->name), &report->state);
 }
 
 void

@@ -190,7 +190,7 @@ int session_frame_append(struct buffer *output, struct message *message);
  */
 int session_frame_take(struct buffer *input, size_t most, struct message *message);
 
-/* session.c. A get turns what is not printable in a "why" into '?'. */
+/* session.c and object.c. A get turns what is not printable in a "why" into '?'. */
 
 void session_put_join(struct message *message, const struct session_join *join);
 int session_get_join(struct message *message, struct session_join *join);

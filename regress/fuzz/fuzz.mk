@@ -82,9 +82,10 @@ $(FUZZ_BUILD)/fuzz_runtime $(FUZZ_BUILD)/fuzz_runtime_wire: \
     conf/cel/ext/*.c conf/policy/*.c conf/yaml/*.c) privsep/runtime.c privsep/runtime_seal.c \
     privsep/file.c)
 $(FUZZ_BUILD)/fuzz_session: $(patsubst %,$(BUILD)/obj/fuzz/conf/%.o,session/frame session/session \
-    session/trust director/hub/description)
+    session/object session/trust director/hub/description)
 $(FUZZ_BUILD)/fuzz_node_state: $(patsubst %,$(BUILD)/obj/fuzz/%.o,proxy/engine/directives \
-    proxy/keeper/member_file proxy/keeper/vouch conf/session/session) $(PRIVSEP)
+    proxy/keeper/member_file proxy/keeper/vouch conf/session/session conf/session/object) \
+    $(PRIVSEP)
 $(FUZZ_BUILD)/fuzz_apply: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/director/model/*.c \
     conf/director/policy/*.c conf/yaml/*.c) conf/director/place/template.c) \
     $(DIRECTOR) $(CONF) $(PRIVSEP) -lsqlite3 -lpq -lssl -lcap
