@@ -10,14 +10,33 @@
 
 #include "conf/novactl/placed/attendant.h"
 #include "conf/novactl/placed/warden.h"
+#include "conf/yaml/word.h"
+#include "privsep/pod.h"
 
 static volatile enum run_stage *stage;
+
+/* The engine may be compromised, and root is about to use this name and folder as paths. */
+static void
+check_description(const struct warrant *warrant, const struct run_pod *pod)
+{
+	char *pods = run_format("%s/" POD_FOLDER "/", warrant->bounds.run_dir);
+
+	if (strcmp(pod->name, warrant->spec.pod) != 0 ||
+	    pod->is_vm == warrant->bounds.placed_namespace ||
+	    strncmp(pod->folder, pods, strlen(pods)) != 0 ||
+	    !word_made_of(pod->folder + strlen(pods), WORD_DIGITS) ||
+	    pod->folder[strlen(pods)] == '\0')
+		run_fail("the engine describes another pod than the one that was asked for");
+	free(pods);
+	if (warrant->spec.needs_profile && pod->plan < 0)
+		run_fail("it needs an approved profile, and this node has none for its image");
+}
 
 static void
 note_stage(enum run_stage reached, const struct run_pod *pod)
 {
-	if (reached == RUN_REGISTERED && placed_warrant()->spec.needs_profile && pod->plan < 0)
-		run_fail("it needs an approved profile, and this node has none for its image");
+	if (reached == RUN_REGISTERED)
+		check_description(placed_warrant(), pod);
 	*stage = reached;
 }
 

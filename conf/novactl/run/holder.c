@@ -82,6 +82,9 @@ fill_record(void)
 void
 holder_open(const char *name)
 {
+	/* It is the engine's word, and that folder is about to be emptied. */
+	if (name[0] == '.' || strchr(name, '/') != NULL)
+		run_fail("novad has given the pod a malformed name");
 	const int all = record_lock_all(true);
 
 	if (all < 0)
