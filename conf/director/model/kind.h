@@ -82,8 +82,8 @@ struct kind {
 	/* After the edit has been written or removed, in its transaction. */
 	int (*written)(struct batch *batch, const struct edit *edit);
 
-	/* Adds what this spec takes of a quota. */
-	void (*usage)(const json_t *spec, uint64_t amounts[METERS]);
+	/* Adds what an object takes of a quota. The status may be NULL. */
+	void (*usage)(const json_t *spec, const json_t *status, uint64_t amounts[METERS]);
 	/* Adds to a document's "status", which holds what is stored, as it is read by the caller.
 	 */
 	int (*derive)(struct model_call *call, json_t *document);

@@ -39,7 +39,7 @@ sum_usage(struct store *store, const char *namespace, uint64_t used[METERS])
 		if (error != 0)
 			return error;
 		for (size_t i = 0; i < list.count; i++)
-			(*kind)->usage(list.items[i].spec, used);
+			(*kind)->usage(list.items[i].spec, list.items[i].status, used);
 		store_list_free(&list);
 	}
 	return 0;
@@ -113,9 +113,10 @@ charge(struct batch *batch, struct hash *accounts, const char *namespace, const 
 		arena_index(accounts, namespace, strlen(namespace), account);
 	}
 	if (edit->spec != NULL)
-		edit->kind->usage(edit->spec, after);
+		edit->kind->usage(
+		    edit->spec, edit->status != NULL ? edit->status : edit->old_status, after);
 	if (edit->old_spec != NULL)
-		edit->kind->usage(edit->old_spec, before);
+		edit->kind->usage(edit->old_spec, edit->old_status, before);
 	for (size_t i = 0; i < METERS; i++) {
 		account->taken[i] += after[i];
 		account->given_back[i] += before[i];

@@ -25,6 +25,9 @@
 #define WORKLOAD_STOPPED "STOPPED"
 #define WORKLOAD_DECLARED "DECLARED" /* it has no image */
 #define WORKLOAD_HALTED "halted"
+/* In a Workload's status: the vcpu and memoryMiB that pods of an earlier, larger size still take.
+ */
+#define WORKLOAD_RETAINED "retained"
 
 /* What a node's description must list for any pod, and then for its own way of running them. */
 #define CAPABILITY_RUNTIME "nova.io/cap.nova-runtime"

@@ -1,5 +1,6 @@
 /* Tenants read all of this, so it is made of our own words, and tells of no other tenant. */
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "conf/director/model/document.h"
 #include "conf/director/place/pod.h"
@@ -24,6 +25,7 @@ static const struct {
 struct summary {
 	uint32_t ready, updated; /* the second are ready and current */
 	uint32_t outdated, leaving;
+	json_int_t cpus, memory; /* of those that are not leaving */
 	bool failing;
 	const char *reason; /* or NULL */
 	char message[MESSAGE_SIZE];
@@ -110,6 +112,8 @@ summarize(const struct round *round, size_t index, struct summary *summary)
 
 		summary->leaving += pod->stopping;
 		summary->outdated += !pod->stopping && !pod->current;
+		summary->cpus += pod->stopping ? 0 : pod->cpus;
+		summary->memory += pod->stopping ? 0 : pod->memory;
 		summary->ready += ready;
 		summary->updated += ready && pod->current;
 		if (!pod->stopping && !ready)
@@ -138,6 +142,20 @@ set_reason(struct summary *summary, const char *reason, const char *text)
 	snprintf(summary->message, sizeof(summary->message), "%s", text);
 }
 
+/* It only ever falls here, so it is never more than a quota has allowed. May give NULL. */
+static json_t *
+still_retained(const json_t *status, const struct summary *summary)
+{
+	json_int_t cpus, memory;
+
+	if (summary->outdated == 0 ||
+	    json_unpack(json_object_get(status, WORKLOAD_RETAINED), "{sI sI}", "vcpu", &cpus,
+	        "memoryMiB", &memory) != 0)
+		return NULL;
+	return document_built(json_pack("{sI sI}", "vcpu", MIN(cpus, summary->cpus), "memoryMiB",
+	    MIN(memory, summary->memory)));
+}
+
 int
 status_show_workload(struct round *round, size_t index, enum schedule_lack lack)
 {
@@ -161,10 +179,11 @@ status_show_workload(struct round *round, size_t index, enum schedule_lack lack)
 	if (!runs && summary.leaving == 0)
 		phase = WORKLOAD_DECLARED;
 	return replace_status(round->store, &workload->object,
-	    document_built(json_pack("{ss sI si si si ss* ss* so*}", "phase", phase,
+	    document_built(json_pack("{ss sI si si si ss* ss* so* so*}", "phase", phase,
 	        "observedGeneration", (json_int_t)workload->object.generation, "replicas",
 	        (int)workload->pod_template.replicas, "readyReplicas", (int)summary.ready,
 	        "updatedReplicas", (int)summary.updated, "reason", summary.reason, "message",
 	        summary.reason != NULL ? summary.message : NULL, WORKLOAD_HALTED,
-	        runs && group->halted ? json_true() : NULL)));
+	        runs && group->halted ? json_true() : NULL, WORKLOAD_RETAINED,
+	        still_retained(workload->object.status, &summary))));
 }

@@ -1,11 +1,55 @@
 /* The kind Workload. Its policy half is checked, held and published with the other policy kinds. */
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "conf/director/place/place.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/place/template.h"
 #include "conf/director/policy/policy.h"
 #include "conf/director/publish/publish.h"
+
+static json_int_t
+number(const json_t *status, const char *key)
+{
+	return json_integer_value(json_object_get(status, key));
+}
+
+static void
+add_usage(const json_t *spec, const json_t *status, uint64_t amounts[METERS])
+{
+	const json_t *retained = json_object_get(status, WORKLOAD_RETAINED);
+	struct pod_template pod_template;
+
+	template_load(spec, &pod_template);
+	const json_int_t replicas = pod_template.replicas;
+
+	amounts[METER_VMS] += pod_template.replicas;
+	amounts[METER_VCPU] +=
+	    (uint64_t)MAX(replicas * pod_template.run.cpus, number(retained, "vcpu"));
+	amounts[METER_MEMORY_MIB] +=
+	    (uint64_t)MAX(replicas * pod_template.run.memory, number(retained, "memoryMiB"));
+	template_free(&pod_template);
+}
+
+/* The larger pods stay for as long as the update fails, so their quota is not yet free. */
+static void
+retain_quota(struct edit *edit, const struct pod_template *wanted)
+{
+	uint64_t amounts[METERS] = { 0 };
+	struct pod_template old;
+
+	if (edit->old_spec == NULL || edit->old_status == NULL || wanted->replicas == 0)
+		return;
+	template_load(edit->old_spec, &old);
+	if (wanted->run.cpus < old.run.cpus || wanted->run.memory < old.run.memory) {
+		add_usage(edit->old_spec, edit->old_status, amounts);
+		edit->status = document_built(json_deep_copy(edit->old_status));
+		json_object_set_new(edit->status, WORKLOAD_RETAINED,
+		    document_built(json_pack("{sI sI}", "vcpu", (json_int_t)amounts[METER_VCPU],
+		        "memoryMiB", (json_int_t)amounts[METER_MEMORY_MIB])));
+	}
+	template_free(&old);
+}
 
 static void
 read_workload(struct batch *batch, struct edit *edit, const struct scope *scope)
@@ -18,7 +62,6 @@ read_workload(struct batch *batch, struct edit *edit, const struct scope *scope)
 	if (!field_map(scope, edit->node, WORDS(TEMPLATE_KEYS, POLICY_WORKLOAD_KEYS)))
 		return;
 	template_read(scope, edit->node, &pod_template);
-	template_free(&pod_template);
 	if (scope->report->errors == before)
 		template_refuse_secrets(scope, edit->node);
 	if (edit->spec == NULL)
@@ -26,17 +69,8 @@ read_workload(struct batch *batch, struct edit *edit, const struct scope *scope)
 	/* Applying it again, even unchanged, starts a workload that a suspension has stopped. */
 	if (json_is_true(json_object_get(edit->old_status, WORKLOAD_HALTED)))
 		edit->status = document_built(json_object());
-}
-
-static void
-add_usage(const json_t *spec, uint64_t amounts[METERS])
-{
-	struct pod_template pod_template;
-
-	template_load(spec, &pod_template);
-	amounts[METER_VMS] += pod_template.replicas;
-	amounts[METER_VCPU] += (uint64_t)pod_template.replicas * pod_template.run.cpus;
-	amounts[METER_MEMORY_MIB] += (uint64_t)pod_template.replicas * pod_template.run.memory;
+	else
+		retain_quota(edit, &pod_template);
 	template_free(&pod_template);
 }
 
@@ -57,12 +91,6 @@ await_last_pod(struct store *store, const struct task_step *step, struct task_pr
 		    progress->message, sizeof(progress->message), "pods yet to stop: %zu", left);
 	}
 	return error;
-}
-
-static json_int_t
-number(const json_t *status, const char *key)
-{
-	return json_integer_value(json_object_get(status, key));
 }
 
 /* Returns whether its pods are as its spec says. */
