@@ -163,8 +163,9 @@ find_obstacle(const struct placed_pod *pod, const struct pod *endpoint)
 static void
 tell_warden(struct placed_pod *pod, bool permit)
 {
-	/* A lease speaks only for the pods whose directives came before it. */
-	const bool leased = pod->word.fenced && pod->wish != WISH_UNKNOWN;
+	/* A lease speaks only for the pods that the director still counts: no stray may linger. */
+	const bool leased =
+	    pod->word.fenced && (pod->wish == WISH_RUN || pod->wish == WISH_WITHDRAWN);
 	const uint64_t lease = leased ? placed.lease_end : 0;
 	struct message message;
 

@@ -1,16 +1,24 @@
 """Placed pods on real nodes: images, failures, adoption, the signed spec, fencing and microVMs."""
 
+import contextlib
+import errno
 import os
 import re
+import select
 import signal
+import socket
 
 import pytest
 
-from harness import images, process, wait_for
+import harness.node
+from harness import PATIENCE, images, process, wait_for
 from harness.fleet import Fleet
 from harness.network import OUTSIDE
+from harness.simulated import Simulation
 from harness.tenant import Tenant, workload
 from harness.vm import BOOT_PATIENCE, host_processes
+from monitor import Puppets
+from monitor.protocol import Channel, encode, number
 
 QUICK = {"heartbeat": "100ms"}
 
@@ -101,13 +109,17 @@ def test_each_failure_has_its_reason_and_a_command_that_ends_is_run_again(site):
 
 def test_pods_outlive_novad_and_start_only_from_a_spec_signed_for_them(site):
     node, tenant = site.add_node("a"), site.tenant
-    names = ("kept", "renamed", "altered", "hosted")
+    names = ("kept", "renamed", "altered", "hosted", "moved")
     tenant.run(*map(workload, names))
-    kept, renamed, altered, hosted = pods = [name_of(tenant, each) for each in names]
+    kept, renamed, altered, hosted, moved = pods = [name_of(tenant, each) for each in names]
+    with Simulation() as simulation:
+        other = simulation.join(site.director, site.director.operator.create_token("node:other"))
+        tenant.run(workload("far", nodes=[other.name]))
     apps = {name: app_of(node, name) for name in pods}
     node.stop()
     copy = "UPDATE directive_bodies SET body = (SELECT {} FROM directive_bodies WHERE name = '{}')"
     site.director.sql(copy.format("body", kept) + f" WHERE name = '{renamed}'")
+    site.director.sql(copy.format("body", name_of(tenant, "far")) + f" WHERE name = '{moved}'")
     site.director.sql(copy.format("CAST(replace(body, '.b', '.c') AS BLOB)", altered) +
                       f" WHERE name = '{altered}'")
     for name in pods[1:]:
@@ -117,7 +129,8 @@ def test_pods_outlive_novad_and_start_only_from_a_spec_signed_for_them(site):
     node.start()
     for name in names[1:]:
         tenant.wait_status(name, phase="FAILED", reason="SpecRefused")
-    for name, fault in ((renamed, "another pod"), (altered, "signature"), (hosted, "host_image")):
+    for name, fault in ((renamed, "another pod"), (altered, "signature"), (hosted, "host_image"),
+                        (moved, "another node")):
         assert re.search(f"{name} failed: .*{fault}", node.log())
     tenant.wait_status("kept", phase="RUNNING")
     assert app_of(node, kept) == apps[kept]
@@ -149,20 +162,111 @@ def test_no_call_from_another_node_fails_during_an_update(site):
 def test_with_novad_dead_a_fenced_pod_is_killed_before_its_successor_starts(site):
     site.director.reload(nodes={**QUICK, "lease": "2s"})
     first, tenant = site.add_node("a"), site.tenant
-    tenant.run(workload("single", fencing=True), workload("web"))
+    tenant.run(workload("single", fencing=True), workload("stuck", fencing=True), workload("web"))
     second = site.add_node("b")
     tenant.wait_status("single", phase="RUNNING")
-    single, web = (app_of(first, name_of(tenant, each)) for each in ("single", "web"))
+    single, stuck, web = (app_of(first, name_of(tenant, each))
+                          for each in ("single", "stuck", "web"))
+    os.kill(first.wardens()[name_of(tenant, "stuck")], signal.SIGSTOP)
     first.stop(signal.SIGKILL)
 
     wait_for(lambda: second.config["node"] in tenant.nodes("single"))
     assert not process.alive(single)
+    wait_for(lambda: second.config["node"] in tenant.nodes("stuck"))
+    assert not process.alive(stuck), "even if its warden does not run"
     tenant.wait_status("web", phase="RUNNING")
     assert tenant.nodes("web") == [second.config["node"]]
     assert process.alive(web), "one that is not fenced runs twice for now"
     first.start()
     wait_for(lambda: first.wardens() == {}, "the node to stop what it no longer has")
     assert not process.alive(web)
+
+
+def test_a_fenced_pod_that_the_director_has_forgotten_gets_no_more_leases(site):
+    site.director.reload(nodes={**QUICK, "lease": "2s"})
+    node, tenant = site.add_node("a"), site.tenant
+    tenant.run(workload("single", fencing=True, stopTimeout="5m",
+                        command=["sh", "-c", "trap '' TERM; exec sleep infinity"]))
+    name = name_of(tenant, "single")
+    app = app_of(node, name)
+    # As when its Node is deleted, and joins again.
+    site.director.sql(f"DELETE FROM directives WHERE name = '{name}'")
+    node.kill_child(node.children("liaison")[0])
+    wait_for(lambda: not process.alive(app), "the pod to end with its lease")
+
+
+def relay(holder, engine, alter, enough):
+    """Passes messages both ways, until the holder hangs up."""
+    def step():
+        while ready := select.select([holder.socket, engine.socket], [], [], 0)[0]:
+            with contextlib.suppress(ConnectionError):
+                if engine.socket in ready:
+                    known = len(engine.descriptors)
+                    reply = encode(*alter(engine.receive()))
+                    socket.send_fds(holder.socket, [reply], engine.descriptors[known:])
+                    continue
+                if request := holder.socket.recv(1 << 16):
+                    engine.socket.send(request)
+                    continue
+            return True
+        return enough()
+    wait_for(step)
+
+
+@pytest.mark.parametrize("lie", ["name", "folder"])
+def test_a_holder_takes_no_path_from_a_lying_engine(site, lie):
+    node, tenant = site.add_node("a"), site.tenant
+    tenant.run(workload("app"))
+    name, bystander = name_of(tenant, "app"), node.run_dir / "bystander"
+    bystander.mkdir()
+    (bystander / "file").touch()
+    real, moved = node.run_dir / "novad.sock", node.run_dir / "moved.sock"
+    app = app_of(node, name)
+
+    def falsify(reply):
+        if lie == "name" and reply[0] == number("CONTROL_POD"):
+            reply[2] = "../bystander"
+        if lie == "folder" and reply[0] == number("CONTROL_POD_FOLDER"):
+            reply[1] += b"/../../bystander"
+        return reply
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        real.rename(moved)
+        listener.bind(str(real))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+        os.kill(app, signal.SIGKILL)
+        with Channel(listener.accept()[0]) as holder, Channel.connect(moved) as engine:
+            moved.rename(real)
+            relay(holder, engine, falsify, lambda: os.listdir(bystander) != ["file"])
+    assert os.listdir(bystander) == ["file"]
+    wait_for(lambda: "describes another pod" in node.log())
+
+
+def test_nova_place_hangs_up_on_a_malformed_request(site, monkeypatch):
+    with Puppets("engine") as puppets, open(os.devnull) as null:
+        monkeypatch.setattr(harness.node, "BUILD", puppets.tree)
+        node = site.add_node("a", start=False).start(wait=False)
+        engine = puppets.accept()
+        puppets.callback(node.stop, signal.SIGKILL)  # before it can see the engine hang up
+        assert engine.call("REQUEST_STARTED") == engine.call("REQUEST_READY") == 0
+
+        def ask(*request, descriptors=()):
+            wait_for(lambda: engine.call("REQUEST_HELPER", "HELPER_PLACE") != errno.EBUSY)
+            with Channel(socket.socket(fileno=engine.descriptors.pop())) as helper:
+                return helper.exchange(encode(*request), descriptors)
+        for name in ("", "..", "../novad.lock", "-s", "a/b", "A", "a" * 64, "a\0b"):
+            assert ask("PLACE_CHECK", name) is None, name
+            assert ask("PLACE_START", name, descriptors=[null.fileno()]) is None, name
+        for request in (["PLACE_START", "a"], ["PLACE_CHECK"], ["PLACE_CHECK", "a", "b"],
+                        ["PLACE_OFFER", 1], ["REQUEST_OPEN", "SLOT_CONFIG"]):
+            assert ask(*request) is None, request
+        assert ask("PLACE_CHECK", "a")[1] == 0
+        assert [*node.run_dir.glob("placed/*")] == []
+
+        assert ask("PLACE_START", "a", descriptors=[null.fileno()])[1] == 0
+        warden = wait_for(lambda: node.wardens().get("a"))
+        assert ask("PLACE_START", "a", descriptors=[null.fileno()])[1] == errno.EBUSY
+        assert process.children(warden) == []
 
 
 def test_by_default_a_pod_gets_a_microvm_of_its_size(site):

@@ -87,6 +87,23 @@ def test_replicas_and_sizes_count_against_the_quota(site):
     assert refused.value.code == "QUOTA_EXCEEDED"
 
 
+def test_a_smaller_size_frees_quota_only_once_the_larger_pods_are_stopped(site):
+    node, tenant = site.add_node("a"), site.tenant
+    tenant.operator.apply({"kind": "Quota", "metadata": {"name": "default"},
+                           "spec": {"limits": {"vcpu": 8}}}, tenant.namespace)
+    tenant.run(site.workload(size={"cpus": 8}))
+    stuck, other = site.workload(image="absent"), site.workload("other", size={"cpus": 7})
+    with pytest.raises(Refused, match="8 in use"):
+        tenant.apply(stuck, other)
+    tenant.apply(stuck)
+    tenant.wait_status("web", reason="ImageUnavailable", readyReplicas=1)
+    with pytest.raises(Refused, match="8 in use"):
+        tenant.apply(other)
+    tenant.run(site.workload())
+    tenant.run(other)
+    assert len(node.pods) == 2
+
+
 def test_where_a_profile_is_required_nothing_is_placed_without_one(site):
     node, tenant = site.add_node("a"), Tenant(site.director, requireProfiles=True)
     digest = "sha256:" + "a" * 64
@@ -147,6 +164,24 @@ def test_a_lost_nodes_pods_move_but_a_fenced_one_waits_for_its_lease(site):
     tenant.operator.delete("Node", first.name)
     tenant.wait_status("single", reason="SupervisorUnavailable")
     assert tenant.nodes("single") == [first.name] or time.monotonic() > first.lease_end
+
+
+def test_a_nodes_replacement_cannot_say_that_a_fenced_pod_has_ended(site):
+    first, tenant = site.add_node("a"), site.tenant
+    tenant.run(site.workload(fencing=True))
+    other = site.add_node("b")
+    wait_for(lambda: first.lease_end)
+    first.disconnect()
+    replacement = site.add_node("a")
+    pod, = replacement.pods
+    site.configure(replacement, drain=True)
+    wait_for(lambda: site.director.sql(
+        f"SELECT name FROM directives WHERE name = '{pod}' AND removed > 0"))
+    tenant.run(site.workload("later"))
+    assert other.name not in tenant.nodes("web") or time.monotonic() > first.lease_end
+
+    site.director.sql(f"UPDATE nodes SET barred = 0 WHERE name = '{first.name}'")
+    wait_for(lambda: tenant.nodes("web") == [other.name])
 
 
 def test_suspension_stops_pods_until_they_are_applied_again(site):

@@ -350,6 +350,19 @@ START_TEST(a_fenced_pod_ends_before_its_successor_starts)
 }
 END_TEST
 
+START_TEST(a_lost_fenced_pod_is_not_kept_if_its_return_would_make_one_too_many)
+{
+	add_nodes(2, 1);
+	add_workload("acme", WEB(FENCED REPLICAS(2)));
+	ck_assert_str_eq(step(), "+a +b");
+	set_lost(0, true);
+	ck_assert_str_eq(next(), "");
+	fleet.pods[0][1].stopping = true;
+	add_nodes(1, 1);
+	ck_assert_str_eq(step(), "+c !a");
+}
+END_TEST
+
 START_TEST(a_fenced_pod_on_a_deleted_node_is_waited_for)
 {
 	add_nodes(2, 4);
@@ -514,6 +527,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, on_a_full_node_an_update_goes_one_pod_at_a_time);
 	tcase_add_test(tests, an_update_that_fits_nowhere_stops_nothing);
 	tcase_add_test(tests, a_fenced_pod_ends_before_its_successor_starts);
+	tcase_add_test(tests, a_lost_fenced_pod_is_not_kept_if_its_return_would_make_one_too_many);
 	tcase_add_test(tests, a_fenced_pod_on_a_deleted_node_is_waited_for);
 	tcase_add_test(tests, a_drained_node_keeps_its_pods_until_they_have_somewhere_to_go);
 	tcase_add_test(tests, a_lost_pod_is_given_up_only_for_another);

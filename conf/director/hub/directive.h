@@ -78,6 +78,7 @@ struct presence {
 	bool connected;     /* it has a session that is not silent */
 	int64_t silent_ms;  /* since its last heartbeat was recorded */
 	int64_t overdue_ms; /* since its last lease ran out at the latest; negative until then */
+	bool barred;        /* it has joined anew, and the name's last holder may have a lease */
 };
 
 typedef int presence_visitor(const struct presence *presence, void *context);

@@ -5,7 +5,7 @@
 #define KEPT_MS 3600000 /* a removed directive, and a deleted node's lease */
 #define PRUNE_MS 60000
 #define SWEEPS_PER_LEASE 8
-#define COLUMNS "SELECT name, session, heard, lease_end FROM nodes"
+#define COLUMNS "SELECT name, session, heard, lease_end, barred FROM nodes"
 #define SILENT "SELECT name FROM nodes WHERE session <> '' AND heard < ? LIMIT 256"
 #define ORPHANED " WHERE node NOT IN (SELECT name FROM objects WHERE kind = '" KIND_NODE "')"
 
@@ -27,6 +27,7 @@ presence_each(struct store *store, const char *node, presence_visitor *visit, vo
 			.node = store_rows_text(&rows, i, 0),
 			.silent_ms = now - store_rows_number(&rows, i, 2),
 			.overdue_ms = now - store_rows_number(&rows, i, 3),
+			.barred = store_rows_number(&rows, i, 4) > now,
 		};
 
 		presence.connected = store_rows_text(&rows, i, 1)[0] != '\0' &&

@@ -108,6 +108,17 @@ is_lost(struct round *round, struct census_pod *pod, const struct census_node *n
 	    (!fenced || node->presence.overdue_ms > margin);
 }
 
+/* A machine that has taken over a node's name says so of pods that the other may still run. */
+static bool
+has_ended(
+    struct round *round, const struct census_pod *pod, const struct census_node *node, bool fenced)
+{
+	const bool doubted = pod->ended && fenced && (node == NULL || node->presence.barred);
+
+	round->watchful |= doubted;
+	return pod->ended && !doubted;
+}
+
 static struct schedule_pod
 describe_pod(struct round *round, const struct round_group *group, struct census_pod *pod)
 {
@@ -131,7 +142,7 @@ describe_pod(struct round *round, const struct round_group *group, struct census
 		.ready = node != NULL && pod->state.phase == PLACED_RUNNING,
 		.fenced = fenced,
 		.stopping = pod_is_stopping(spec),
-		.ended = pod->ended,
+		.ended = has_ended(round, pod, node, fenced),
 		.lost = is_lost(round, pod, node, fenced),
 	};
 }

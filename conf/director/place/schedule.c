@@ -359,8 +359,11 @@ plan_workload(struct planner *planner)
 	/* The room of its own pods is about to come back. */
 	if (lack == LACK_ROOM && planner->counts[FATE_LEAVING] > 0)
 		lack = LACK_NONE;
-	while (planner->counts[FATE_LOST] > 0 &&
-	    count_live(planner) + planner->counts[FATE_LOST] > wanted)
+	/* One that is kept runs again as soon as its node returns. */
+	const uint32_t others =
+	    count_live(planner) + (planner->exclusive ? planner->counts[FATE_LEAVING] : 0);
+
+	while (planner->counts[FATE_LOST] > 0 && others + planner->counts[FATE_LOST] > wanted)
 		retire(planner, find_spare(planner, FATE_LOST));
 	for (size_t i = 0; i < planner->workload->pod_count; i++) {
 		if (planner->pods[i].node != SCHEDULE_NONE)

@@ -22,6 +22,7 @@
 #define REFUSAL_MS 30000     /* after which a refused directive is checked afresh */
 #define BACKOFF_FIRST_MS 500 /* doubled by each run that is shorter than the most */
 #define BACKOFF_MOST_MS 60000
+#define WATCHDOG_MS 250 /* after the lease, for the warden to kill the pod itself */
 
 enum {
 	POLL_SIGNALS,
@@ -34,6 +35,7 @@ enum {
 static struct warrant warrant;
 static struct tenure tenure = { .errors = -1 };
 static struct placed_state state;
+static timer_t watchdog;
 static struct channel engine = { .fd = -1 };
 static char words[PLACE_WORDS_SIZE]; /* for the engine's log, until it has them */
 static bool permitted, stopping, fenced_off, has_run;
@@ -129,6 +131,26 @@ lacks_lease(void)
 	return warrant.spec.fenced && place_clock_ms() >= lease_end;
 }
 
+static struct itimerspec
+once_at(uint64_t due)
+{
+	/* Zero disarms a timer. */
+	if (due == NEVER)
+		return (struct itimerspec){ 0 };
+	return (struct itimerspec){ .it_value = {
+		                        (time_t)(due / 1000), (long)(due % 1000) * 1000000 + 1 } };
+}
+
+/* Should this process be stopped or stuck, the kernel kills it, and the holder dies with it. */
+static void
+set_watchdog(bool runs)
+{
+	const bool armed = runs && warrant.spec.fenced && lease_end < NEVER - WATCHDOG_MS;
+	const struct itimerspec setting = once_at(armed ? lease_end + WATCHDOG_MS : NEVER);
+
+	timer_settime(watchdog, TIMER_ABSTIME, &setting, NULL);
+}
+
 /* Removes any cgroup that a killed holder has left; at the end, the pod's log too. */
 static void
 tidy(bool for_good)
@@ -159,6 +181,7 @@ back_off(void)
 static void
 conclude_run(void)
 {
+	set_watchdog(false);
 	tidy(false);
 	if (stopping)
 		return;
@@ -175,6 +198,7 @@ conclude_run(void)
 static void
 begin_run(void)
 {
+	set_watchdog(true);
 	const int error = tenure_begin(&tenure, &warrant);
 
 	started = place_clock_ms();
@@ -207,15 +231,12 @@ sooner(uint64_t due, bool applies, uint64_t other)
 static void
 set_timer(int timer)
 {
-	struct itimerspec setting = { 0 };
 	uint64_t due = sooner(leave_due, engine.fd < 0, attend_due);
 
 	due = sooner(due, wishes_to_run(), start_due);
 	due = sooner(due, warrant.spec.fenced && tenure.lasts && !fenced_off, lease_end);
-	/* Zero would disarm it. */
-	if (due != NEVER)
-		setting.it_value =
-		    (struct timespec){ (time_t)(due / 1000), (long)(due % 1000) * 1000000 + 1 };
+	const struct itimerspec setting = once_at(due);
+
 	timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
@@ -231,6 +252,7 @@ turn(int signals, int timer)
 	struct signalfd_siginfo signal;
 
 	set_timer(timer);
+	set_watchdog(tenure.lasts && !fenced_off);
 	poll(entries, POLL_COUNT, -1);
 	/* First, since a lease that comes late does not cover the gap before it. */
 	if (tenure.lasts && lacks_lease()) {
@@ -277,8 +299,10 @@ command_placed(int argc, char **argv)
 	}
 	const int signals = catch_signals();
 	const int timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+	struct sigevent fatal = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
 
-	if (signals < 0 || timer < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
+	if (signals < 0 || timer < 0 || timer_create(CLOCK_BOOTTIME, &fatal, &watchdog) != 0 ||
+	    prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
 	    fcntl(PLACE_FD_LOCK, F_SETFD, FD_CLOEXEC) != 0 || ftruncate(PLACE_FD_LOCK, 0) != 0 ||
 	    dprintf(PLACE_FD_LOCK, "%d\n", getpid()) < 0)
 		return 1;
