@@ -5,7 +5,10 @@
 
 static struct hash sets; /* by the workload's host name */
 
-/* A lone node would only leak its workloads' names to the host's resolver, and wait for it. */
+/*
+ * A lone node would only leak its workloads' names to the host's resolver, and wait for it. So
+ * would one whose director tells it of every replica.
+ */
 static bool
 dns_may_know(const struct policy_workload *workload)
 {
@@ -15,7 +18,7 @@ dns_may_know(const struct policy_workload *workload)
 		if (strcmp(config->hosts[i].name, workload->host) == 0)
 			return true;
 	}
-	return config->servers_given || config->has_network;
+	return config->director.server_count == 0 && (config->servers_given || config->has_network);
 }
 
 static bool

@@ -23,7 +23,7 @@ def directors(make_director, postgres, tmp_path):
     command, = re.findall(r"^    (.*)/etc/nova/director.seal(.*)$", GUIDE, re.M)
     subprocess.run(["sh", "-c", str(seal).join(command)], check=True, umask=0o022)
     config = {"database": postgres.database(), "seal": seal, "start": False,
-              "nodes": {"heartbeat": "200ms"}, "placement": {"lost": "3s"}}
+              "nodes": {"heartbeat": "200ms", "lease": "3s"}, "placement": {"lost": "3s"}}
     made = [make_director(listen=f"{OUTSIDE}:{port}", **config).start(wait=False)
             for port in (8443, 8444)]
     return [director.wait_ready() for director in made]
@@ -73,3 +73,8 @@ def test_the_guide_and_then_the_loss_of_a_director_and_of_a_node(directors, netw
         wait_for(lambda: all(map(answers, webs.values())))
         nodes[home].reconnect()
         wait_for(lambda: home not in hosts("orders"), "the node to stop what it had lost")
+
+        run("sed 's/^  image: host/&\\n  replicas: 0/' shop.yaml |"
+            " NOVA_TOKEN_FILE=ben.token novactl apply -f -")
+        elsewhere = next(pod for name, pod in webs.items() if name != home)
+        assert elsewhere.ask("GET", "http://orders/hosts").status == 503
