@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bench import fleet_revocation
 from bench.growth_table import Row, print_rows
 from bench.usage import pss_kib
 from harness import Network, wait_for
@@ -20,7 +21,6 @@ from harness.simulated import SimulatedNode, Simulation
 
 NEIGHBOURS = 3
 PATIENCE = 600
-REVOCATION_MS = 2000
 COMPILED = re.compile(r"compiled (\d+) nodes and signed (\d+) bundles in (\d+) us")
 
 Document = dict[str, Any]
@@ -96,19 +96,20 @@ def rows(what: str, costs: list[list[Cost]], under: float | None) -> list[Row]:
 
 
 def delivery(options: Namespace) -> None:
+    if options.nodes < 10 * max(options.rounds, NEIGHBOURS + 1):
+        raise RuntimeError(f"--nodes must be at least {10 * max(options.rounds, NEIGHBOURS + 1)}")
     sizes = (options.nodes // 10, options.nodes)
-    one, every, memory = zip(*(run(size, options.rounds) for size in sizes))
+    with Network():
+        one, every, memory = zip(*(run(size, options.rounds) for size in sizes))
     print_rows("a director's nodes", sizes, [
-        *rows("One pair", list(one), REVOCATION_MS), *rows("Every node", list(every), None),
+        *rows("One pair", list(one), fleet_revocation.TARGET_MS),
+        *rows("Every node", list(every), None),
         Row("The controller's memory, MiB", list(memory))])
 
 
-MEASURES = {"fleet": delivery}
+MEASURES = {"fleet": delivery, "revocation": fleet_revocation.measure}
 
 
 def measure(chosen: list[str], options: Namespace) -> None:
-    if options.nodes < 10 * max(options.rounds, NEIGHBOURS + 1):
-        raise RuntimeError(f"--nodes must be at least {10 * max(options.rounds, NEIGHBOURS + 1)}")
-    with Network():
-        for key in chosen:
-            MEASURES[key](options)
+    for key in chosen:
+        MEASURES[key](options)

@@ -32,8 +32,9 @@ class Postgres:
     with an `identity` TLS.
     """
 
-    def __init__(self, identity=None, **settings):
-        self.folder = pathlib.Path(tempfile.mkdtemp(prefix="nova-pg-", dir=scratch_folder()))
+    def __init__(self, identity=None, on_disk=False, **settings):
+        self.folder = pathlib.Path(
+            tempfile.mkdtemp(prefix="nova-pg-", dir=None if on_disk else scratch_folder()))
         self.data = self.folder / "data"
         self.settings = {**SETTINGS, "unix_socket_directories": self.folder, **settings}
         if identity:
