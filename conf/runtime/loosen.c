@@ -31,9 +31,9 @@ struct comparison {
 	const struct unit **units[AGES]; /* those that enforce on the cohort, and a NULL */
 };
 
-PRINTF_LIKE(2, 3)
+PRINTF_LIKE(3, 4)
 static void
-note(struct comparison *comparison, const char *format, ...)
+note(struct comparison *comparison, bool vague, const char *format, ...)
 {
 	struct runtime_loosening loosening = comparison->cohort->loosening;
 	char text[RUNTIME_VALUE_SIZE + 2 * HOST_SIZE] = "there are more changes like these";
@@ -47,6 +47,7 @@ note(struct comparison *comparison, const char *format, ...)
 	va_end(arguments);
 	loosening.behavior = comparison->behavior;
 	loosening.note = text;
+	loosening.vague = vague || comparison->told > LOOSENINGS_MAX;
 	comparison->tell(comparison->context, &loosening);
 }
 
@@ -159,7 +160,8 @@ compare_side(struct comparison *comparison, const struct unit *unit, bool deny)
 		if (rule->behavior == comparison->behavior && rule->deny == deny &&
 		    rule->expression.node != NULL && !unit->computed[i].fresh &&
 		    !has_expression(comparison, deny ? NEW : OLD, &unit->spec, rule))
-			note(comparison, "%s of policy %s, whose values are not known here, is %s",
+			note(comparison, true,
+			    "%s of policy %s, whose values are not known here, is %s",
 			    rule->expression.path, unit->facts.name,
 			    deny ? "changed, evaluated less often or no longer enforced"
 			         : "changed, evaluated less often or new");
@@ -170,7 +172,7 @@ compare_side(struct comparison *comparison, const struct unit *unit, bool deny)
 		if (covers(comparison, NEW, true, value) ||
 		    (!deny && covers(comparison, OLD, false, value)))
 			continue;
-		note(comparison, "%s is %s by policy %s", runtime_value_format(value, text),
+		note(comparison, false, "%s is %s by policy %s", runtime_value_format(value, text),
 		    deny ? "no longer denied, as it was" : "now allowed", unit->facts.name);
 	}
 }
@@ -190,7 +192,7 @@ compare_behavior(struct comparison *comparison)
 		return;
 	if (covers(comparison, NEW, false, NULL) ||
 	    (closed && !covers(comparison, NEW, true, NULL))) {
-		note(comparison, "it is no longer denied by default");
+		note(comparison, false, "it is no longer denied by default");
 		return;
 	}
 	for (const struct unit **unit = comparison->units[NEW]; *unit != NULL; unit++)

@@ -12,6 +12,7 @@ struct runtime_loosening {
 	size_t others; /* workloads that the same policies select, before and after */
 	enum behavior behavior;
 	const char *note;
+	bool vague; /* the note stands for values that it does not give */
 };
 
 typedef void runtime_tell(void *context, const struct runtime_loosening *loosening);

@@ -152,6 +152,9 @@ def test_the_controller_finishes_a_comparison_that_is_too_long_for_the_server(ma
         project.author.wait_task(decide(project.approver, task))
         assert project.get("Rule", "write") is not None
 
+        # A revocation does not queue for a comparison.
+        assert project.author.delete("Rule", "write", project.namespace)["change"] is None
+
 
 def test_a_change_that_nobody_approves_fails_and_is_pruned(make_director):
     director = make_director(gate={"keep": "100ms"}, timeouts={"reconcile": "20ms"})

@@ -362,6 +362,25 @@ END_TEST
 
 #define X_TO(to) "from: { workload: x }, to: " to
 #define LOCKDOWN RUNTIME("lock", "{ matchLabels: { team: a } }" EXEC("deny", "*"))
+#define DENY(name, callers, cidr) \
+	name ": { deny: true, from: { workload: " callers " }, to: { cidr: " cidr " } }"
+#define ALLOW(name, callers, cidr) \
+	name ": { from: { workload: " callers " }, to: { cidr: " cidr " } }"
+#define RULES(rules) "Rule: { " rules " }\n"
+#define ALL_BUT_ONE \
+	RULES("a: { from: { labels: { a: b }, tenant: q.z }, to: { workload: s } }," \
+	      " d: { deny: true, from: { workload: x.q.z }, to: { labels: { k: v }, port: p } }")
+#define SERVER(name, label, port) \
+	"Workload: { " name ": { labels: { k: " label " }, ports: [{ name: " port \
+	", port: 443 }] } }\n"
+#define FETCHES(name, mode, call) \
+	"RuntimePolicy: { " name ": { mode: " mode \
+	", podSelector: {}, behaviors: [{ exec: { deny: { expression: " \
+	"\"[string(" call ".body)]\" } } }] } }\n"
+#define ALLOWS(name, last) \
+	RUNTIME(name, \
+	    "{}, behaviors: [{ exec: { allow: { values: [/a, /b, /c, /d, /e, /f, /g, /h, /i, /j," \
+	    " /k, /l, /m, /n, /o, /p, /q, /r, /s, /t, /u, " last "] } } }]")
 
 static const struct weighing {
 	enum approver approver;
@@ -411,6 +430,31 @@ static const struct weighing {
 	{ APPROVER_OPERATOR, "/bin/sh", RUNTIME("r", "{}" EXEC("allow", "/bin/sh")),
 	    PAIR RUNTIME("r", "{}" EXEC("allow", "/bin/sh")), LOCKDOWN },
 	{ APPROVER_OPERATOR, "an operator's", PAIR, "Workload: { +x: {} }", LOCKDOWN },
+	/* Nothing is slipped in behind a deny rule, to come out when that goes. */
+	{ APPROVER_OPERATOR, "10.0.0.0/8",
+	    PAIR RULES(DENY("a", "x", "10.0.0.0/8") ", " DENY("d", "x", "10.0.0.0/8")),
+	    PAIR RULES(ALLOW("+a", "x", "10.0.0.0/8") ", " DENY("d", "x", "10.0.0.0/8")), "" },
+	{ APPROVER_OPERATOR, "(deny_lifted)",
+	    PAIR RULES(ALLOW("a", "[x, s]", "10.0.0.0/8") ", " DENY("d", "s", "10.0.0.0/8")),
+	    PAIR RULES(ALLOW("a", "[x, s]", "10.0.0.0/8")), "" },
+	/* The one that is denied may be among those that are allowed. */
+	{ APPROVER_SECURITY, "(deny_lifted)", SERVER("s", "v", "p") ALL_BUT_ONE,
+	    SERVER("+s", "w", "p") ALL_BUT_ONE, "" },
+	{ APPROVER_SECURITY, "(deny_lifted)", SERVER("s", "v", "p") ALL_BUT_ONE,
+	    SERVER("+s", "v", "q") ALL_BUT_ONE, "" },
+	{ APPROVER_NONE, NULL, SERVER("s", "v", "p") ALL_BUT_ONE,
+	    SERVER("+s", "v, more: too", "p") ALL_BUT_ONE, "" },
+	{ APPROVER_OPERATOR, "https://a.test/", PAIR,
+	    PAIR FETCHES("+r", "monitor", "http .Get('https://a.test/')"), "" },
+	{ APPROVER_OPERATOR, "https://a.test/b",
+	    PAIR FETCHES("r", "monitor", "http.get('https://a.test/')"),
+	    PAIR FETCHES("+r", "monitor", "http.get('https://a.test/b')"), "" },
+	{ APPROVER_NONE, NULL, PAIR FETCHES("r", "monitor", "http.get('https://a.test/')"),
+	    PAIR FETCHES("+r", "enforce", "http.get('https://a.test/')"), "" },
+	/* Past the values that are listed. */
+	{ APPROVER_OPERATOR, "more changes", PAIR ALLOWS("r", "/v"), PAIR ALLOWS("+r", "/v, /w"),
+	    LOCKDOWN },
+	{ APPROVER_NONE, NULL, PAIR ALLOWS("r", "/v"), PAIR ALLOWS("r", "/v"), LOCKDOWN },
 };
 
 static json_t *

@@ -1,10 +1,12 @@
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "conf/director/policy/policy.h"
 #include "conf/director/policy/project.h"
 #include "conf/policy/model.h"
 #include "conf/yaml/word.h"
+#include "privsep/log.h"
 
 const char *const declared_kind_names[DECLARED_KINDS] = { "Workload", "Credential", "Authority",
 	"Rule", "RuntimePolicy", "ConfigMap", "Service", "Project" };
@@ -94,6 +96,19 @@ declared_essence(enum declared_kind kind, const json_t *labels, const json_t *sp
 	}
 	return document_built(
 	    json_pack("[O?o]", json_object_size(labels) > 0 ? labels : NULL, kept));
+}
+
+void
+digest_json(const json_t *json, const char *salt, char digest[SIGN_DIGEST_SIZE])
+{
+	char *dump = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS);
+	struct buffer text = { 0 };
+
+	if (dump == NULL || buffer_printf(&text, "%s %s", salt, dump) != 0)
+		log_fatal("out of memory");
+	sign_digest(buffer_slice(&text), digest);
+	buffer_free(&text);
+	free(dump);
 }
 
 void
@@ -200,6 +215,28 @@ project_each_library(const struct project *project,
 		error = visit(context, json_object_iter_key(each));
 	json_decref(found);
 	return error;
+}
+
+static bool
+has_expression(const struct node *node)
+{
+	bool found = strcmp(node->key, "expression") == 0;
+
+	for (size_t i = 0; !found && i < node->count; i++)
+		found = has_expression(&node->items[i]);
+	return found;
+}
+
+bool
+project_evaluates(const struct project *project)
+{
+	const struct declarations *policies = &project->lists[DECLARED_RUNTIME_POLICY];
+
+	for (size_t i = 0; i < policies->count; i++) {
+		if (has_expression(policies->items[i].spec))
+			return true;
+	}
+	return false;
 }
 
 size_t

@@ -7,6 +7,7 @@
 
 #include "conf/director/model/document.h"
 #include "conf/director/model/namespace.h"
+#include "conf/sign/sign.h"
 
 enum declared_kind {
 	DECLARED_WORKLOAD,
@@ -63,11 +64,15 @@ char *declared_home(
     enum declared_kind kind, const char *namespace, const char *name, char home[NAMESPACE_SIZE]);
 /* All of an object that bears on policy, to compare and then to free. */
 json_t *declared_essence(enum declared_kind kind, const json_t *labels, const json_t *spec);
+/* The order of keys does not matter. */
+void digest_json(const json_t *json, const char *salt, char digest[SIGN_DIGEST_SIZE]);
 
 void project_init(struct project *project, const char *namespace);
 /* The project keeps the JSON, and borrows the nodes. */
 void project_add(struct project *project, const struct declaration_source *source);
 void project_free(struct project *project);
+/* Has any of its RuntimePolicies an expression? */
+bool project_evaluates(const struct project *project);
 /* Visits each project from which its RuntimePolicies read a ConfigMap or a Service by name. */
 int project_each_library(const struct project *project,
     int (*visit)(void *context, const char *namespace), void *context);

@@ -1,15 +1,14 @@
 /* A batch as a change of policy: whether it is valid, and whether the gate holds it. */
-#include <stdlib.h>
-
 #include "conf/director/child/child.h"
 #include "conf/director/policy/change.h"
 #include "conf/director/policy/compose.h"
 #include "conf/policy/reader.h"
 #include "conf/runtime/evaluate.h"
-#include "privsep/log.h"
 
 #define PROJECT_VALUES_MAX 500000 /* with lists expanded; each 16 bytes of text count as one */
 #define LAPSES_TOLD 10
+#define RULE_KINDS \
+	((1U << DECLARED_RUNTIME_POLICY) - 1) /* of a proposal: rules, and what they name */
 
 static const size_t limits[DECLARED_KINDS] = { [DECLARED_WORKLOAD] = 5000,
 	[DECLARED_CREDENTIAL] = 1000,
@@ -50,6 +49,29 @@ bears_on_policy(const struct edit *edit)
 	json_decref(old);
 	json_decref(new);
 	return differs;
+}
+
+/*
+ * Taking a rule away leaves a policy valid. It widens something only if the rule denied, or had a
+ * say in how other rules' calls go out: with TLS, with a credential, or read and not tunnelled.
+ */
+static bool
+needs_no_look(const struct edit *edit, bool gate)
+{
+	const json_t *rule = edit->old_spec, *to = json_object_get(rule, "to");
+	struct arena arena = { 0 };
+
+	if (edit->kind != &kind_rule || edit->spec != NULL)
+		return false;
+	const bool denies = rule_denies(document_node(&arena, rule, (struct place){ 0 }));
+
+	arena_free(&arena);
+	return !gate ||
+	    (!denies && json_object_get(rule, "credential") == NULL &&
+	        json_object_get(to, "tls") == NULL &&
+	        (json_object_get(rule, "http") == NULL ||
+	            (json_object_get(to, "external") == NULL &&
+	                json_object_get(to, "cidr") == NULL)));
 }
 
 static bool
@@ -125,6 +147,19 @@ load_cluster(struct loading loading)
 	return error != 0 ? error : project_each_library(loading.after, load_library, &loading);
 }
 
+/* Writers wait while it reads. Only expressions read ConfigMaps, but the review counts them. */
+static bool
+needs_kind(const struct proposal *proposal, enum declared_kind kind, bool gate)
+{
+	if (kind <= DECLARED_RULE)
+		return kind != DECLARED_RULE || (proposal->kinds & RULE_KINDS) != 0;
+	if (kind != DECLARED_CONFIG_MAP || !proposal->runtime)
+		return proposal->runtime;
+	return (!gate && (proposal->kinds & ~RULE_KINDS) != 0) ||
+	    project_evaluates(&proposal->projects[BEFORE]) ||
+	    project_evaluates(&proposal->projects[AFTER]) || project_evaluates(proposal->cluster);
+}
+
 static int
 load_proposal(struct batch *batch, struct proposal *proposal, bool both)
 {
@@ -141,7 +176,9 @@ load_proposal(struct batch *batch, struct proposal *proposal, bool both)
 		return load_kind(loading, DECLARED_PROJECT, "");
 	}
 	for (enum declared_kind kind = 0; kind < DECLARED_PROJECT && error == 0; kind++)
-		error = load_kind(loading, kind, after->namespace);
+		error = needs_kind(proposal, kind, both)
+		    ? load_kind(loading, kind, after->namespace)
+		    : 0;
 	loading.name = after->namespace + strlen(after->organization) + 1;
 	return error != 0 ? error : load_kind(loading, DECLARED_PROJECT, after->organization);
 }
@@ -160,9 +197,7 @@ docket_load(struct docket *docket, struct batch *batch, bool both)
 		const enum declared_kind kind = declared_kind_of(edit->kind->name);
 		char home[NAMESPACE_SIZE];
 
-		/* To take a rule away leaves a policy valid, so only the gate need look. */
-		if (!bears_on_policy(edit) ||
-		    (!both && kind == DECLARED_RULE && edit->spec == NULL))
+		if (!bears_on_policy(edit) || needs_no_look(edit, both))
 			continue;
 		declared_home(kind, edit->namespace, edit->name, home);
 		struct proposal *proposal = hash_get(&homes, home, strlen(home));
@@ -175,14 +210,15 @@ docket_load(struct docket *docket, struct batch *batch, bool both)
 			arena_index(&homes, home, strlen(home), proposal);
 			ARENA_APPEND(&batch->arena, docket->proposals, docket->count, proposal);
 		}
+		proposal->kinds |= 1U << kind;
 		proposal->runtime |= kind == DECLARED_WORKLOAD || kind >= DECLARED_RUNTIME_POLICY;
 		runtime |= proposal->runtime;
 	}
 	hash_free(&homes, NULL);
+	if (both && runtime)
+		error = load_cluster((struct loading){ .batch = batch, .after = &docket->cluster });
 	for (size_t i = 0; i < docket->count && error == 0; i++)
 		error = load_proposal(batch, docket->proposals[i], both);
-	if (error == 0 && both && runtime)
-		error = load_cluster((struct loading){ .batch = batch, .after = &docket->cluster });
 	return error;
 }
 
@@ -223,7 +259,7 @@ static bool
 check_size(struct batch *batch, const struct project *project)
 {
 	const char *who = project->namespace[0] != '\0' ? project->namespace : "the cluster";
-	uint64_t values = 0;
+	uint64_t rules = 0, objects = 0; /* apart, since a change may load only one of them */
 
 	for (enum declared_kind kind = 0; kind < DECLARED_KINDS; kind++) {
 		const struct declarations *list = &project->lists[kind];
@@ -235,16 +271,22 @@ check_size(struct batch *batch, const struct project *project)
 			return false;
 		}
 		for (size_t i = 0; i < list->count; i++)
-			values += count_values(list->items[i].labels) +
+			*(kind <= DECLARED_RULE ? &rules : &objects) +=
+			    count_values(list->items[i].labels) +
 			    (kind == DECLARED_RULE ? count_rule_values : count_values)(
 			        list->items[i].spec);
 	}
-	if (values > PROJECT_VALUES_MAX)
+	if (objects > PROJECT_VALUES_MAX)
+		batch_refuse(batch, NULL, REFUSAL_INVALID,
+		    "the RuntimePolicies, ConfigMaps and Services of %s would have more than %d "
+		    "values, where 16 bytes of text are one",
+		    who, PROJECT_VALUES_MAX);
+	if (rules > PROJECT_VALUES_MAX)
 		batch_refuse(batch, NULL, REFUSAL_INVALID,
 		    "the policy of %s would have more than %d values, with its rules' lists "
 		    "expanded; select by labels, or use several projects",
 		    who, PROJECT_VALUES_MAX);
-	return values <= PROJECT_VALUES_MAX;
+	return rules <= PROJECT_VALUES_MAX && objects <= PROJECT_VALUES_MAX;
 }
 
 static void
@@ -338,12 +380,7 @@ digest_docket(const struct docket *docket, char digest[SIGN_DIGEST_SIZE])
 		json_array_append(all, docket->proposals[i]->projects[BEFORE].kept);
 		json_array_append(all, docket->proposals[i]->projects[AFTER].kept);
 	}
-	char *text = json_dumps(all, JSON_COMPACT | JSON_SORT_KEYS);
-
-	if (text == NULL)
-		log_fatal("out of memory");
-	sign_digest(slice_of(text), digest);
-	free(text);
+	digest_json(all, "", digest);
 	json_decref(all);
 }
 

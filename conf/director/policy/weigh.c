@@ -4,6 +4,7 @@
 #include "conf/director/policy/compose.h"
 #include "conf/director/policy/weigh.h"
 #include "conf/gate/gate.h"
+#include "conf/policy/object.h"
 #include "conf/runtime/loosen.h"
 #include "privsep/slice.h"
 #include "privsep/text.h"
@@ -15,6 +16,7 @@ const char *const approver_names[APPROVERS] = { "none", "editor", "security", "o
 struct loosenings {
 	struct ruling *ruling; /* NULL: only note them */
 	json_t *known;
+	char objects[SIGN_DIGEST_SIZE]; /* a digest of the project's runtime objects */
 };
 
 enum approver
@@ -117,113 +119,6 @@ add_widening(struct ruling *ruling, const struct gate_widening *widening, enum a
 	buffer_free(&line);
 }
 
-static bool
-node_equal(const struct node *one, const struct node *other)
-{
-	if (one == NULL || other == NULL)
-		return one == other;
-	bool equal = one->kind == other->kind && one->count == other->count &&
-	    strcmp(one->text, other->text) == 0;
-
-	for (size_t i = 0; equal && i < one->count; i++)
-		equal = node_equal(&one->items[i],
-		    one->kind == NODE_MAP ? field_find(other, one->items[i].key)
-		                          : &other->items[i]);
-	return equal;
-}
-
-static const struct declaration *
-find_declaration(const struct declarations *list, const char *name)
-{
-	for (size_t i = 0; i < list->count; i++) {
-		if (strcmp(list->items[i].name, name) == 0)
-			return &list->items[i];
-	}
-	return NULL;
-}
-
-static const struct node *
-find_path(const struct declaration *declaration, const char *const *path)
-{
-	const struct node *node = declaration != NULL ? declaration->spec : NULL;
-
-	while (*path != NULL)
-		node = field_find(node, *path++);
-	return field_count(node) > 0 ? node : NULL;
-}
-
-/* What lets a pod or the fetcher reach an address that a tenant has chosen. */
-static const struct reach {
-	enum declared_kind kind;
-	const char *path[4];
-	const char *terms; /* another key whose change matters; "" for any that widens */
-	const char *text;
-} reaches[] = {
-	{ DECLARED_WORKLOAD, { "ip" }, "ports", "has a fixed address" },
-	{ DECLARED_WORKLOAD, { "addresses" }, "ports", "stands for addresses outside the fleet" },
-	{ DECLARED_RULE, { "to", "cidr" }, "", "allows a range of addresses" },
-	{ DECLARED_RULE, { "to", "allow_ips" }, "", "lifts the address guard" },
-	{ DECLARED_RULE, { "from", "jwt", "jwks" }, NULL, "has nodes fetch a URL" },
-	{ DECLARED_CREDENTIAL, { "oauth2", "token_url" }, NULL, "has nodes call a URL" },
-};
-
-static void
-weigh_reach(
-    const struct proposal *proposal, const struct reach *reach, bool widens, struct ruling *ruling)
-{
-	const struct declarations *list = &proposal->projects[AFTER].lists[reach->kind];
-
-	for (size_t at = 0; at < list->count; at++) {
-		const struct declaration *new = &list->items[at];
-		const struct node *value = new->fresh ? find_path(new, reach->path) : NULL;
-
-		if (value == NULL || value->text[strspn(value->text, " \t\r\n")] == '{' ||
-		    (reach->kind == DECLARED_RULE && reach->terms != NULL &&
-		        rule_denies(new->spec)))
-			continue;
-		const struct declaration *old =
-		    find_declaration(&proposal->projects[BEFORE].lists[reach->kind], new->name);
-		bool held = !node_equal(value, find_path(old, reach->path));
-
-		if (!held && reach->terms != NULL)
-			held = reach->terms[0] == '\0'
-			    ? widens
-			    : !node_equal(field_find(new->spec, reach->terms),
-			          field_find(old->spec, reach->terms));
-		for (size_t i = 0; held && i < field_count(value); i++)
-			ruling_add(ruling, APPROVER_OPERATOR, "%s %s in %s %s: %s (address_guard)",
-			    declared_kind_names[reach->kind], new->name, new->tenant, reach->text,
-			    field_item(value, i)->text);
-	}
-}
-
-/* Whom such a rule stopped is not known here, so the gate cannot tell that it held nothing back. */
-static void
-weigh_foreign_denials(const struct proposal *proposal, struct ruling *ruling)
-{
-	const struct project *before = &proposal->projects[BEFORE];
-	const struct declarations *rules = &before->lists[DECLARED_RULE];
-
-	if (proposal->projects[AFTER].lists[DECLARED_WORKLOAD].count == 0)
-		return;
-	for (size_t at = 0; at < rules->count; at++) {
-		const struct declaration *old = &rules->items[at];
-
-		if (!rule_denies(old->spec) ||
-		    (!mention_reaches(before, old->spec, "from", NULL) &&
-		        !mention_reaches(before, old->spec, "to", NULL)))
-			continue;
-		const struct declaration *new =
-		    find_declaration(&proposal->projects[AFTER].lists[DECLARED_RULE], old->name);
-
-		if (new == NULL || (new->fresh && !node_equal(old->spec, new->spec)))
-			ruling_add(ruling, APPROVER_SECURITY,
-			    "Rule %s in %s denies another project's workloads, and is %s "
-			    "(deny_lifted)",
-			    old->name, old->tenant, new == NULL ? "removed" : "changed");
-	}
-}
-
 static struct policy *
 compile(const struct composition *composition)
 {
@@ -235,17 +130,15 @@ compile(const struct composition *composition)
 	return policy;
 }
 
-static bool
-has_reach(const struct project *project)
+/* A deny rule may have hidden how far one with addresses reaches, or where a name may lead. */
+static enum approver
+approver_for(const struct project *project, bool opened, const struct gate_widening *widening)
 {
-	const struct declarations *rules = &project->lists[DECLARED_RULE];
-
-	for (size_t i = 0; i < rules->count; i++) {
-		if (find_path(&rules->items[i], WORDS("to", "cidr")) != NULL ||
-		    find_path(&rules->items[i], WORDS("to", "allow_ips")) != NULL)
-			return true;
-	}
-	return false;
+	if ((widening->holds & (HOLD_GUARD | (opened ? HOLD_UNDECIDED : 0))) != 0 ||
+	    (opened && (widening->holds & HOLD_DENY) != 0 &&
+	        (widening->note[0] != '\0' || reach_is_opened(project, widening->rule))))
+		return APPROVER_OPERATOR;
+	return APPROVER_SECURITY;
 }
 
 /* Returns whether anything is widened. */
@@ -253,8 +146,8 @@ static bool
 compare(const struct proposal *proposal, struct policy *const policies[MOMENTS], uint64_t effort,
     bool hurry, struct ruling *ruling)
 {
-	const uint32_t grave =
-	    HOLD_GUARD | (has_reach(&proposal->projects[AFTER]) ? HOLD_UNDECIDED : 0);
+	const struct project *after = &proposal->projects[AFTER];
+	const bool opened = reach_is_opened(after, NULL);
 	struct gate_report report;
 
 	gate_compare(policies[BEFORE], policies[AFTER], effort, &report);
@@ -263,9 +156,12 @@ compare(const struct proposal *proposal, struct policy *const policies[MOMENTS],
 
 		ruling->unfinished |= hurry && (widening->holds & HOLD_UNDECIDED) != 0;
 		if (widening->holds != 0)
-			add_widening(ruling, widening,
-			    (widening->holds & grave) != 0 ? APPROVER_OPERATOR : APPROVER_SECURITY);
+			add_widening(ruling, widening, approver_for(after, opened, widening));
 	}
+	if (opened && report.held >= GATE_LISTED_MAX)
+		ruling_add(ruling, APPROVER_OPERATOR,
+		    "there are too many widenings to tell whether one opens an address "
+		    "(undecided)");
 	const bool widens = report.count > 0;
 
 	gate_report_free(&report);
@@ -277,9 +173,20 @@ take_loosening(void *context, const struct runtime_loosening *loosening)
 {
 	const struct loosenings *loosenings = context;
 	const char *behavior = runtime_behavior_name(loosening->behavior);
-	char key[REASON_SIZE];
+	const char *label, *value;
+	struct buffer text = { 0 };
+	char key[SIGN_DIGEST_SIZE];
 
-	snprintf(key, sizeof(key), "%s: %s", behavior, loosening->note);
+	buffer_printf(&text, "%s: %s", behavior, loosening->note);
+	/* Such a note means what it did only for the same objects, and the same selection. */
+	if (loosening->vague)
+		buffer_printf(&text, "\n%s", loosenings->objects);
+	for (size_t i = 0;
+	     loosening->vague && (label = policy_label_at(loosening->workload, i, &value)) != NULL;
+	     i++)
+		buffer_printf(&text, "\n%s=%s", label, value);
+	sign_digest(buffer_slice(&text), key);
+	buffer_free(&text);
 	if (loosenings->ruling == NULL)
 		json_object_set_new_nocheck(loosenings->known, key, json_true());
 	else if (json_object_get(loosenings->known, key) == NULL)
@@ -287,6 +194,26 @@ take_loosening(void *context, const struct runtime_loosening *loosening)
 		    "%s.%s%s -> %s: an operator's runtime policy denies less (runtime); %s",
 		    loosening->workload->name, loosening->workload->tenant,
 		    loosening->others > 0 ? " and more" : "", behavior, loosening->note);
+}
+
+/* Whatever their order. */
+static void
+digest_objects(const struct project *project, char digest[SIGN_DIGEST_SIZE])
+{
+	json_t *objects = document_built(json_object()), *kept;
+	size_t i;
+
+	json_array_foreach (project->kept, i, kept) {
+		const json_int_t kind = json_integer_value(json_array_get(kept, 0));
+		char key[2 * HOST_SIZE];
+
+		snprintf(key, sizeof(key), "%d %s", (int)kind,
+		    json_string_value(json_array_get(kept, 2)));
+		if (kind >= DECLARED_RUNTIME_POLICY)
+			json_object_set(objects, key, kept);
+	}
+	digest_json(objects, "", digest);
+	json_decref(objects);
 }
 
 /*
@@ -311,9 +238,11 @@ weigh_operator_policies(const struct proposal *proposal, struct ruling *ruling)
 		error |= whole[moment] == NULL || bare[moment] == NULL;
 	}
 	if (error == 0) {
+		digest_objects(&proposal->projects[BEFORE], loosenings.objects);
 		error |= runtime_find_loosenings(
 		    bare[BEFORE], whole[BEFORE], take_loosening, &loosenings);
 		loosenings.ruling = ruling;
+		digest_objects(&proposal->projects[AFTER], loosenings.objects);
 		error |=
 		    runtime_find_loosenings(bare[AFTER], whole[AFTER], take_loosening, &loosenings);
 		json_object_clear(loosenings.known);
@@ -330,28 +259,6 @@ weigh_operator_policies(const struct proposal *proposal, struct ruling *ruling)
 	json_decref(loosenings.known);
 }
 
-static bool
-has_expression(const struct node *node)
-{
-	bool found = strcmp(node->key, "expression") == 0;
-
-	for (size_t i = 0; !found && i < node->count; i++)
-		found = has_expression(&node->items[i]);
-	return found;
-}
-
-static bool
-evaluates(const struct project *project)
-{
-	const struct declarations *policies = &project->lists[DECLARED_RUNTIME_POLICY];
-
-	for (size_t i = 0; i < policies->count; i++) {
-		if (has_expression(policies->items[i].spec))
-			return true;
-	}
-	return false;
-}
-
 void
 weigh(const struct proposal *proposal, uint64_t effort, bool hurry, struct ruling *ruling)
 {
@@ -361,7 +268,7 @@ weigh(const struct proposal *proposal, uint64_t effort, bool hurry, struct rulin
 	bool widens = true;
 
 	if (hurry && tenant && proposal->runtime &&
-	    (evaluates(&projects[BEFORE]) || evaluates(&projects[AFTER]))) {
+	    (project_evaluates(&projects[BEFORE]) || project_evaluates(&projects[AFTER]))) {
 		ruling->unfinished = true;
 		return;
 	}
@@ -384,9 +291,7 @@ weigh(const struct proposal *proposal, uint64_t effort, bool hurry, struct rulin
 	policy_free(policies[AFTER]);
 	if (!tenant)
 		return;
-	for (size_t i = 0; i < COUNT(reaches); i++)
-		weigh_reach(proposal, &reaches[i], widens, ruling);
-	weigh_foreign_denials(proposal, ruling);
+	reach_weigh(proposal, widens, ruling);
 	if (proposal->runtime && proposal->cluster != NULL &&
 	    proposal->cluster->lists[DECLARED_RUNTIME_POLICY].count > 0)
 		weigh_operator_policies(proposal, ruling);

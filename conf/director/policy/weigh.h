@@ -35,6 +35,7 @@ enum moment {
 struct proposal {
 	struct project projects[MOMENTS];
 	const struct project *cluster; /* or NULL */
+	uint32_t kinds;                /* a bit for each declared_kind that it changes */
 	bool runtime;                  /* it may change what RuntimePolicies select or deny */
 };
 
@@ -52,5 +53,12 @@ json_t *ruling_finish(struct ruling *ruling);
  * that does not settle it, the ruling is unfinished. Otherwise such a change is held.
  */
 void weigh(const struct proposal *proposal, uint64_t effort, bool hurry, struct ruling *ruling);
+
+/* reach.c, for weigh() */
+
+/* Does the rule of that name, or with NULL any rule, allow addresses that a tenant chose? */
+bool reach_is_opened(const struct project *project, const char *id);
+/* "widens" says whether the gate found any widening, held or not. */
+void reach_weigh(const struct proposal *proposal, bool widens, struct ruling *ruling);
 
 #endif

@@ -48,19 +48,6 @@ add_order(struct building *building, struct directive_order order)
 	ARENA_APPEND(arena, building->orders, building->count, order);
 }
 
-static void
-digest_json(const json_t *json, const char *salt, char digest[SIGN_DIGEST_SIZE])
-{
-	char *dump = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS);
-	struct buffer text = { 0 };
-
-	if (dump == NULL || buffer_printf(&text, "%s %s", salt, dump) != 0)
-		log_fatal("out of memory");
-	sign_digest(buffer_slice(&text), digest);
-	buffer_free(&text);
-	free(dump);
-}
-
 static int
 compare_texts(const void *one, const void *other)
 {
