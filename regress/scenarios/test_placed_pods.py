@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 
@@ -81,6 +82,18 @@ def test_a_pod_runs_its_organisations_image_and_leaves_nothing_behind(site):
     tenant.delete("Workload", "app")
     assert not process.alive(app) and node.endpoints() == []
     assert [*node.run_dir.glob("placed/*"), *node.run_dir.glob("holders/*")] == []
+
+
+def test_a_root_folder_is_an_image_but_a_link_to_the_nodes_secrets_is_not(site):
+    node, tenant = site.add_node("a", start=False), site.tenant
+    (node.images / "plain").mkdir()
+    shutil.copy("/bin/busybox", node.images / "plain/sleep")
+    (node.images / "linked").symlink_to(node.secrets_dir)
+    node.start()
+    tenant.apply(workload("linked", image="linked", command=["true"]))
+    tenant.run(workload("plain", image="plain", command=["/sleep", "1000"]))
+    tenant.wait_status("linked", phase="FAILED", reason="SandboxFailed")
+    assert f"cannot show {node.secrets_dir}" in node.log()
 
 
 def test_each_failure_has_its_reason_and_a_command_that_ends_is_run_again(site):

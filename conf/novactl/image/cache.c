@@ -14,6 +14,7 @@
 #include "conf/image/rootfs.h"
 #include "conf/novactl/commands.h"
 #include "conf/novactl/image/cache.h"
+#include "conf/novactl/placed/placed.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
 
@@ -31,15 +32,26 @@ take_state_folder(struct message *reply, void *path)
 	return message_end(reply);
 }
 
+/* A warden takes no path from the engine. */
+static int
+find_state_folder(char *path)
+{
+	struct message request;
+
+	if (placed_warrant() != NULL) {
+		snprintf(path, PATH_MAX, "%s", placed_warrant()->bounds.state_dir);
+		return 0;
+	}
+	message_start(&request, CONTROL_STATE_FOLDER);
+	return command_ask(&request, take_state_folder, path);
+}
+
 int
 cache_open(struct cache *cache)
 {
 	static const char *const names[] = { "/images", "/v1" };
 	char path[PATH_MAX + 16] = "";
-	struct message request;
-
-	message_start(&request, CONTROL_STATE_FOLDER);
-	const int error = command_ask(&request, take_state_folder, path);
+	const int error = find_state_folder(path);
 	bool made = path[0] == '/';
 
 	if (error != 0)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "conf/novactl/placed/placed.h"
 #include "conf/novactl/run/run.h"
 
 /* If the path is that file or lies beneath it, returns the rest of the path: "" or "/more". */
@@ -85,6 +86,18 @@ add_steps(struct layout *layout, const struct volume *tree, const char *rest)
 	free(path);
 }
 
+/* A placed pod's root folder lies in director.images, which is hidden from pods as a whole. */
+static bool
+is_offered(const char *tree, const char *hidden)
+{
+	const struct warrant *warrant = placed_warrant();
+	const char *rest = warrant != NULL ? beneath(tree, warrant->bounds.images_dir) : NULL;
+	char images[PATH_MAX];
+
+	return rest != NULL && *rest != '\0' &&
+	    realpath(warrant->bounds.images_dir, images) != NULL && beneath(images, hidden) != NULL;
+}
+
 void
 hide_within(struct layout *layout, const struct volume *tree)
 {
@@ -92,7 +105,7 @@ hide_within(struct layout *layout, const struct volume *tree)
 		const char *hidden = layout->hidden.items[i];
 		const char *rest = beneath(hidden, tree->host);
 
-		if (beneath(tree->host, hidden) != NULL)
+		if (beneath(tree->host, hidden) != NULL && !is_offered(tree->host, hidden))
 			run_fail(
 			    "cannot show %s to a pod: %s belongs to the node; use another place",
 			    tree->host, hidden);
