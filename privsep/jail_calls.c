@@ -80,6 +80,16 @@ sends_to_peer_only(const struct jail_profile *profile)
 	return false;
 }
 
+static bool
+names(const struct jail_profile *profile, int32_t number)
+{
+	for (size_t i = 0; i < profile->call_count; i++) {
+		if (profile->calls[i].number == number)
+			return true;
+	}
+	return false;
+}
+
 void
 jail_lock_calls(const struct jail_profile *profile)
 {
@@ -92,9 +102,12 @@ jail_lock_calls(const struct jail_profile *profile)
 	if (!sends_to_peer_only(profile))
 		allow_calls(filter, sending_calls, COUNT(sending_calls));
 	allow_calls(filter, profile->calls, profile->call_count);
-	for (size_t i = 0; i < COUNT(refused_calls); i++)
-		require_seccomp(
-		    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), refused_calls[i], 0));
+	/* A refusal would override a profile's leave for some arguments. */
+	for (size_t i = 0; i < COUNT(refused_calls); i++) {
+		if (!names(profile, refused_calls[i]))
+			require_seccomp(
+			    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), refused_calls[i], 0));
+	}
 	require_seccomp(seccomp_load(filter));
 	seccomp_release(filter);
 }
