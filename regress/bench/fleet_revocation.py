@@ -86,7 +86,7 @@ def measure(options: Namespace) -> None:
         callers = [node.placed_pod("web") for node in nodes]
         times = [revoke(Client(directors[i % 2], operator.token), callers)
                  for i in range(options.rounds * REVOCATIONS)]
-    print(f"\n{f'{len(times)} revocations on {NODES} real nodes, ms':42}    median     worst target")
+    print(f"\n{f'{len(times)} revocations, {NODES} real nodes, ms':42}    median     worst target")
     for title, figures in zip(("Request to the last caller's refusal",
                                "Request to every node's confirmation"), zip(*times)):
         print(f"{title:42}{statistics.median(figures):10,.0f}{max(figures):10,.0f} "

@@ -1,6 +1,7 @@
 """What each node's bundle holds, which bundles a change rebuilds, and runtime policies' status."""
 
 import contextlib
+import itertools
 import os
 import random
 
@@ -82,6 +83,22 @@ def test_a_call_across_organisations_shows_nothing_until_both_have_a_rule(projec
     assert project.allows(here, host=host)
     other.delete("Rule", "a")
     wait_for(lambda: host not in data_of(here)["workloads"])
+
+
+def test_a_peer_that_spoils_a_projects_policy_costs_it_no_other_peer(project):
+    peers = [Project(project.director, project.simulation) for _ in range(3)]
+    node, labels = project.node(), dict.fromkeys("abcdefgh", "1")
+    for peer in peers:
+        peer.apply(workload("s", ports=HTTPS), rule("a", caller=f"x.{project.tenant}", http=GET_A))
+    project.apply(workload("x", node, labels=labels), workload("y", labels=labels),
+                  rule("a", callee=[f"s.{peer.tenant}" for peer in peers], http=GET_A))
+    # More selectors than may match one workload.
+    selectors = [*itertools.combinations(labels, 3), *itertools.combinations(labels, 4),
+                 *itertools.combinations(labels, 5)]
+    peers[1].apply(*(rule("".join(keys), deny=True, to={"workload": "s"}, **{"from": {
+        "tenant": project.tenant, "labels": dict.fromkeys(keys, "1")}}) for keys in selectors))
+    wait_for(lambda: f"s.{peers[1].tenant}.nova" not in data_of(node)["workloads"])
+    assert all(project.allows(node, host=f"s.{peer.tenant}.nova") for peer in peers[::2])
 
 
 def test_a_task_waits_for_connected_nodes_and_says_why(project):

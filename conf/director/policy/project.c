@@ -175,6 +175,17 @@ project_add(struct project *project, const struct declaration_source *source)
 }
 
 void
+project_borrow_last(struct project *project, const struct project *from, enum declared_kind kind)
+{
+	struct declarations *list = &project->lists[kind];
+
+	json_array_append(
+	    project->kept, json_array_get(from->kept, json_array_size(from->kept) - 1));
+	ARENA_APPEND(&project->arena, list->items, list->count,
+	    from->lists[kind].items[from->lists[kind].count - 1]);
+}
+
+void
 project_free(struct project *project)
 {
 	json_decref(project->kept);

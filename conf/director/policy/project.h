@@ -70,6 +70,9 @@ void digest_json(const json_t *json, const char *salt, char digest[SIGN_DIGEST_S
 void project_init(struct project *project, const char *namespace);
 /* The project keeps the JSON, and borrows the nodes. */
 void project_add(struct project *project, const struct declaration_source *source);
+/* Adds what the other, which must last as long, was last given. */
+void project_borrow_last(
+    struct project *project, const struct project *from, enum declared_kind kind);
 void project_free(struct project *project);
 /* Has any of its RuntimePolicies an expression? */
 bool project_evaluates(const struct project *project);

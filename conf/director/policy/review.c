@@ -95,11 +95,11 @@ take_object(void *context, const struct batch_object *object)
 
 	if (!is_wanted(loading, object->namespace, object->name))
 		return 0;
-	if (loading->before != NULL && !changed)
-		project_add(loading->before, &source);
 	source.document = changed ? edit->document : NULL;
 	source.node = changed ? edit->node : NULL;
 	project_add(loading->after, &source);
+	if (loading->before != NULL && !changed)
+		project_borrow_last(loading->before, loading->after, loading->kind);
 	return 0;
 }
 

@@ -5,6 +5,8 @@
 #include "conf/director/publish/fleet.h"
 #include "privsep/log.h"
 
+#define TRIES_MAX 16 /* at leaving out peers; those not yet found good by then are left out too */
+
 static void
 declare(struct project *project, const struct holding *holding, enum declared_kind kind)
 {
@@ -86,27 +88,51 @@ add_peer(struct holding *linked, void *context)
 	ARENA_APPEND(&peers->arena, peers->items, peers->count, holding_declared(linked));
 }
 
-static int
-compile(struct holding *holding, const struct peers *peers)
+/* With the first so many peers. If that fails, the policy stays as it was. */
+static bool
+compile(struct holding *holding, const struct peers *peers, size_t count)
 {
 	struct report report = { 0 };
+	struct policy *policy;
 	const int error =
 	    compose_policy(&(struct composition){ .project = holding_declared(holding),
 	                       .cluster = holding_declared(fleet_holding("")),
 	                       .peers = peers->items,
-	                       .peer_count = peers->count },
-	        &holding->policy, &report);
+	                       .peer_count = count },
+	        &policy, &report);
 
-	if (error != 0)
-		log_warn("the policy of %s does not compile%s: %.*s", holding->namespace,
-		    peers->count > 0 ? " with its peers" : "",
-		    (int)strcspn(buffer_slice(&report.lines).data, "\n"),
+	if (error == 0) {
+		policy_free(holding->policy);
+		holding->policy = policy;
+	} else {
+		log_warn("the policy of %s does not compile with %zu of its peers: %.*s",
+		    holding->namespace, count, (int)strcspn(buffer_slice(&report.lines).data, "\n"),
 		    buffer_slice(&report.lines).data);
+	}
 	report_free(&report);
-	return error;
+	return error == 0;
 }
 
-/* Another project can cost this one the calls between them, and nothing more. */
+/* Another project can cost this one the calls between them. It is found by halving. */
+static void
+compile_without_spoilers(struct holding *holding, struct peers *peers)
+{
+	size_t good = 0, bad = peers->count; /* so many are known to compile, and not to */
+
+	for (size_t tries = 0; good < peers->count && tries < TRIES_MAX; tries++) {
+		if (bad == good + 1) {
+			peers->items[good] = peers->items[--peers->count];
+			bad = SIZE_MAX;
+		}
+		const size_t count = bad == SIZE_MAX ? peers->count : (good + bad) / 2;
+
+		if (count == good || compile(holding, peers, count))
+			good = count;
+		else
+			bad = count;
+	}
+}
+
 const struct policy *
 holding_policy(struct holding *holding)
 {
@@ -116,9 +142,11 @@ holding_policy(struct holding *holding)
 		return holding->policy;
 	holding->policy_stale = false;
 	policy_free(holding->policy);
+	holding->policy = NULL;
 	holding_each_linked(holding, add_peer, &peers);
-	if (compile(holding, &peers) != 0 && peers.count > 0)
-		compile(holding, &(struct peers){ 0 });
+	if (!compile(holding, &peers, peers.count) && peers.count > 0 &&
+	    compile(holding, &peers, 0))
+		compile_without_spoilers(holding, &peers);
 	arena_free(&peers.arena);
 	return holding->policy;
 }
