@@ -6,7 +6,7 @@
 #include "regress/fuzz/fuzz.h"
 
 static const char founding[] =
-    "- { kind: Organization, metadata: { name: acme }, spec: { owner: paal } }\n"
+    "- { kind: Organization, metadata: { name: acme }, spec: { owner: owen } }\n"
     "- { kind: Organization, metadata: { name: globex } }\n"
     "- { kind: Project, metadata: { name: prod, namespace: acme } }\n"
     "- { kind: Project, metadata: { name: prod, namespace: globex } }\n"
@@ -32,7 +32,7 @@ start(void)
 	REQUIRE(store_migrate(director.store) == 0);
 	call.store = director.store;
 	json_decref(model_apply(&call, files, &(struct model_order){ 0 }));
-	REQUIRE(call.refusal == REFUSAL_NONE && caller_load(call.store, "paal", &tenant) == 0);
+	REQUIRE(call.refusal == REFUSAL_NONE && caller_load(call.store, "owen", &tenant) == 0);
 	json_decref(files);
 }
 

@@ -15,7 +15,7 @@ kind: Organization
 metadata: { name: acme }
 spec:
   displayName: ACME Ltd
-  owner: user:paal
+  owner: user:owen
 status: { phase: Active }
 ---
 kind: Project
@@ -132,7 +132,7 @@ def test_an_organisation_from_its_first_file_to_its_deletion(directors):
     operator = directors[0].operator
     assert operator.novactl("apply", "-f", "-", input=ACME).stdout.splitlines() == [
         "Organization acme created", "Project acme/prod created", "Quota acme/prod/default created"]
-    owner = Client(directors[1], operator.create_token("user:paal"))
+    owner = Client(directors[1], operator.create_token("user:owen"))
     assert owner.get("Quota", "default")["status"]["used"]["vms"] == 0
     printed = operator.novactl("get", "org", "acme", "-o", "yaml").stdout
     assert "unchanged" in operator.novactl("apply", "-f", "-", input=printed).stdout
@@ -147,8 +147,8 @@ def test_an_organisation_from_its_first_file_to_its_deletion(directors):
     owner.wait_task(owner.delete("Workload", "w"))
     assert [(record["spec"]["subject"], record["spec"]["action"], record["spec"]["kind"])
             for record in owner.list("Record", "acme/prod")] == [
-        ("user:operator", "create", "Quota"), ("user:paal", "create", "Workload"),
-        ("user:paal", "delete", "Workload")]
+        ("user:operator", "create", "Quota"), ("user:owen", "create", "Workload"),
+        ("user:owen", "delete", "Workload")]
     operator.novactl("org", "delete", "acme", "--force")
     assert owner.list("Organization") == []
 

@@ -1,5 +1,5 @@
 /*
- * A director's model on a database in memory, with two organisations. In acme, paal is the owner,
+ * A director's model on a database in memory, with two organisations. In acme, owen is the owner,
  * and kim, vera and sam are the editor, viewer and security approver of prod. gus owns globex.
  */
 #ifndef REGRESS_UNIT_TENANTS_H
@@ -160,7 +160,7 @@ tenants_start(void)
 	    OBJECT("Project", "name: prod, namespace: acme", "")
 	    OBJECT("Project", "name: test, namespace: acme", "")
 	    OBJECT("Project", "name: prod, namespace: globex", "")
-	    OBJECT("Organization", "name: acme", "owner: paal")
+	    OBJECT("Organization", "name: acme", "owner: owen")
 	    OBJECT("Organization", "name: globex", "owner: gus")));
 	/* clang-format on */
 	report_free(&report);

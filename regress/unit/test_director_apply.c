@@ -59,26 +59,26 @@ static const struct {
 	{ "kim", NULL, OBJECT("Workload", "name: w", ""), "acme/prod" },
 	{ "gus", NULL, OBJECT("Workload", "name: w", ""), "globex/prod" },
 	{ "operator", NULL, OBJECT("Workload", "name: w", ""), "default/default" },
-	{ "paal", "acme/test", OBJECT("Workload", "name: w", ""), "acme/test" },
+	{ "owen", "acme/test", OBJECT("Workload", "name: w", ""), "acme/test" },
 	{ "kim", "acme", OBJECT("Workload", "name: w", ""), "acme/prod" },
-	{ "paal", NULL, OBJECT("Workload", "name: w, namespace: test", ""), "acme/test" },
+	{ "owen", NULL, OBJECT("Workload", "name: w, namespace: test", ""), "acme/test" },
 	{ "operator", NULL, OBJECT("Workload", "name: w, namespace: test.acme", ""), "acme/test" },
 	{ "operator", "globex", "workloads: [{ name: w, tenant: prod }]", "globex/prod" },
-	{ "paal", "acme/test", OBJECT("Project", "name: p", ""), "acme" },
+	{ "owen", "acme/test", OBJECT("Project", "name: p", ""), "acme" },
 	{ "operator", "acme/test", OBJECT("Organization", "name: o", ""), "" },
 	{ "operator", "acme", OBJECT("Quota", "name: q", "limits: {}"), "acme" },
-	{ "paal", NULL, OBJECT("RoleBinding", "name: b", "subject: x, role: viewer"), "acme" },
+	{ "owen", NULL, OBJECT("RoleBinding", "name: b", "subject: x, role: viewer"), "acme" },
 	{ "operator", "acme", OBJECT("RoleBinding", "name: b", "subject: x, role: viewer"),
 	    "acme" },
-	{ "paal", NULL, "[{ kind: Project, metadata: { name: p } }]", "acme" },
-	{ "paal", NULL, "{ kind: List, items: [{ kind: Project, metadata: { name: p } }] }",
+	{ "owen", NULL, "[{ kind: Project, metadata: { name: p } }]", "acme" },
+	{ "owen", NULL, "{ kind: List, items: [{ kind: Project, metadata: { name: p } }] }",
 	    "acme" },
-	{ "paal", NULL,
+	{ "owen", NULL,
 	    "- { id: r, from: { workload: b }, to: { external: example.com, port: 443 }, deny: "
 	    "true }\n---\n"
 	    "workloads: [{ name: a, tenant: prod }, { name: b, tenant: test }]\n",
 	    "acme/test" },
-	{ "paal", NULL,
+	{ "owen", NULL,
 	    "credentials: [{ name: c, env: C }]\n"
 	    "workloads: [{ name: a, tenant: prod }, { name: b, tenant: test, credentials: [c] }]\n",
 	    "acme/test" },
@@ -96,9 +96,9 @@ START_TEST(a_document_finds_its_namespace)
 START_TEST(a_doubtful_namespace_is_refused_or_pointed_out)
 {
 	assert_refused(
-	    apply("paal", OBJECT("Workload", "name: w", "")), "INVALID", "more than one");
+	    apply("owen", OBJECT("Workload", "name: w", "")), "INVALID", "more than one");
 	assert_has(
-	    at(apply_with("paal", WORKLOAD("w", "acme/prod", ""), ORDER(.namespace = "acme/test")),
+	    at(apply_with("owen", WORKLOAD("w", "acme/prod", ""), ORDER(.namespace = "acme/test")),
 	        "warnings"),
 	    "the file puts it in acme/prod, not in acme/test");
 	assert_has(
@@ -114,41 +114,41 @@ START_TEST(generations_guard_against_lost_updates)
 {
 	const struct model_order *first = ORDER(.must_match = true, .generation = 1);
 
-	assert_refused(apply("paal", PROJECT(", generation: 1", "")), "CONFLICT", "does not exist");
+	assert_refused(apply("owen", PROJECT(", generation: 1", "")), "CONFLICT", "does not exist");
 	ck_assert_str_eq(
-	    at(apply("paal", PROJECT(", generation: 0", "")), "results.0.outcome"), "CREATED");
-	assert_refused(apply("paal", PROJECT(", generation: 0", "")), "CONFLICT", "already exists");
-	const char *printed = at(get("paal", "Project", NULL, "p"), "");
+	    at(apply("owen", PROJECT(", generation: 0", "")), "results.0.outcome"), "CREATED");
+	assert_refused(apply("owen", PROJECT(", generation: 0", "")), "CONFLICT", "already exists");
+	const char *printed = at(get("owen", "Project", NULL, "p"), "");
 
-	ck_assert_str_eq(at(apply("paal", printed), "results.0.outcome"), "UNCHANGED");
+	ck_assert_str_eq(at(apply("owen", printed), "results.0.outcome"), "UNCHANGED");
 	ck_assert_str_eq(
-	    at(apply_with("paal", PROJECT("", "displayName: P"), first), "results.0.generation"),
+	    at(apply_with("owen", PROJECT("", "displayName: P"), first), "results.0.generation"),
 	    "2");
-	assert_refused(apply_with("paal", PROJECT("", ""), first), "CONFLICT", "is 2, not 1");
-	assert_refused(apply("paal", printed), "CONFLICT", "is 2, not 1");
-	assert_refused(model_delete(as("paal"), "Project", "p", first), "CONFLICT", "is 2, not 1");
-	assert_refused(apply_with("paal", PROJECT("", "") BINDING("x", "viewer", "acme"), first),
+	assert_refused(apply_with("owen", PROJECT("", ""), first), "CONFLICT", "is 2, not 1");
+	assert_refused(apply("owen", printed), "CONFLICT", "is 2, not 1");
+	assert_refused(model_delete(as("owen"), "Project", "p", first), "CONFLICT", "is 2, not 1");
+	assert_refused(apply_with("owen", PROJECT("", "") BINDING("x", "viewer", "acme"), first),
 	    "INVALID", "for one object");
-	assert_done(erase("paal", "Project", NULL, "p", false));
-	assert_done(apply("paal", PROJECT("", "")));
-	assert_refused(apply("paal", printed), "CONFLICT", "made anew");
-	assert_done(apply("paal", PROJECT(", generation: 7, resourceVersion: '88', uid: u", "")));
+	assert_done(erase("owen", "Project", NULL, "p", false));
+	assert_done(apply("owen", PROJECT("", "")));
+	assert_refused(apply("owen", printed), "CONFLICT", "made anew");
+	assert_done(apply("owen", PROJECT(", generation: 7, resourceVersion: '88', uid: u", "")));
 }
 
 START_TEST(text_stays_as_it_was_written)
 {
-	assert_done(apply("paal",
+	assert_done(apply("owen",
 	    "{\"kind\": \"Project\", \"metadata\": {\"name\": \"007\", \"labels\": {\"v\": 1, "
 	    "\"e\": \"\"},\n"
 	    "\"annotations\": {\"a\": \"true\"}}, \"spec\": {\"displayName\": \"'; "
 	    "\\ud83d\\ude00\"}}"));
-	const json_t *project = get("paal", "Project", NULL, "007");
+	const json_t *project = get("owen", "Project", NULL, "007");
 
 	ck_assert_str_eq(at(project, "spec.displayName"), "'; \xf0\x9f\x98\x80");
 	ck_assert_str_eq(at(project, "metadata.labels.v"), "1");
 	ck_assert(json_is_string(json_object_get(
 	    json_object_get(json_object_get(project, "metadata"), "annotations"), "a")));
-	ck_assert_str_eq(at(apply("paal", at(project, "")), "results.0.outcome"), "UNCHANGED");
+	ck_assert_str_eq(at(apply("owen", at(project, "")), "results.0.outcome"), "UNCHANGED");
 }
 
 START_TEST(annotations_are_bounded_by_their_spec)
@@ -161,21 +161,21 @@ START_TEST(annotations_are_bounded_by_their_spec)
 	const json_t *map = keep(json_sprintf(NOTED("ConfigMap", "data: { k: a%05000d }"), 0, 0));
 
 	assert_refused(
-	    apply("paal", json_string_value(binding)), "INVALID", "annotations may take");
-	assert_done(apply("paal", json_string_value(map)));
+	    apply("owen", json_string_value(binding)), "INVALID", "annotations may take");
+	assert_done(apply("owen", json_string_value(map)));
 }
 
 START_TEST(a_call_that_has_had_its_time_does_only_what_cannot_be_split)
 {
 	call.deadline = 1;
-	assert_refused(apply("paal", WORKLOAD("w", "acme/prod", "") WORKLOAD("w", "acme/test", "")),
+	assert_refused(apply("owen", WORKLOAD("w", "acme/prod", "") WORKLOAD("w", "acme/test", "")),
 	    "INVALID", "change fewer at a time");
-	assert_done(apply("paal", WORKLOAD("w", "acme/prod", "") WORKLOAD("x", "acme/prod", "")));
+	assert_done(apply("owen", WORKLOAD("w", "acme/prod", "") WORKLOAD("x", "acme/prod", "")));
 	const json_t *page =
-	    keep(model_list(as("paal"), &(struct model_query){ .kind = "Workload" }));
+	    keep(model_list(as("owen"), &(struct model_query){ .kind = "Workload" }));
 
 	ck_assert_str_eq(at(page, "next"), "acme/prod:w");
-	ck_assert_str_eq(column("paal", "Workload", NULL, "name"), "w x ");
+	ck_assert_str_eq(column("owen", "Workload", NULL, "name"), "w x ");
 	call.deadline = 0;
 }
 
@@ -187,15 +187,15 @@ START_TEST(a_typed_update_keeps_what_it_leaves_out)
 	const json_t *nothing =
 	    keep(json_pack("{ss s{ss}}", "kind", "Project", "metadata", "name", "p"));
 
-	assert_refused(model_apply_document(as("paal"), update, order), "NOT_FOUND", "not found");
+	assert_refused(model_apply_document(as("owen"), update, order), "NOT_FOUND", "not found");
 	assert_done(
-	    apply("paal", PROJECT(", labels: { a: b }", "displayName: P, requireProfiles: yes")));
+	    apply("owen", PROJECT(", labels: { a: b }", "displayName: P, requireProfiles: yes")));
 	ck_assert_str_eq(
-	    at(keep(model_apply_document(as("paal"), nothing, order)), "results.0.outcome"),
+	    at(keep(model_apply_document(as("owen"), nothing, order)), "results.0.outcome"),
 	    "UNCHANGED");
-	assert_done(keep(model_apply_document(as("paal"), update, order)));
-	ck_assert_str_eq(at(get("paal", "Project", NULL, "p"), "spec"), "{\"displayName\":\"Q\"}");
-	ck_assert_str_eq(at(get("paal", "Project", NULL, "p"), "metadata.labels.a"), "b");
+	assert_done(keep(model_apply_document(as("owen"), update, order)));
+	ck_assert_str_eq(at(get("owen", "Project", NULL, "p"), "spec"), "{\"displayName\":\"Q\"}");
+	ck_assert_str_eq(at(get("owen", "Project", NULL, "p"), "metadata.labels.a"), "b");
 }
 
 START_TEST(a_dry_run_and_a_refusal_write_nothing)
@@ -203,11 +203,11 @@ START_TEST(a_dry_run_and_a_refusal_write_nothing)
 	const int64_t before = store_revision(store);
 
 	ck_assert_str_eq(
-	    at(apply_with("paal", PROJECT("", ""), ORDER(.dry_run = true)), "results.0.outcome"),
+	    at(apply_with("owen", PROJECT("", ""), ORDER(.dry_run = true)), "results.0.outcome"),
 	    "CREATED");
-	assert_refused(apply("paal", PROJECT("", "") BINDING("x", "y", "acme")), "INVALID", "");
+	assert_refused(apply("owen", PROJECT("", "") BINDING("x", "y", "acme")), "INVALID", "");
 	ck_assert_int_eq(store_revision(store), before);
-	ck_assert_ptr_null(get("paal", "Project", NULL, "p"));
+	ck_assert_ptr_null(get("owen", "Project", NULL, "p"));
 }
 
 START_TEST(the_file_that_made_objects_deletes_them)
@@ -215,16 +215,16 @@ START_TEST(the_file_that_made_objects_deletes_them)
 	const json_t *files = files_of(
 	    PROJECT(", generation: 0", "") WORKLOAD("w", "acme/p", "") WORKLOAD("x", "acme/p", ""));
 
-	assert_done(keep(model_apply(as("paal"), files, ORDER(0))));
-	assert_done(erase("paal", "Workload", "acme/p", "x", false));
+	assert_done(keep(model_apply(as("owen"), files, ORDER(0))));
+	assert_done(erase("owen", "Workload", "acme/p", "x", false));
 	assert_refused(
-	    erase("paal", "Workload", "acme/p", "x", false), "NOT_FOUND", "not found in acme/p");
-	const json_t *task = keep(model_delete_documents(as("paal"), files, ORDER(0)));
+	    erase("owen", "Workload", "acme/p", "x", false), "NOT_FOUND", "not found in acme/p");
+	const json_t *task = keep(model_delete_documents(as("owen"), files, ORDER(0)));
 
 	assert_done(task);
 	ck_assert_str_eq(at(task, "results.1.outcome"), "DELETED");
 	assert_has(at(task, "warnings.0"), "Workload \"x\": not found");
-	assert_refused(model_delete_documents(as("paal"), files, ORDER(0)), "NOT_FOUND", "");
+	assert_refused(model_delete_documents(as("owen"), files, ORDER(0)), "NOT_FOUND", "");
 }
 
 void

@@ -5,13 +5,13 @@
 #define QUOTA(namespace, limits) \
 	OBJECT("Quota", "name: q, namespace: " namespace, "limits: { " limits " }")
 #define PHASE(phase) \
-	OBJECT("Organization", "name: acme", "owner: paal") "status: { phase: " phase " }\n"
+	OBJECT("Organization", "name: acme", "owner: owen") "status: { phase: " phase " }\n"
 
 static const struct {
 	const char *subject, *text, *code;
 } attempts[] = {
 	{ "kim", WORKLOAD("w", "acme/prod", ""), NULL },
-	{ "paal", WORKLOAD("w", "acme/test", ""), NULL },
+	{ "owen", WORKLOAD("w", "acme/test", ""), NULL },
 	{ "vera", WORKLOAD("w", "acme/prod", ""), "FORBIDDEN" },
 	{ "sam", WORKLOAD("w", "acme/prod", ""), "FORBIDDEN" },
 	{ "kim", WORKLOAD("w", "acme/test", ""), "NOT_FOUND" },
@@ -19,12 +19,12 @@ static const struct {
 	{ "nobody", WORKLOAD("w", "acme/prod", ""), "NOT_FOUND" },
 	{ NULL, WORKLOAD("w", "acme/prod", ""), "UNAUTHENTICATED" },
 	{ "operator", WORKLOAD("w", "acme/none", ""), "NOT_FOUND" },
-	{ "paal", BINDING("x", "admin", "acme"), NULL },
+	{ "owen", BINDING("x", "admin", "acme"), NULL },
 	{ "kim", BINDING("kim", "admin", "acme/prod"), "FORBIDDEN" },
 	{ "kim", BINDING("kim", "admin", "acme"), "NOT_FOUND" },
-	{ "paal", BINDING("paal", "admin", "''"), "NOT_FOUND" },
-	{ "paal", BINDING("paal", "admin", "globex"), "NOT_FOUND" },
-	{ "paal", BINDING("x", "admin", "acme") BINDING("paal", "admin", "''"), "NOT_FOUND" },
+	{ "owen", BINDING("owen", "admin", "''"), "NOT_FOUND" },
+	{ "owen", BINDING("owen", "admin", "globex"), "NOT_FOUND" },
+	{ "owen", BINDING("x", "admin", "acme") BINDING("owen", "admin", "''"), "NOT_FOUND" },
 	{ "operator",
 	    OBJECT("RoleBinding", "name: b, namespace: acme", "subject: x, role: admin, scope: ''"),
 	    "INVALID" },
@@ -32,11 +32,11 @@ static const struct {
 	    "INVALID" },
 	{ "operator", BINDING("operator", "viewer", "''"), "FAILED_PRECONDITION" },
 	{ "operator", BINDING("operator", "viewer", "''") BINDING("x", "super_admin", "''"), NULL },
-	{ "paal", OBJECT("Project", "name: new", ""), NULL },
+	{ "owen", OBJECT("Project", "name: new", ""), NULL },
 	{ "kim", OBJECT("Project", "name: prod", ""), "FORBIDDEN" },
-	{ "paal", QUOTA("acme", "vms: 0"), "FORBIDDEN" },
-	{ "paal", QUOTA("acme/prod", "vms: 0"), "FORBIDDEN" },
-	{ "paal", PHASE("Active"), "FORBIDDEN" },
+	{ "owen", QUOTA("acme", "vms: 0"), "FORBIDDEN" },
+	{ "owen", QUOTA("acme/prod", "vms: 0"), "FORBIDDEN" },
+	{ "owen", PHASE("Active"), "FORBIDDEN" },
 	{ "gus", PHASE("Suspended"), "NOT_FOUND" },
 	{ "operator", OBJECT("Task", "name: t", ""), "INVALID" },
 };
@@ -106,7 +106,7 @@ START_TEST(lists_hold_only_what_the_caller_sees)
 	ck_assert_str_eq(column("operator", "orgs", NULL, "name"), "acme acme-x default globex ");
 	ck_assert_str_eq(column("kim", "orgs", NULL, "name"), "acme ");
 	ck_assert_str_eq(column("kim", "projects", NULL, "name"), "prod ");
-	ck_assert_str_eq(column("paal", "projects", NULL, "name"), "prod test ");
+	ck_assert_str_eq(column("owen", "projects", NULL, "name"), "prod test ");
 	ck_assert_str_eq(column("kim", "quotas", NULL, "namespace"), "acme acme/prod ");
 	ck_assert_str_eq(column("kim", "quotas", "acme/prod", "namespace"), "acme/prod ");
 	ck_assert_str_eq(
@@ -116,7 +116,7 @@ START_TEST(lists_hold_only_what_the_caller_sees)
 	ck_assert_str_eq(column("kim", "rolebindings", NULL, "name"), "both kim sam vera ");
 	ck_assert_str_eq(column("gus", "quotas", "acme", "name"), "");
 	ck_assert_str_eq(column("nobody", "orgs", NULL, "name"), "");
-	ck_assert_str_eq(at(get("paal", "org", NULL, "acme"), "status.projects"), "2");
+	ck_assert_str_eq(at(get("owen", "org", NULL, "acme"), "status.projects"), "2");
 	ck_assert_str_eq(at(get("kim", "org", NULL, "acme"), "status.projects"), "(absent)");
 	assert_refused(
 	    model_list(as(NULL), &(struct model_query){ .kind = "orgs" }), "UNAUTHENTICATED", "");
@@ -125,7 +125,7 @@ START_TEST(lists_hold_only_what_the_caller_sees)
 START_TEST(an_owner_who_is_replaced_loses_the_role)
 {
 	assert_done(apply("operator", OBJECT("Organization", "name: acme", "")));
-	ck_assert_str_eq(column("paal", "orgs", NULL, "name"), "");
+	ck_assert_str_eq(column("owen", "orgs", NULL, "name"), "");
 }
 
 START_TEST(scope_then_suspension_then_quota)
@@ -137,7 +137,7 @@ START_TEST(scope_then_suspension_then_quota)
 	assert_refused(apply("kim", large), "FAILED_PRECONDITION", "\"acme\" is suspended");
 	assert_refused(apply("operator", large), "FAILED_PRECONDITION", "\"acme\" is suspended");
 	assert_refused(
-	    erase("paal", "Project", "acme", "test", false), "FAILED_PRECONDITION", "acme");
+	    erase("owen", "Project", "acme", "test", false), "FAILED_PRECONDITION", "acme");
 	ck_assert(!model_permit(as("kim"), RIGHT_EDIT, "acme/prod"));
 	ck_assert_int_eq(call.refusal, REFUSAL_FAILED_PRECONDITION);
 	ck_assert_str_eq(at(get("kim", "Project", "acme", "prod"), "status.phase"), "Suspended");
@@ -148,7 +148,7 @@ START_TEST(scope_then_suspension_then_quota)
 	assert_done(apply("operator", QUOTA("acme", "vms: 1") PHASE("Suspended")));
 	assert_refused(apply("operator", QUOTA("acme", "vms: 2") PHASE("Suspended")),
 	    "FAILED_PRECONDITION", "");
-	assert_done(apply("operator", OBJECT("Organization", "name: acme", "owner: paal")));
+	assert_done(apply("operator", OBJECT("Organization", "name: acme", "owner: owen")));
 	assert_refused(apply("kim", large), "FAILED_PRECONDITION", "");
 	assert_refused(apply("operator", PHASE("Activ")), "INVALID", "did you mean \"Active\"");
 	assert_done(apply("operator", PHASE("Active")));
@@ -164,7 +164,7 @@ START_TEST(every_quota_applies_to_what_grows)
 	    "f.yaml:2:1: Workload \"b\": the quota \"q\" of acme/prod allows 3 vms: 3 in use, and "
 	    "this needs 1 more");
 	assert_refused(
-	    apply("paal", WORKLOAD("b", "acme/test", "replicas: 2") WORKLOAD("c", "acme/test", "")),
+	    apply("owen", WORKLOAD("b", "acme/test", "replicas: 2") WORKLOAD("c", "acme/test", "")),
 	    "QUOTA_EXCEEDED", "of acme allows 5 vms");
 	assert_done(apply("gus", WORKLOAD("a", "globex/prod", "replicas: 9")));
 	assert_done(
@@ -188,7 +188,7 @@ START_TEST(counts_are_bounded_with_no_quota)
 	for (int i = 0; i < 257; i++)
 		buffer_printf(
 		    &text, OBJECT("RoleBinding", "name: b%d", "subject: gus, role: viewer"), i);
-	assert_refused(apply("paal", buffer_slice(&text).data), "QUOTA_EXCEEDED", "256 bindings");
+	assert_refused(apply("owen", buffer_slice(&text).data), "QUOTA_EXCEEDED", "256 bindings");
 	buffer_free(&text);
 	for (int i = 0; i < 101; i++)
 		buffer_printf(&text, OBJECT("Project", "name: p%d, namespace: globex", ""), i);
@@ -196,8 +196,8 @@ START_TEST(counts_are_bounded_with_no_quota)
 	assert_done(apply("operator", buffer_slice(&text).data));
 	buffer_free(&text);
 	director.config.limits_objects = 3;
-	assert_done(apply("paal", OBJECT("Project", "name: third", "")));
-	assert_refused(apply("paal", OBJECT("Project", "name: fourth", "")), "QUOTA_EXCEEDED",
+	assert_done(apply("owen", OBJECT("Project", "name: third", "")));
+	assert_refused(apply("owen", OBJECT("Project", "name: fourth", "")), "QUOTA_EXCEEDED",
 	    "may have 3 projects");
 }
 
@@ -231,22 +231,22 @@ START_TEST(a_namesake_inherits_nothing)
 START_TEST(deleting_a_project_is_no_way_round_its_quota)
 {
 	assert_done(apply("operator", QUOTA("acme/prod", "vms: 1")));
-	assert_refused(erase("paal", "Project", NULL, "prod", true), "FORBIDDEN", "an operator");
-	assert_done(erase("paal", "Project", NULL, "test", false));
+	assert_refused(erase("owen", "Project", NULL, "prod", true), "FORBIDDEN", "an operator");
+	assert_done(erase("owen", "Project", NULL, "test", false));
 	assert_refused(erase("operator", "RoleBinding", NULL, "operator", false),
 	    "FAILED_PRECONDITION", "no operator");
 }
 
 START_TEST(records_say_who_did_what)
 {
-	assert_done(apply("paal", WORKLOAD("w", "acme/test", "")));
-	assert_done(apply("paal", WORKLOAD("w", "acme/test", "")));
+	assert_done(apply("owen", WORKLOAD("w", "acme/test", "")));
+	assert_done(apply("owen", WORKLOAD("w", "acme/test", "")));
 	assert_done(apply("operator", WORKLOAD("w", "acme/test", "replicas: 2")));
-	assert_done(erase("paal", "Workload", "acme/test", "w", false));
-	ck_assert_str_eq(column("paal", "records", "acme/test", "document.spec.action"),
+	assert_done(erase("owen", "Workload", "acme/test", "w", false));
+	ck_assert_str_eq(column("owen", "records", "acme/test", "document.spec.action"),
 	    "create update delete ");
-	ck_assert_str_eq(column("paal", "records", "acme/test", "document.spec.subject"),
-	    "user:paal user:operator user:paal ");
+	ck_assert_str_eq(column("owen", "records", "acme/test", "document.spec.subject"),
+	    "user:owen user:operator user:owen ");
 }
 
 void

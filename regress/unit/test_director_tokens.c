@@ -92,7 +92,7 @@ START_TEST(a_token_works_until_it_is_revoked_or_expires)
 	ck_assert_int_eq(caller_refresh(store, connected), 0);
 	ck_assert(caller_may(connected, RIGHT_EDIT, "acme/prod"));
 	assert_refused(
-	    model_revoke_token(as("paal"), at(token, "id")), "NOT_FOUND", "token not found");
+	    model_revoke_token(as("owen"), at(token, "id")), "NOT_FOUND", "token not found");
 	assert_done(keep(model_revoke_token(as("kim"), at(token, "id"))));
 	ck_assert_int_eq(present(at(token, "secret")), -EACCES);
 	ck_assert_int_eq(caller_refresh(store, connected), -EACCES);
@@ -109,21 +109,21 @@ START_TEST(a_token_works_until_it_is_revoked_or_expires)
 
 START_TEST(a_user_cannot_outlast_or_outreach_a_token)
 {
-	const json_t *token = issue(operator_secret, "paal", 3600);
+	const json_t *token = issue(operator_secret, "owen", 3600);
 	const char *secret = at(token, "secret");
 
 	for (const char *const *other = WORDS("kim", "operator", "stranger", "node:n"); *other;
 	     other++)
 		assert_refused(issue(secret, *other, 0), "FORBIDDEN", "only an operator");
-	assert_refused(issue(secret, "paal", 3601), "INVALID", "the one that you are using");
-	assert_refused(issue(operator_secret, "paal", INT64_MAX), "INVALID", "may last");
+	assert_refused(issue(secret, "owen", 3601), "INVALID", "the one that you are using");
+	assert_refused(issue(operator_secret, "owen", INT64_MAX), "INVALID", "may last");
 	assert_refused(issue(operator_secret, "system:director", 0), "INVALID", "must be user:ID");
-	const json_t *child = issue(secret, "paal", 0);
-	const json_t *grandchild = issue(at(child, "secret"), "paal", 0);
+	const json_t *child = issue(secret, "owen", 0);
+	const json_t *grandchild = issue(at(child, "secret"), "owen", 0);
 
 	ck_assert_str_eq(at(grandchild, "expiresAt"), at(token, "expiresAt"));
-	ck_assert_int_eq(json_array_size(keep(model_tokens(as("paal"), NULL))), 3);
-	ck_assert_int_eq(json_array_size(keep(model_tokens(as("gus"), "paal"))), 0);
+	ck_assert_int_eq(json_array_size(keep(model_tokens(as("owen"), NULL))), 3);
+	ck_assert_int_eq(json_array_size(keep(model_tokens(as("gus"), "owen"))), 0);
 	ck_assert_int_eq(json_array_size(keep(model_tokens(as("operator"), NULL))), 4);
 	assert_done(keep(model_revoke_token(as("operator"), at(token, "id"))));
 	ck_assert_int_eq(present(at(grandchild, "secret")), -EACCES);
@@ -170,17 +170,17 @@ apply_once(const char *subject, const char *client_token, const char *text)
 START_TEST(a_repeat_gets_the_first_answer)
 {
 	const char *text = OBJECT("Project", "name: p, generation: 0", "");
-	const json_t *first = apply_once("paal", "c", text);
+	const json_t *first = apply_once("owen", "c", text);
 
-	assert_done(erase("paal", "Project", NULL, "p", false));
-	ck_assert(json_equal(apply_once("paal", "c", text), first));
-	ck_assert_ptr_null(get("paal", "Project", NULL, "p"));
-	assert_refused(apply_once("paal", "c", OBJECT("Project", "name: q", "")), "CONFLICT",
+	assert_done(erase("owen", "Project", NULL, "p", false));
+	ck_assert(json_equal(apply_once("owen", "c", text), first));
+	ck_assert_ptr_null(get("owen", "Project", NULL, "p"));
+	assert_refused(apply_once("owen", "c", OBJECT("Project", "name: q", "")), "CONFLICT",
 	    "different request");
 	ck_assert_str_eq(at(apply_once("gus", "c", text), "namespace"), "globex");
-	assert_refused(apply_once("paal", "d", "kind: ["), "INVALID", "");
-	assert_done(apply_once("paal", "d", text));
-	assert_refused(apply_once("paal", "a\nb", text), "INVALID", "clientToken");
+	assert_refused(apply_once("owen", "d", "kind: ["), "INVALID", "");
+	assert_done(apply_once("owen", "d", text));
+	assert_refused(apply_once("owen", "a\nb", text), "INVALID", "clientToken");
 	assert_refused(apply_once(NULL, "c", text), "UNAUTHENTICATED", "");
 }
 
@@ -259,15 +259,15 @@ START_TEST(a_task_says_why_it_waits_and_ends_in_time)
 START_TEST(a_busy_tenant_keeps_a_bounded_number_of_tasks)
 {
 	const char *text = OBJECT("Project", "name: test", "");
-	const char *others = at(apply("gus", text), "id"), *first = at(apply("paal", text), "id");
+	const char *others = at(apply("gus", text), "id"), *first = at(apply("owen", text), "id");
 	char client_token[16];
 
 	let_time_pass();
 	for (int i = 0; i < 1010; i++) {
 		snprintf(client_token, sizeof(client_token), "%d", i);
-		assert_done(apply_once("paal", client_token, text));
+		assert_done(apply_once("owen", client_token, text));
 	}
-	assert_has(at(keep(model_task(as("paal"), first)), "message"), "no longer followed");
+	assert_has(at(keep(model_task(as("owen"), first)), "message"), "no longer followed");
 	ck_assert_str_eq(at(keep(model_task(as("gus"), others)), "state"), "RUNNING");
 	director.config.limits_objects = 5;
 	for (int i = 0; i < 3; i++)
