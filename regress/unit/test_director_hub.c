@@ -535,6 +535,7 @@ START_TEST(the_controller_ends_silent_sessions_and_prunes)
 		.everything = true };
 	const struct directive_order orphan = { "deleted", DIRECTIVE_BUNDLE, .name = "bundle" };
 	struct standing left = { 0 };
+	struct store_object placed;
 
 	put(DIRECTIVE_BUNDLE, "bundle", 1);
 	put(DIRECTIVE_POD, "pod", 1);
@@ -545,6 +546,13 @@ START_TEST(the_controller_ends_silent_sessions_and_prunes)
 	ck_assert(presence_of_one().connected && pod().count == 1);
 	store_execute(director.store, "UPDATE nodes SET heard = heard - 600001");
 	turn.now += 2 * 3600000;
+	ck_assert_int_eq(store_object_init(&placed, "Pod", "acme/prod", "pod"), 0);
+	snprintf(placed.owner, sizeof(placed.owner), "%s", one.name);
+	ck_assert_int_eq(store_put(director.store, &placed), 0);
+	store_object_free(&placed);
+	ck_assert_int_eq(presence_reconcile(&turn), 0);
+	ck_assert_msg(pod().count == 1, "placement has yet to hear of the pod's end");
+	ck_assert_int_eq(store_delete(director.store, "Pod", "acme/prod", "pod"), 0);
 	ck_assert_int_eq(presence_reconcile(&turn), 0);
 	ck_assert_int_eq(directive_each(director.store, NULL, 0, NULL, copy_directive, &left), 0);
 	ck_assert(left.count == 1 && pod().count == 0);

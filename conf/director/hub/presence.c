@@ -63,7 +63,11 @@ prune(struct store *store, int64_t now)
 
 	if (error != 0)
 		return error;
-	store_execute(store, "DELETE FROM directives WHERE removed > 0 AND removed < ?",
+	/* After a long outage, placement may have yet to hear that a pod has ended. */
+	store_execute(store,
+	    "DELETE FROM directives WHERE removed > 0 AND removed < ? AND NOT EXISTS ("
+	    "SELECT 1 FROM objects WHERE objects.kind = 'Pod' AND "
+	    "objects.owner = directives.node AND objects.name = directives.name)",
 	    STORE_NUMBER(now - KEPT_MS));
 	store_execute(store, "DELETE FROM nodes WHERE key = '' AND lease_end < ?",
 	    STORE_NUMBER(now - KEPT_MS));
