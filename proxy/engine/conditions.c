@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "conf/runtime/condition.h"
 #include "privsep/slice.h"
 #include "privsep/text.h"
 #include "proxy/engine/conditions.h"
@@ -14,18 +15,6 @@
 #define REPORT_MESSAGES_MAX ((size_t)256 << 10) /* past it, a report has no messages */
 #define REPORT_MAX ((size_t)896 << 10)          /* and past this, no more policies */
 #define FAULTS_SHOWN 3                          /* in a message; the log has more */
-
-enum condition_type {
-	APPLIED,
-	TARGETS_VALID,
-	OPEN_RULES_VALID,
-	EXEC_RULES_VALID,
-	ENFORCEMENT_AVAILABLE,
-	OBSERVATION_AVAILABLE,
-	EVENT_SOURCES_AVAILABLE,
-	PODS_MATCHED,
-	CONDITION_TYPES,
-};
 
 enum truth {
 	IS_FALSE,
@@ -45,10 +34,6 @@ struct validity {
 	uint32_t behaviors;
 	const char *none, *all, *rejected;
 };
-
-static const char *const type_names[CONDITION_TYPES] = { "Applied", "TargetsValid",
-	"OpenRulesValid", "ExecRulesValid", "EnforcementAvailable", "ObservationAvailable",
-	"EventSourcesAvailable", "PodsMatched" };
 
 static const char *const truths[] = { "False", "True", "Unknown" };
 
@@ -147,7 +132,7 @@ judge_availability(struct condition *condition, const struct tally *tally, bool 
 		set(condition, IS_UNKNOWN, "NoMatchingPods");
 	else
 		set(condition, IS_TRUE,
-		    type_names[enforce ? ENFORCEMENT_AVAILABLE : OBSERVATION_AVAILABLE]);
+		    condition_name(enforce ? ENFORCEMENT_AVAILABLE : OBSERVATION_AVAILABLE));
 }
 
 static void
@@ -223,7 +208,7 @@ judge(struct condition all[CONDITION_TYPES], const struct survey *survey, size_t
 	const struct runtime_facts *facts = evaluation_facts(index);
 	const struct tally *tally = &survey->tallies[index];
 
-	for (size_t i = 0; i < CONDITION_TYPES; i++)
+	for (enum condition_type i = 0; i < CONDITION_TYPES; i++)
 		all[i].reason = NULL;
 	for (size_t i = 0; facts != NULL && i < COUNT(validities); i++)
 		judge_values(&all[validities[i].type], &validities[i], index);
@@ -253,10 +238,10 @@ send_policy(struct link *client, const struct survey *survey, size_t index)
 	message_put_string(&reply, policy->enforce ? "enforce" : "monitor");
 	message_put_number(&reply, survey->tallies[index].pods);
 	message_put_number(&reply, evaluation_time(index));
-	for (size_t i = 0; i < CONDITION_TYPES; i++) {
+	for (enum condition_type i = 0; i < CONDITION_TYPES; i++) {
 		if (all[i].reason == NULL)
 			continue;
-		message_put_string(&reply, type_names[i]);
+		message_put_string(&reply, condition_name(i));
 		message_put_string(&reply, truths[all[i].status]);
 		message_put_string(&reply, all[i].reason);
 		message_put_string(&reply, all[i].message);
@@ -317,12 +302,13 @@ report_policy(struct buffer *text, const struct survey *survey, size_t index, bo
 	    strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&evaluated, &parts)) > 0)
 		buffer_printf(text, ",\"last_evaluated\":\"%s\"", date);
 	buffer_printf(text, ",\"conditions\":[");
-	for (size_t i = 0; i < CONDITION_TYPES; i++) {
+	for (enum condition_type i = 0; i < CONDITION_TYPES; i++) {
 		if (all[i].reason == NULL)
 			continue;
 		buffer_printf(text,
 		    "%s{\"type\":\"%s\",\"status\":\"%s\",\"reason\":\"%s\",\"message\":",
-		    i != APPLIED ? "," : "", type_names[i], truths[all[i].status], all[i].reason);
+		    i != APPLIED ? "," : "", condition_name(i), truths[all[i].status],
+		    all[i].reason);
 		text_append_json(text, slice_of(brief ? "" : all[i].message));
 		buffer_printf(text, "}");
 	}
@@ -372,11 +358,11 @@ render_policies(struct buffer *text, const struct survey *survey)
 	    "Whether a runtime policy's condition is True.");
 	for (size_t index = 0; index < survey->count; index++) {
 		judge(all, survey, index);
-		for (size_t i = 0; i < CONDITION_TYPES; i++) {
+		for (enum condition_type i = 0; i < CONDITION_TYPES; i++) {
 			if (all[i].reason == NULL)
 				continue;
 			begin_sample(text, "nova_runtime_policy_condition", index);
-			buffer_printf(text, ",type=\"%s\",reason=\"%s\"} %d\n", type_names[i],
+			buffer_printf(text, ",type=\"%s\",reason=\"%s\"} %d\n", condition_name(i),
 			    all[i].reason, all[i].status == IS_TRUE);
 		}
 	}

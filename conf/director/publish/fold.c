@@ -5,23 +5,12 @@
 #include "conf/director/model/document.h"
 #include "conf/director/model/model.h"
 #include "conf/director/publish/fold.h"
+#include "conf/runtime/condition.h"
 
 #define NODES_NAMED 3    /* in a message */
 #define TEXT_SIZE 512    /* of what is kept of a node's words */
 #define PODS_MAX 1000000 /* that a node is believed to have */
 #define NO_PODS "NoMatchingPods"
-
-enum type {
-	APPLIED,
-	TARGETS_VALID,
-	OPEN_RULES_VALID,
-	EXEC_RULES_VALID,
-	ENFORCEMENT_AVAILABLE,
-	OBSERVATION_AVAILABLE,
-	EVENT_SOURCES_AVAILABLE,
-	PODS_MATCHED,
-	TYPES,
-};
 
 /* In the order in which one node's word overrules another's. */
 enum standing {
@@ -39,12 +28,13 @@ struct condition {
 	size_t nodes; /* with that standing */
 };
 
-static const struct {
-	const char *name, *signal; /* the second is its key in a shard */
-} types[TYPES] = { { "Applied", NULL }, { "TargetsValid", NULL }, { "OpenRulesValid", NULL },
-	{ "ExecRulesValid", NULL }, { "EnforcementAvailable", "enforcementAvailable" },
-	{ "ObservationAvailable", "observationAvailable" },
-	{ "EventSourcesAvailable", "eventSourcesAvailable" }, { "PodsMatched", "podsMatched" } };
+/* The keys in a shard. */
+static const char *const signals[CONDITION_TYPES] = {
+	[ENFORCEMENT_AVAILABLE] = "enforcementAvailable",
+	[OBSERVATION_AVAILABLE] = "observationAvailable",
+	[EVENT_SOURCES_AVAILABLE] = "eventSourcesAvailable",
+	[PODS_MATCHED] = "podsMatched",
+};
 
 /* A node may say anything. */
 static const char *
@@ -59,12 +49,13 @@ clean(const json_t *object, const char *key, char *text, size_t size)
 }
 
 static const json_t *
-find_condition(const json_t *holder, enum type type)
+find_condition(const json_t *holder, enum condition_type type)
 {
 	const json_t *list = json_object_get(holder, "conditions");
 
 	for (size_t i = 0; i < json_array_size(list); i++) {
-		if (strcmp(document_text(json_array_get(list, i), "type"), types[type].name) == 0)
+		if (strcmp(document_text(json_array_get(list, i), "type"), condition_name(type)) ==
+		    0)
 			return json_array_get(list, i);
 	}
 	return NULL;
@@ -101,7 +92,7 @@ hear(struct condition *all, enum standing standing, const char *reason, const ch
 
 /* What must hold everywhere. Pods need match on one node only. */
 static void
-gather(const struct folding *folding, enum type type, struct condition *all)
+gather(const struct folding *folding, enum condition_type type, struct condition *all)
 {
 	const bool expected = type == PODS_MATCHED || type == EVENT_SOURCES_AVAILABLE ||
 	    type == (folding->enforce ? ENFORCEMENT_AVAILABLE : OBSERVATION_AVAILABLE);
@@ -132,7 +123,7 @@ gather(const struct folding *folding, enum type type, struct condition *all)
 
 /* What can be mended comes before a selector that matches nothing. */
 static void
-derive_applied(struct condition all[TYPES], bool enforce)
+derive_applied(struct condition all[CONDITION_TYPES], bool enforce)
 {
 	const struct condition said = all[APPLIED];
 	const struct condition *const gates[] = {
@@ -149,7 +140,8 @@ derive_applied(struct condition all[TYPES], bool enforce)
 }
 
 static json_t *
-make_condition(const struct folding *folding, enum type type, const struct condition *condition)
+make_condition(
+    const struct folding *folding, enum condition_type type, const struct condition *condition)
 {
 	const json_t *earlier = find_condition(folding->earlier, type);
 	const char *status = condition->standing == HOLDS ? "True"
@@ -158,7 +150,7 @@ make_condition(const struct folding *folding, enum type type, const struct condi
 	char time[MODEL_TIME_SIZE];
 
 	return document_built(
-	    json_pack("{ss ss ss ss ss}", "type", types[type].name, "status", status, "reason",
+	    json_pack("{ss ss ss ss ss}", "type", condition_name(type), "status", status, "reason",
 	        condition->reason, "message", condition->message, "lastTransitionTime",
 	        strcmp(document_text(earlier, "status"), status) == 0
 	            ? document_text(earlier, "lastTransitionTime")
@@ -202,14 +194,13 @@ make_shard(const struct shard *shard)
 	    json_pack("{ss sI}", "nodeName", shard->node, "pods", pods_of(shard->report)));
 	char message[TEXT_SIZE];
 
-	for (enum type type = ENFORCEMENT_AVAILABLE; type < TYPES; type++) {
+	for (enum condition_type type = ENFORCEMENT_AVAILABLE; type < CONDITION_TYPES; type++) {
 		const json_t *said = find_condition(shard->report, type);
 		const enum standing standing = standing_of(said);
 
 		if (standing == HOLDS || standing == FAILS ||
 		    (standing == IDLE && type == PODS_MATCHED))
-			json_object_set_new(
-			    made, types[type].signal, json_boolean(standing == HOLDS));
+			json_object_set_new(made, signals[type], json_boolean(standing == HOLDS));
 		if (standing == FAILS && json_object_get(made, "message") == NULL)
 			json_object_set_new(made, "message",
 			    json_string(clean(said, "message", message, sizeof(message))));
@@ -224,12 +215,12 @@ fold_status(const struct folding *folding)
 {
 	json_t *conditions = document_built(json_array()), *nodes = document_built(json_array());
 	json_int_t pods = 0, newest = 0;
-	struct condition all[TYPES];
+	struct condition all[CONDITION_TYPES];
 
-	for (enum type type = 0; type < TYPES; type++)
+	for (enum condition_type type = 0; type < CONDITION_TYPES; type++)
 		gather(folding, type, &all[type]);
 	derive_applied(all, folding->enforce);
-	for (enum type type = 0; type < TYPES; type++) {
+	for (enum condition_type type = 0; type < CONDITION_TYPES; type++) {
 		if (all[type].standing != ABSENT)
 			json_array_append_new(
 			    conditions, make_condition(folding, type, &all[type]));
