@@ -51,7 +51,7 @@ read_servers(const struct scope *scope, const struct node *map, struct config_di
 
 	if (field_count(list) == 0 || field_count(list) > CONFIG_DIRECTORS_MAX) {
 		field_error(scope, list != NULL ? list : map,
-		    "director needs url: from 1 to %d, such as https://director.example.com:8443",
+		    "director needs url: from 1 to %d, such as https://director.example.com:7443",
 		    CONFIG_DIRECTORS_MAX);
 		return;
 	}
@@ -152,7 +152,7 @@ config_read_director(
 	if (map->kind != NODE_MAP) {
 		field_error(scope, map,
 		    "director needs a mapping, such as "
-		    "{ url: \"https://director.example.com:8443\", ca: director.crt }");
+		    "{ url: \"https://director.example.com:7443\", ca: director.crt }");
 		return;
 	}
 	if (field_find(map, "token") != NULL)

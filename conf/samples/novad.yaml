@@ -2,7 +2,8 @@
 # After a change: novad -n, then novactl reload.
 
 policy: policy.yaml                 # a file, or a folder of them
-                                    # (or signed, under "bundle": see nova-bundle(7))
+                                    # (or signed, under "bundle": see nova-bundle(7),
+                                    # or from a "director": see nova-liaison(8))
 secrets_dir: secrets                # TENANT/NAME, a file each
 sandbox: namespace                  # for novactl run; "vm" gives each pod a kernel of its own
 # vm: { accel: auto, memory: 512m, cpus: 1 }
@@ -27,9 +28,6 @@ sandbox: namespace                  # for novactl run; "vm" gives each pod a ker
 #  hosts: { api.example.com: 198.51.100.10 }
 #network: { subnet: 10.64.3.0/26 }  # in place of 127.77.0.0/16
 #ca: operator                       # nodes under one root: see nova-network(7)
-#director:                          # in place of policy: see nova-liaison(8)
-#  url: https://director.example.com:8443
-#  ca: director.crt
 #profiles:                          # syscall profiles: see nova-syscalls(7)
 #  keys: [owner.pub]
 #  require: true
