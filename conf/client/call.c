@@ -169,8 +169,9 @@ call(const char *query, json_t *variables, bool changes)
 	const json_t *errors = json_object_get(answer, "errors"), *error;
 	size_t index;
 
-	json_array_foreach (errors, index, error)
+	json_array_foreach (errors, index, error) {
 		print_error(call_text(error, "message"));
+	}
 	json_t *value =
 	    json_incref(json_object_iter_value(json_object_iter(json_object_get(answer, "data"))));
 

@@ -175,9 +175,10 @@ save(const struct wishes *wishes, json_t *organization, bool exists)
 		    documents, new_document("Project", wishes->name, DEFAULT_NAME));
 	if (json_object_size(wishes->limits) > 0)
 		json_array_append_new(documents, quota_for(wishes, exists));
-	json_array_foreach (wishes->joining, index, subject)
+	json_array_foreach (wishes->joining, index, subject) {
 		json_array_append_new(
 		    documents, binding_for(wishes->name, json_string_value(subject)));
+	}
 	if (json_array_size(documents) > 0)
 		status = task_follow(apply_documents(json_incref(documents)));
 	if (status == 0 && leaving != NULL)

@@ -163,14 +163,16 @@ add_node(yaml_document_t *document, json_t *value)
 		return add_text(document, json_string_value(value));
 	if (json_is_array(value)) {
 		node = yaml_document_add_sequence(document, NULL, YAML_ANY_SEQUENCE_STYLE);
-		json_array_foreach (value, index, inner)
+		json_array_foreach (value, index, inner) {
 			yaml_document_append_sequence_item(
 			    document, node, add_node(document, inner));
+		}
 	} else if (json_is_object(value)) {
 		node = yaml_document_add_mapping(document, NULL, YAML_ANY_MAPPING_STYLE);
-		json_object_foreach (value, key, inner)
+		json_object_foreach (value, key, inner) {
 			yaml_document_append_mapping_pair(
 			    document, node, add_text(document, key), add_node(document, inner));
+		}
 	} else {
 		append_literal(&literal, value);
 		node = add_scalar(document, buffer_slice(&literal).data, YAML_PLAIN_SCALAR_STYLE);

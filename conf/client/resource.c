@@ -77,8 +77,9 @@ resource_list(const char *kind, const char *namespace, const char *name)
 		const json_t *item;
 		size_t index;
 
-		json_array_foreach (json_object_get(page, "items"), index, item)
+		json_array_foreach (json_object_get(page, "items"), index, item) {
 			json_array_append(documents, json_object_get(item, "document"));
+		}
 		after = json_incref(json_object_get(page, "next"));
 		json_decref(page);
 	} while (json_is_string(after));
@@ -116,9 +117,10 @@ resource_print_table(const json_t *kind, const json_t *documents)
 	bool namespaced = false;
 	size_t index;
 
-	json_array_foreach (documents, index, document)
+	json_array_foreach (documents, index, document) {
 		namespaced |=
 		    call_text(json_object_get(document, "metadata"), "namespace")[0] != '\0';
+	}
 	if (!namespaced)
 		json_array_remove(columns, 0);
 	json_array_extend(columns, json_object_get(kind, "columns"));

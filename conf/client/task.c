@@ -101,8 +101,9 @@ conclude(const json_t *task)
 	const json_t *warning;
 	size_t index;
 
-	json_array_foreach (json_object_get(task, "warnings"), index, warning)
+	json_array_foreach (json_object_get(task, "warnings"), index, warning) {
 		output_lines(stderr, "novactl: ", json_string_value(warning));
+	}
 	if (command_json)
 		output_json(task);
 	if (is_in(task, "SUCCEEDED"))

@@ -61,9 +61,10 @@ use_key_set(struct reader *reader, const struct node *jwt, uint32_t *number)
 {
 	struct policy *policy = reader->policy;
 	const struct node *node = field_require(&reader->scope, jwt, "jwks");
-	const bool is_text = reader->source->read_file == NULL && node != NULL &&
-	    node->text[strspn(node->text, " \t\r\n")] == '{';
-	const char *source = is_text ? node->text : field_text(&reader->scope, node, URL_SIZE);
+	const char *text = node != NULL ? node->text : "";
+	const bool is_text =
+	    reader->source->read_file == NULL && text[strspn(text, " \t\r\n")] == '{';
+	const char *source = is_text ? text : field_text(&reader->scope, node, URL_SIZE);
 	const char *issuer =
 	    field_text(&reader->scope, field_require(&reader->scope, jwt, "issuer"), URL_SIZE);
 

@@ -13,8 +13,8 @@
 
 #define ACCEPTS_A_TURN 16
 #define PAUSE_MS 250
-#define UNSENT_MAX 131072 /* in the kernel, which would hold megabytes for whoever does not read \
-	                   */
+/* In the kernel, which would hold megabytes for whoever does not read. */
+#define UNSENT_MAX 131072
 #define GROUPS "X25519:P-256:P-384"
 #define SUITES_1_2 "ECDHE+AESGCM:ECDHE+CHACHA20"
 
