@@ -4,6 +4,7 @@
 
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
+#include "proxy/child/dialled.h"
 #include "proxy/child/uplink.h"
 
 #define DIALER_SLACK_MS 1000
@@ -80,32 +81,16 @@ start_handshake(int fd)
 static int
 handle_dialled(struct link *link, struct message *message)
 {
-	struct slice reason, rule;
-	struct address address;
-	char cause[FETCH_FAILURE_SIZE];
-	uint32_t result;
-	uint64_t answered;
-	int fd = -1;
+	struct dialled answer;
+	const int error = dialled_read(message, &answer);
 
-	message_get_u64(message, &answered);
-	message_get_u32(message, &result);
-	message_get_bytes(message, &reason);
-	message_get_bytes(message, &rule);
-	message_get_address(message, &address);
-	if (result == DIAL_DONE && message_get_fd(message, &fd) == -EMFILE)
-		reason = SLICE("out of descriptors");
-	const int error = message_end(message);
-
-	if (error != 0 || !dialling || answered != tag) {
-		close(fd);
-		return error;
-	}
-	snprintf(cause, sizeof(cause), "cannot connect: %.*s", (int)reason.length, reason.data);
-	if (fd >= 0)
-		start_handshake(fd);
+	if (error != 0 || !dialling || answer.tag != tag)
+		close(answer.fd);
+	else if (answer.fd >= 0)
+		start_handshake(answer.fd);
 	else
-		fail(cause, result == DIAL_DENIED);
-	return 0;
+		fail(answer.cause, answer.result == DIAL_DENIED);
+	return error;
 }
 
 void

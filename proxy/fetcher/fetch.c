@@ -9,6 +9,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
+#include "proxy/child/dialled.h"
 #include "proxy/child/peers.h"
 #include "proxy/child/view.h"
 #include "proxy/fetcher/fetch.h"
@@ -320,31 +321,18 @@ fetch_start(const struct policy_url *url, fetch_done *done, void *owner)
 static int
 handle_dialled(struct link *link, struct message *message)
 {
-	struct slice reason, rule;
-	struct address address;
-	char text[FETCH_FAILURE_SIZE];
-	uint32_t result;
-	uint64_t tag;
-	int fd = -1;
+	struct dialled answer;
+	const int error = dialled_read(message, &answer);
+	struct fetch *fetch =
+	    error == 0 ? hash_remove(&dialling, &answer.tag, sizeof(answer.tag)) : NULL;
 
-	message_get_u64(message, &tag);
-	message_get_u32(message, &result);
-	message_get_bytes(message, &reason);
-	message_get_bytes(message, &rule);
-	message_get_address(message, &address);
-	if (result == DIAL_DONE && message_get_fd(message, &fd) == -EMFILE)
-		reason = SLICE("out of descriptors");
-	const int error = message_end(message);
-	struct fetch *fetch = error == 0 ? hash_remove(&dialling, &tag, sizeof(tag)) : NULL;
 	if (fetch == NULL) {
-		close(fd);
-	} else if (fd < 0) {
-		snprintf(
-		    text, sizeof(text), "cannot connect: %.*s", (int)reason.length, reason.data);
-		fail(fetch, text);
+		close(answer.fd);
+	} else if (answer.fd < 0) {
+		fail(fetch, answer.cause);
 	} else {
 		evtimer_del(fetch->dial_deadline);
-		fetch->fd = fd;
+		fetch->fd = answer.fd;
 		loop_add(fetch->easy);
 	}
 	return error;
