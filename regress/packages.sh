@@ -11,7 +11,7 @@ packages_for() {
 		    libcurl4-openssl-dev ca-certificates libarchive-dev libprotobuf-c-dev \
 		    protobuf-c-compiler zlib1g-dev libpcre2-dev tzdata
 		echo clang libbpf-dev linux-libc-dev
-		echo libpq-dev libsqlite3-dev libwslay-dev
+		echo libpq-dev libsqlite3-dev libwslay-dev libnftnl-dev
 		;;
 	guest) echo cpio kmod qemu-system-x86 xz-utils ;;
 	demo)
@@ -30,6 +30,7 @@ packages_for() {
 		echo bpftool # it reads pinned maps
 		echo crun # it runs exported syscall profiles
 		echo skopeo umoci zstd # they make images
+		echo nftables # it reads a router's rules
 		echo busybox-static ethtool openvswitch-switch python3-grpc-tools python3-protobuf
 		# Other builds of Node.js bring their own, and conflict with Debian's.
 		command -v npm >/dev/null || echo npm
