@@ -153,10 +153,11 @@ class Fleet(contextlib.ExitStack):
         pathlib.Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
         return self
 
-    def _cable(self, number):
-        """Returns a new namespace, to which 10.64.NUMBER.0/24 is routed."""
-        with entered():
-            namespace = self.enter_context(open(OWN_NAMESPACE))
+    def _cable(self, number, namespace):
+        """Routes 10.64.NUMBER.0/24 to that namespace, or to a new one, and returns it."""
+        if namespace is None:
+            with entered():
+                namespace = self.enter_context(open(OWN_NAMESPACE))
         name, router, far = f"node{number}", f"10.63.{number}.1", f"10.63.{number}.2"
         _ip(f"link add {name} type veth peer name eth0 netns /proc/self/fd/{namespace.fileno()}",
             pass_fds=[namespace.fileno()])
@@ -168,11 +169,11 @@ class Fleet(contextlib.ExitStack):
                 f"route add default via {router}")
         return namespace
 
-    def add_node(self, directors, token, name, start=True, **config):
+    def add_node(self, directors, token, name, start=True, namespace=None, **config):
         """Takes one director or a list, and a Node's keywords. A token of None leaves it out."""
         number = next(_numbers) % 250 + 1
         directors = directors if isinstance(directors, (list, tuple)) else [directors]
-        node = self.enter_context(FleetNode(self._cable(number), directors, token, **{
+        node = self.enter_context(FleetNode(self._cable(number, namespace), directors, token, **{
             "node": name, "network": {"subnet": f"10.64.{number}.0/24"}, **config}))
         self.callback(lambda: print(node.log(), end=""))  # shown if a test fails
         self.nodes.append(node)

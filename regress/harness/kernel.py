@@ -16,22 +16,29 @@ _numbers = itertools.count()
 
 
 @contextlib.contextmanager
-def private_bpffs():
-    """Moves this thread to a new mount namespace, with an empty bpffs in the usual place.
+def private_mounts():
+    """Moves this thread to a new mount namespace.
 
-    Start novad within it. What is pinned goes with the last process that was started there.
+    Start novad within it. What it mounts goes with the last process that was started there.
     """
     with open("/proc/thread-self/ns/mnt") as previous:
         folder = os.getcwd()
         call_libc("unshare", CLONE_NEWNS)
         try:
             subprocess.run(["mount", "--make-rslave", "/"], check=True)
-            subprocess.run(["mount", "-t", "bpf", "-o", "mode=700", "bpf", BPFFS], check=True)
-            yield BPFFS
+            yield
         finally:
             call_libc("unshare", CLONE_FS)
             call_libc("setns", previous.fileno(), CLONE_NEWNS)
             os.chdir(folder)
+
+
+@contextlib.contextmanager
+def private_bpffs():
+    """The same, with an empty bpffs in the usual place."""
+    with private_mounts():
+        subprocess.run(["mount", "-t", "bpf", "-o", "mode=700", "bpf", BPFFS], check=True)
+        yield BPFFS
 
 
 def hierarchy():
