@@ -14,6 +14,8 @@
 #define OVERLAY_VNI_MAX 0xffffff
 #define OVERLAY_VNIS_MAX 32768 /* in a host's range: each has a conntrack zone */
 #define OVERLAY_VPCS_MAX 1024  /* on one host */
+#define OVERLAY_MTU_MIN 576
+#define OVERLAY_MTU_MAX 9000
 #define OVERLAY_RECORDS_MAX (1 << 19)
 #define OVERLAY_PORT_SETS_MAX 32 /* that one port's rules name, in each direction */
 
@@ -51,6 +53,18 @@ struct overlay_settings {
 struct overlay_range {
 	uint32_t address, length;
 };
+
+static inline uint32_t
+overlay_mask(uint32_t length)
+{
+	return length == 0 ? 0 : UINT32_MAX << (32 - length);
+}
+
+static inline bool
+overlay_contains(struct overlay_range range, uint32_t address)
+{
+	return ((address ^ range.address) & overlay_mask(range.length)) == 0;
+}
 
 /* A plan has them in this order, but that a set's and a port's own follow each at once. */
 enum overlay_kind {
@@ -93,8 +107,7 @@ struct overlay_record {
 		uint32_t set; /* its number, which is not 0 */
 		struct {
 			uint32_t address, flags;
-			char tap[OVERLAY_NAME_SIZE]; /* empty for a pod, which is at the pods' veth
-			                              */
+			char tap[OVERLAY_NAME_SIZE]; /* empty for a pod */
 			uint8_t mac[6];              /* that it may send from */
 		} port;
 		struct overlay_range range;
@@ -151,10 +164,15 @@ struct overlay_plan {
 	size_t count;
 };
 
-/* Gives -EBADMSG or -ERANGE, and the index of the record at fault. It does no I/O. */
+/* False on a node without VPCs. */
+bool overlay_settings_sound(const struct overlay_settings *settings);
+/*
+ * Gives -EBADMSG or -ERANGE, and the index of the record at fault. It does no I/O. A port must be a
+ * member on this host, a rule's set must be in the plan, and a range has no bit past its length.
+ */
 int overlay_plan_check(
     const struct overlay_plan *plan, const struct overlay_settings *settings, size_t *index);
-/* Maps the request's sealed descriptor, and checks it. */
+/* Maps the request's sealed descriptor, and checks it. The caller still closes that. */
 int overlay_plan_load(int fd, const struct overlay_settings *settings, struct overlay_plan *plan);
 void overlay_plan_free(struct overlay_plan *plan);
 
