@@ -33,6 +33,8 @@
 #define SESSION_IMAGES_MAX 1024
 #define SESSION_IMAGE_SIZE 256
 
+#define CAPABILITY_VPC "nova.io/cap.vpc"
+
 /* The numbers are on the wire. Either side ignores a type that it does not know. */
 enum session_type {
 	/* From the node. */
@@ -65,6 +67,7 @@ enum directive_kind {
 	DIRECTIVE_BUNDLE,    /* named "bundle": the archive */
 	DIRECTIVE_ADDRESSES, /* where other nodes' replicas are */
 	DIRECTIVE_POD,       /* a signed spec */
+	DIRECTIVE_NETWORK,   /* named "vpc-VNI": the signed objects of one VPC on this node */
 	DIRECTIVE_KINDS,     /* a node answers a later kind with OUTCOME_FAILED */
 };
 
@@ -113,6 +116,7 @@ struct session_refused {
  *   images        [text], or [{ name: text, digest: text }]
  *   labels        { text: text }
  *   identity      "director" or "spire"
+ *   vpc           { underlay: IPv4 address, gateway: true or false }, with CAPABILITY_VPC
  */
 struct session_node {
 	uint32_t version;    /* the put sets it */

@@ -90,19 +90,39 @@ director_trust_read(struct slice ca_pem, struct slice text, struct director_trus
 	return fault;
 }
 
+static bool
+names_annex(struct slice signed_body, struct slice annex)
+{
+	char wanted[sizeof(STATEMENT_ANNEX) + SIGN_DIGEST_SIZE] = STATEMENT_ANNEX;
+
+	sign_digest(annex, wanted + strlen(STATEMENT_ANNEX));
+	return slice_equal(signed_body, slice_of(wanted));
+}
+
 const char *
 director_trust_verify(const struct director_trust *trust, const char *start, struct slice statement,
     struct buffer *body)
 {
 	struct buffer payload = { 0 };
-	const char *fault = sign_verify(&trust->keys, statement, &payload, NULL);
+	const char *end = memchr(statement.data, '\n', statement.length);
+	const struct slice token = { statement.data,
+		end != NULL ? (size_t)(end - statement.data) : statement.length };
+	const char *fault = sign_verify(&trust->keys, token, &payload, NULL);
 	const struct slice text = buffer_slice(&payload);
 	const size_t length = strlen(start);
 
 	if (fault == NULL && (text.length < length || memcmp(text.data, start, length) != 0))
 		fault = "what was signed is a statement of another kind";
-	if (fault == NULL && buffer_append_slice(body, slice_after(text, length)) != 0)
-		fault = "out of memory";
+	if (fault == NULL) {
+		const struct slice said = slice_after(text, length);
+		const struct slice meant =
+		    end != NULL ? slice_after(statement, token.length + 1) : said;
+
+		if (end != NULL && !names_annex(said, meant))
+			fault = "what follows the signature is not what was signed";
+		else if (buffer_append_slice(body, meant) != 0)
+			fault = "out of memory";
+	}
 	buffer_free(&payload);
 	return fault;
 }

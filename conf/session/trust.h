@@ -20,6 +20,14 @@
 #define STATEMENT_TRUST "nova-trust 1\n"
 #define STATEMENT_POD "nova-pod 1\n"
 #define STATEMENT_CONSOLE "nova-console 1\n"
+#define STATEMENT_NETWORK "nova-network 1\n"
+
+/*
+ * A body that may be too long for a JWS follows it as an annex, after a newline. What is signed
+ * after the start is then this, and the annex's digest.
+ */
+#define STATEMENT_ANNEX "sha256:"
+#define STATEMENT_ANNEX_MAX ((size_t)32 << 20)
 
 /* Zeroed, it trusts nothing. */
 struct director_trust {
@@ -31,7 +39,7 @@ struct director_trust {
 /* Free it afterwards, whatever the result. */
 const char *director_trust_read(
     struct slice ca_pem, struct slice text, struct director_trust *trust);
-/* Appends what follows that start in the statement, if the signing key made it. */
+/* Appends what follows that start in the statement, or its annex, if the signing key made it. */
 const char *director_trust_verify(const struct director_trust *trust, const char *start,
     struct slice statement, struct buffer *body);
 void director_trust_free(struct director_trust *trust);

@@ -22,7 +22,7 @@ Type = enum.IntEnum("Type", {
     "JOIN": 1, "HELLO": 2, "DESCRIBE": 3, "HEARTBEAT": 4, "OUTCOME": 5, "REPORT": 6, "CERTIFY": 7,
     "RENEW": 8, "JOINED": 32, "REFUSED": 33, "WELCOME": 34, "DIRECTIVE": 35, "SYNCED": 36,
     "LEASE": 37, "CERTIFIED": 38, "CONSOLE": 64})
-Kind = enum.IntEnum("Kind", "TRUST PROFILE BUNDLE ADDRESSES POD")
+Kind = enum.IntEnum("Kind", "TRUST PROFILE BUNDLE ADDRESSES POD NETWORK")
 Outcome = enum.IntEnum("Outcome", "APPLIED FAILED REMOVED")
 Refusal = enum.IntEnum("Refusal", "UNAVAILABLE TOKEN REVOKED REPLACED INVALID VERSION")
 

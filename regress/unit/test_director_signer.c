@@ -124,9 +124,9 @@ START_TEST(each_role_gets_only_its_own_signatures)
 		const char *start;
 		enum director_role role;
 	} statements[] = { { STATEMENT_CONSOLE, DIRECTOR_SERVER },
-		{ STATEMENT_POD, DIRECTOR_CONTROLLER }, { "{\"files\":[", DIRECTOR_CONTROLLER },
-		{ "nova-profile 1 ", DIRECTOR_CONTROLLER }, { STATEMENT_TRUST, DIRECTOR_SIGNER },
-		{ "", DIRECTOR_SIGNER } };
+		{ STATEMENT_POD, DIRECTOR_CONTROLLER }, { STATEMENT_NETWORK, DIRECTOR_CONTROLLER },
+		{ "{\"files\":[", DIRECTOR_CONTROLLER }, { "nova-profile 1 ", DIRECTOR_CONTROLLER },
+		{ STATEMENT_TRUST, DIRECTOR_SIGNER }, { "", DIRECTOR_SIGNER } };
 	const enum director_role role = _i == 0 ? DIRECTOR_SERVER : DIRECTOR_CONTROLLER;
 
 	start(role);
@@ -145,6 +145,36 @@ START_TEST(each_role_gets_only_its_own_signatures)
 		buffer_free(&token);
 		buffer_free(&body);
 	}
+	stop();
+}
+END_TEST
+
+START_TEST(an_annex_of_any_length_is_signed_to_its_last_byte)
+{
+	static char large[2 * SIGN_TOKEN_MAX];
+	struct buffer token = { 0 }, body = { 0 };
+
+	start(DIRECTOR_CONTROLLER);
+	memset(large, '\n', sizeof(large));
+	const struct slice annex = { large, sizeof(large) };
+
+	ck_assert_int_eq(signer_state_annex(STATEMENT_NETWORK, annex, &token), 0);
+	const struct slice whole = buffer_slice(&token), cut = { whole.data, whole.length - 1 };
+
+	ck_assert_ptr_nonnull(director_trust_verify(&trust, STATEMENT_POD, whole, &body));
+	ck_assert_ptr_nonnull(director_trust_verify(&trust, STATEMENT_NETWORK, cut, &body));
+	ck_assert_uint_eq(buffer_length(&body), 0);
+	ck_assert_ptr_null(director_trust_verify(&trust, STATEMENT_NETWORK, whole, &body));
+	ck_assert(slice_equal(buffer_slice(&body), annex));
+	buffer_free(&token);
+
+	/* Nor can one be added to a statement that had none. */
+	ck_assert_int_eq(signer_state(STATEMENT_POD, SLICE("{}"), &token), 0);
+	buffer_append_slice(&token, SLICE("\n{}"));
+	ck_assert_ptr_nonnull(
+	    director_trust_verify(&trust, STATEMENT_POD, buffer_slice(&token), &body));
+	buffer_free(&token);
+	buffer_free(&body);
 	stop();
 }
 END_TEST
@@ -297,6 +327,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, sealed_keys_open_only_whole_and_with_their_seal);
 	tcase_add_test(tests, a_later_seal_seals_the_same_keys_once);
 	tcase_add_loop_test(tests, each_role_gets_only_its_own_signatures, 0, 2);
+	tcase_add_test(tests, an_annex_of_any_length_is_signed_to_its_last_byte);
 	tcase_add_test(tests, the_controller_gets_no_certificate);
 	tcase_add_test(tests, the_signing_key_signs_up_to_the_limit);
 	tcase_add_test(tests, no_certificate_passes_for_another_kind);

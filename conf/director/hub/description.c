@@ -7,6 +7,7 @@
 #define AMOUNT_MAX ((json_int_t)1 << 40) /* so that a whole fleet's add up */
 #define IPV4_BITS 96
 #define SUBNET_BITS_MIN 8
+#define RESERVED_FIRST 240 /* the first byte of reserved addresses, and of broadcast */
 
 static bool
 is_plain(const char *text, size_t size)
@@ -86,6 +87,27 @@ is_images(json_t *value)
 	return is_list_of(value, SESSION_IMAGES_MAX, is_image);
 }
 
+/* Other hosts send their tunnels to it, and compare it as text. */
+static bool
+is_underlay(const char *text)
+{
+	struct prefix host = { .bits = IPV4_BITS + 32 };
+	char written[ADDRESS_TEXT_SIZE];
+
+	return text != NULL && address_parse(slice_of(text), &host.address) == 0 &&
+	    description_subnet_fits(&host) && host.address.bytes[IPV4_BITS / 8] < RESERVED_FIRST &&
+	    strcmp(address_format(&host.address, written), text) == 0;
+}
+
+static bool
+is_vpc(json_t *value)
+{
+	const json_t *gateway = json_object_get(value, "gateway");
+
+	return is_underlay(json_string_value(json_object_get(value, "underlay"))) &&
+	    (gateway == NULL || json_is_boolean(gateway));
+}
+
 static const struct {
 	const char *key;
 	bool (*fits)(json_t *value);
@@ -99,6 +121,7 @@ static const struct {
 	{ "overhead", is_amounts, "at most 64 whole numbers, by name" },
 	{ "images", is_images, "at most 1024 names, in printable ASCII" },
 	{ "labels", is_texts, "at most 64 short texts, by name" },
+	{ "vpc", is_vpc, "a unicast IPv4 \"underlay\" address, and \"gateway\", true or false" },
 };
 
 /* Other nodes dial what it holds, so not "this network", link-local or multicast addresses. */
@@ -139,6 +162,13 @@ description_read(json_t *said, struct prefix *subnet, char why[SESSION_TEXT_SIZE
 			return NULL;
 		}
 	}
+	const json_t *vpc = json_object_get(kept, "vpc");
+
+	/* A later version may say more there. */
+	if (vpc != NULL)
+		json_object_set_new(kept, "vpc",
+		    json_pack("{sOsb}", "underlay", json_object_get(vpc, "underlay"), "gateway",
+		        json_is_true(json_object_get(vpc, "gateway"))));
 	return kept;
 }
 

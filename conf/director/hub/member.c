@@ -209,6 +209,33 @@ claim_subnet(struct store *store, const struct member *member, const struct stor
 	    STORE_NUMBER(store_next_revision(store)), STORE_TEXT(member->name)));
 }
 
+static const char *
+underlay_of(const json_t *status)
+{
+	return document_text(json_object_get(status, "vpc"), "underlay");
+}
+
+/* Whoever has an underlay address gets the frames that are sent to it. */
+static int
+claim_underlay(struct store *store, const struct store_object *node, const char *underlay,
+    struct session_refused *refused)
+{
+	struct store_list nodes;
+
+	if (underlay[0] == '\0' || strcmp(underlay, underlay_of(node->status)) == 0)
+		return 0;
+	int error = store_list(store, &(struct store_filter){ .kind = KIND_NODE }, &nodes);
+
+	for (size_t i = 0; error == 0 && i < nodes.count; i++) {
+		if (strcmp(underlay, underlay_of(nodes.items[i].status)) == 0)
+			error = member_refuse(refused, REFUSED_INVALID,
+			    "the underlay address %s is that of %s; change it, or delete that Node",
+			    underlay, nodes.items[i].name);
+	}
+	store_list_free(&nodes);
+	return error;
+}
+
 /* Takes the description. */
 static int
 write_status(struct store *store, const struct member *member, json_t *description,
@@ -218,6 +245,8 @@ write_status(struct store *store, const struct member *member, json_t *descripti
 	struct store_object node;
 	int error = store_get(store, KIND_NODE, "", member->name, &node);
 
+	if (error == 0)
+		error = claim_underlay(store, &node, underlay_of(description), refused);
 	if (error == 0 && (error = claim_subnet(store, member, &node, refused)) == 0) {
 		description_clear(node.status);
 		set_connected(node.status, true);

@@ -247,8 +247,9 @@ handle_report(struct peer *peer, struct message *message, struct session_refused
 	if (session_get_report(message, &report) != 0)
 		return -EBADMSG;
 	char *text = json_dumps(report.state, JSON_COMPACT | JSON_SORT_KEYS);
+	const bool lists_many = report.kind == DIRECTIVE_BUNDLE || report.kind == DIRECTIVE_NETWORK;
 	const bool sound = text != NULL && stays_in_subnet(peer, report.state) &&
-	    strlen(text) <= (report.kind == DIRECTIVE_BUNDLE ? SESSION_UP_MAX : POD_REPORT_MAX);
+	    strlen(text) <= (lists_many ? SESSION_UP_MAX : POD_REPORT_MAX);
 
 	heading.kind = report.kind;
 	memcpy(heading.name, report.name, sizeof(heading.name));

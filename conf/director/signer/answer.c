@@ -215,6 +215,7 @@ may_state(enum director_role asker, struct slice payload)
 	} starts[] = {
 		{ DIRECTOR_SERVER, STATEMENT_CONSOLE },
 		{ DIRECTOR_CONTROLLER, STATEMENT_POD },
+		{ DIRECTOR_CONTROLLER, STATEMENT_NETWORK },
 		{ DIRECTOR_CONTROLLER, "{\"files\":[" }, /* a bundle */
 		{ DIRECTOR_CONTROLLER, "nova-profile 1 " },
 	};

@@ -144,6 +144,21 @@ signer_state(const char *start, struct slice body, struct buffer *statement)
 	return error;
 }
 
+int
+signer_state_annex(const char *start, struct slice body, struct buffer *statement)
+{
+	char name[sizeof(STATEMENT_ANNEX) + SIGN_DIGEST_SIZE] = STATEMENT_ANNEX;
+
+	if (body.length > STATEMENT_ANNEX_MAX)
+		return -EFBIG;
+	sign_digest(body, name + strlen(STATEMENT_ANNEX));
+	int error = signer_state(start, slice_of(name), statement);
+
+	if (error == 0)
+		error = buffer_append_slice(statement, SLICE("\n"));
+	return error != 0 ? error : buffer_append_slice(statement, body);
+}
+
 static size_t
 sign_handshake(
     const struct remote_name *name, const uint8_t *input, size_t length, uint8_t *out, size_t room)

@@ -24,9 +24,11 @@ const char *signer_trust_domain(void);
 struct slice signer_trust(void);
 /*
  * Appends a statement that director_trust_verify() takes. The server may ask only for
- * STATEMENT_CONSOLE, and the controller only for STATEMENT_POD.
+ * STATEMENT_CONSOLE, and the controller only for STATEMENT_POD and STATEMENT_NETWORK.
  */
 int signer_state(const char *start, struct slice body, struct buffer *statement);
+/* The same, with the body as an annex of at most STATEMENT_ANNEX_MAX. */
+int signer_state_annex(const char *start, struct slice body, struct buffer *statement);
 
 /* For the controller. */
 
