@@ -46,6 +46,7 @@ static const struct field {
 	{ TEXT, FIELD(node) },
 	{ FLAG, FIELD(host_image) },
 	{ FLAG, FIELD(placed_namespace) },
+	{ BYTES, FIELD(vpc) },
 };
 
 void

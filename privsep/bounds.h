@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "privsep/message.h"
-#include "privsep/switch.h"
+#include "privsep/overlay.h"
 
 /* Root programs pass the structure as it is. Raise this when a field moves or changes meaning. */
 #define BOUNDS_VERSION 1
@@ -39,6 +39,8 @@ struct bounds {
 	char node[HOST_SIZE];  /* as the director knows it */
 	bool host_image;       /* tenants may name the image "host" */
 	bool placed_namespace; /* their pods get the namespace sandbox, and not a VM */
+
+	struct overlay_settings vpc;
 };
 
 void bounds_put(struct message *message, const struct bounds *bounds);

@@ -84,6 +84,8 @@ enum helper_kind {
 	                */
 	HELPER_BPF,    /* engine, observer: runtime policy in this node's kernel */
 	HELPER_PLACE,  /* engine: the pods that a director has placed here */
+	HELPER_LINKS,  /* engine, dialer: VPCs' devices, namespaces and routers */
+	HELPER_OVERLAY, /* engine: their bridges and flows */
 };
 
 /* The files that a child can ask for. The bounds say where each is. */

@@ -8,7 +8,7 @@
 #include "conf/policy/caps.h"
 #include "conf/yaml/report.h"
 #include "privsep/message.h"
-#include "privsep/switch.h"
+#include "privsep/overlay.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/nova/novad.yaml"
 #define CONFIG_DEFAULT_DOMAIN "nova.internal"
@@ -245,6 +245,8 @@ struct config {
 	struct config_profiles profiles;
 	struct config_runtime runtime;
 	struct config_director director;
+	struct overlay_settings vpc; /* changes only with a restart; without VPCs, all zeros */
+	uint64_t vpc_check;          /* milliseconds; 5s: between checks for drift */
 };
 
 void config_put(struct message *message, const struct config *config);

@@ -10,6 +10,7 @@
 #include "conf/config/runtime_read.h"
 #include "conf/config/vault_read.h"
 #include "conf/config/vm_read.h"
+#include "conf/config/vpc_read.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
@@ -61,6 +62,7 @@ static const struct fixed_key {
 	{ "director.images", VALUE(director.images) },
 	{ "director.host_image", VALUE(director.host_image) },
 	{ "director.sandbox", VALUE(director.sandbox) },
+	{ "vpc", VALUE(vpc) },
 };
 
 static const struct config defaults = {
@@ -376,7 +378,7 @@ read_root(
 	        "audit_log", "workers", "metrics", "upstream_ca", "vsock_dir", "endpoint_stream",
 	        "dns", "sandbox", "vm", "network", "uids", "control_group", "certificate_lifetime",
 	        "timeouts", "limits", "spire", "vault", "opa", "bundle", "upstream_proxy",
-	        "profiles", "runtime", "director"));
+	        "profiles", "runtime", "director", "vpc"));
 	read_name(scope, find(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
 	read_name(scope, find(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
 	    config->trust_domain, HOST_SIZE);
@@ -411,6 +413,7 @@ read_root(
 		return -ENOMEM;
 	config_read_bundle(scope, root, folder, config);
 	config_read_director(scope, root, folder, config);
+	config_read_vpc(scope, root, folder, config);
 	return read_dns(scope, find(root, "dns"), config);
 }
 

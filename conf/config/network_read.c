@@ -111,8 +111,9 @@ read_addresses(const struct scope *scope, const struct node *map, struct config 
 		field_error(scope, address, "address must be in the subnet, and not the gateway's");
 }
 
-static void
-read_run_dir(const struct scope *scope, const struct node *node, const char *folder, char *path)
+void
+config_read_switch_dir(const struct scope *scope, const struct node *node, const char *folder,
+    char path[SWITCH_PATH_SIZE])
 {
 	const char *text = field_text(scope, node, SWITCH_PATH_SIZE);
 
@@ -149,5 +150,5 @@ config_read_network(const struct scope *scope, const struct node *network, const
 	read_names(scope, ovs, config->ovs.names);
 	read_addresses(scope, ovs, config);
 	read_mac(scope, find(ovs, "gateway_mac"), config->ovs.gateway_mac);
-	read_run_dir(scope, find(ovs, "run_dir"), folder, config->ovs.run_dir);
+	config_read_switch_dir(scope, find(ovs, "run_dir"), folder, config->ovs.run_dir);
 }

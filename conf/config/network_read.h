@@ -8,5 +8,8 @@
 /* A relative path starts at "folder". */
 void config_read_network(const struct scope *scope, const struct node *network, const char *folder,
     struct config *config);
+/* The folder of Open vSwitch's sockets. */
+void config_read_switch_dir(const struct scope *scope, const struct node *node, const char *folder,
+    char path[SWITCH_PATH_SIZE]);
 
 #endif

@@ -43,6 +43,7 @@ find_bounds(const struct config *config, struct bounds *bounds)
 	bounds->has_network = config->has_network;
 	bounds->subnet = config->subnet;
 	bounds->ovs = config->ovs;
+	bounds->vpc = config->vpc;
 }
 
 static int
