@@ -1,0 +1,32 @@
+/*
+ * The VPCs of this host. On a node with no key "vpc", there are none, and nothing here costs.
+ *
+ *   overlay.c        the table, from the director's directives
+ *   overlay_round.c  has the root helpers make each so, and look for drift
+ *   overlay_tell.c   outcomes, reports, "novactl networks" and metrics
+ *
+ * What stands on the host outlives novad. There is a review after each change here, and
+ * overlays_review() comes early in it. A pointer from here is good until the review ends.
+ */
+#ifndef PROXY_ENGINE_OVERLAY_H
+#define PROXY_ENGINE_OVERLAY_H
+
+#include "conf/overlay/objects.h"
+
+/* Rises whenever an answer of those below may have changed. */
+uint64_t overlays_serial(void);
+/* Does this engine know which VPCs it should have? Until then, take none to be gone. */
+bool overlays_are_known(void);
+/* The objects of a VPC that nova-links has been through at least once, or NULL. */
+const struct host_objects *overlays_find(uint32_t vni);
+/* Each of those in turn: the one after that, or the first after NULL. */
+const struct host_objects *overlays_next(const struct host_objects *last);
+/*
+ * Rises whenever nova-links has made or repaired anything in the VPC, after which any of its
+ * namespaces may be a new one. It is 0 until nova-links has first answered this engine.
+ */
+uint64_t overlays_epoch(uint32_t vni);
+/* Does the pod's port stand, in the switch and in the pods' namespace? If so, gives its address. */
+bool overlays_pod_address(uint32_t vni, const char *pod, struct address *address);
+
+#endif
