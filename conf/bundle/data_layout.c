@@ -125,6 +125,7 @@ const struct data_field data_workload_fields[] = {
 	{ "remote", DATA_FLAG, WORKLOAD(remote) },
 	{ "dedicated", DATA_FLAG, WORKLOAD(dedicated) },
 	{ "learn", DATA_FLAG, WORKLOAD(learn) },
+	{ "network", DATA_U32, WORKLOAD(network) },
 	{ "connections", DATA_U32, WORKLOAD(caps.connections) },
 	{ "handshakes", DATA_U32, WORKLOAD(caps.handshakes) },
 	{ .key = "bandwidth" },

@@ -175,6 +175,8 @@ read_addresses(struct data_reader *reader, const json_t *object, struct policy_w
 	for (size_t i = 0; i < workload->address_count; i++)
 		addresses[i] = data_get_address(reader, json_array_get(list, i), "addresses");
 	workload->addresses = addresses;
+	if (workload->network > POLICY_NETWORK_MAX || (workload->network != 0 && ip != NULL))
+		data_fail(reader, "network", "must be a VNI, and goes only with no ip");
 	if (ip == NULL)
 		return;
 	struct address *fixed = arena_array(&reader->policy->arena, 1, sizeof(*fixed));

@@ -134,9 +134,11 @@ put_labels(struct writer *writer, json_t *object, const struct policy_workload *
 static json_t *
 make_workload(struct writer *writer, const struct policy_workload *whole, uint8_t needs)
 {
-	const struct policy_workload peer = {
-		.name = whole->name, .tenant = whole->tenant, .remote = true, .learn = whole->learn
-	};
+	const struct policy_workload peer = { .name = whole->name,
+		.tenant = whole->tenant,
+		.remote = true,
+		.learn = whole->learn,
+		.network = whole->network };
 	const struct policy_workload *workload = needs & NEED_SELECTED ? whole : &peer;
 	json_t *object = data_put_fields(data_workload_fields, workload);
 

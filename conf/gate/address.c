@@ -61,20 +61,21 @@ compare_addresses(const void *one, const void *other)
 }
 
 static bool
-is_owned(const struct gate *gate, const struct address *address)
+is_owned(const struct gate *gate, uint32_t network, const struct address *address)
 {
-	return policy_find_address(gate->editions[OLD].policy, address) != NULL ||
-	    policy_find_address(gate->editions[NEW].policy, address) != NULL;
+	return policy_find_address(gate->editions[OLD].policy, network, address) != NULL ||
+	    policy_find_address(gate->editions[NEW].policy, network, address) != NULL;
 }
 
 /* One that is no workload's, if the run has any. The first of a range makes a poor example. */
 static struct address
-choose(const struct gate *gate, const struct address *first, const struct address *end)
+choose(const struct gate *gate, uint32_t network, const struct address *first,
+    const struct address *end)
 {
 	struct address address = next_address(*first);
 
 	for (; !address_equal(&address, end); address = next_address(address)) {
-		if (!is_owned(gate, &address))
+		if (!is_owned(gate, network, &address))
 			return address;
 	}
 	return *first;
@@ -141,7 +142,8 @@ address_classes(struct gate *gate, struct census *census)
 		if (range_carry(&outer, first))
 			append(census, &carriers, *first);
 		else
-			append(census, &classes, choose(gate, first, end));
+			append(
+			    census, &classes, choose(gate, census->subject->network, first, end));
 	}
 	bring_showcases_first(&classes);
 	if (census->denies_ipv6)

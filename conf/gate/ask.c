@@ -69,7 +69,8 @@ make_arrival(const struct gate *gate, enum age age, const struct call *call,
 	if (caller->workload != NULL)
 		return query->peer != NULL;
 	if (query->source != NULL && query->port != NULL && query->port->mode != MODE_MTLS)
-		query->peer = policy_find_address(gate->editions[age].policy, query->source);
+		query->peer = policy_find_address(
+		    gate->editions[age].policy, call->subject->network, query->source);
 	return true;
 }
 

@@ -132,13 +132,17 @@ census_take(struct gate *gate, struct member *subject, enum side side, struct ce
 }
 
 bool
-census_meets(const struct gate *gate, const struct census *census, const struct address *moved)
+census_meets(
+    const struct gate *gate, const struct census *census, const struct network_address *moved)
 {
+	if (moved->network != census->subject->network)
+		return false;
 	if (census->has_cidr || (census->side == SIDE_FROM && census->subject->in[NEW]->learn))
 		return true;
 	for (enum age age = OLD; age < AGES; age++) {
 		const struct edition *edition = &gate->editions[age];
-		const struct policy_workload *owner = policy_find_address(edition->policy, moved);
+		const struct policy_workload *owner =
+		    policy_find_address(edition->policy, moved->network, &moved->address);
 
 		if (owner == NULL)
 			continue;

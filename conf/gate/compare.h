@@ -21,10 +21,11 @@ enum age {
 	AGES,
 };
 
-/* A workload's name, in either policy or both. */
+/* A workload's name and network, in either policy or both. */
 struct member {
 	const struct policy_workload *in[AGES];
 	const char *host, *tenant;
+	uint32_t network;
 	uint64_t values[AGES];   /* of its name and its ports */
 	uint64_t delta;          /* of the rules between it and the workload under census */
 	uint64_t counted, tried; /* the census that last did so */
@@ -80,6 +81,11 @@ struct addresses {
 	size_t count;
 };
 
+struct network_addresses {
+	struct network_address *items;
+	size_t count;
+};
+
 /* A root certificate, or a key for tokens: the authorities or key sets that accept what it signs.
  */
 struct signer {
@@ -110,7 +116,7 @@ struct gate {
 	struct edition editions[AGES];
 	struct hash values, peers, hosts, searches, listed;
 	struct members members, learners;
-	struct addresses moved; /* whose workload has changed, come or gone */
+	struct network_addresses moved; /* whose workload has changed, come or gone */
 	uint64_t censuses;
 	uint64_t effort; /* that is left */
 	struct gate_report *report;
@@ -235,7 +241,7 @@ void credential_compare_issuers(struct gate *gate);
 void census_take(struct gate *gate, struct member *subject, enum side side, struct census *census);
 /* Could the subject's calls with this address be decided otherwise, now that it has moved? */
 bool census_meets(
-    const struct gate *gate, const struct census *census, const struct address *moved);
+    const struct gate *gate, const struct census *census, const struct network_address *moved);
 
 /* address.c. One address of each class that the census's prefixes and the guard make. */
 

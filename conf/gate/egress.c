@@ -258,8 +258,8 @@ static const struct prefix *
 try_address(struct survey *survey, const struct address *address, bool moved)
 {
 	const struct census *census = survey->census;
-	const struct policy_workload *owner =
-	    policy_find_address(survey->gate->editions[NEW].policy, address);
+	const struct policy_workload *owner = policy_find_address(
+	    survey->gate->editions[NEW].policy, census->subject->network, address);
 	char host[ADDRESS_TEXT_SIZE];
 	const struct call call = { .subject = census->subject,
 		.host = address_format(address, host),
@@ -309,12 +309,14 @@ try_addresses(struct survey *survey)
 		add_resolution(survey, (struct resolution){ classes.items[i], changed, false });
 	}
 	for (size_t i = 0; i < gate->moved.count && gate_spend(gate, 10); i++) {
-		const struct address *address = &gate->moved.items[i];
+		const struct network_address *moved = &gate->moved.items[i];
 
-		if (census_meets(gate, survey->census, address))
-			try_address(survey, address, true);
-		if (policy_find_address(gate->editions[NEW].policy, address) == NULL)
-			add_resolution(survey, (struct resolution){ *address, NULL, true });
+		if (census_meets(gate, survey->census, moved))
+			try_address(survey, &moved->address, true);
+		if (moved->network == survey->census->subject->network &&
+		    policy_find_address(
+		        gate->editions[NEW].policy, moved->network, &moved->address) == NULL)
+			add_resolution(survey, (struct resolution){ moved->address, NULL, true });
 	}
 }
 

@@ -112,8 +112,9 @@ add_sources(struct traits *traits)
 		add_source(traits, &classes.items[i]);
 	for (size_t i = 0; i < gate->moved.count && gate_spend(gate, 10); i++) {
 		if (census_meets(gate, traits->census, &gate->moved.items[i]))
-			add_trait(traits, &(struct caller){ .source = &gate->moved.items[i] }, true,
-			    true, true);
+			add_trait(traits,
+			    &(struct caller){ .source = &gate->moved.items[i].address }, true, true,
+			    true);
 	}
 }
 

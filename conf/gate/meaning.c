@@ -81,6 +81,7 @@ workload_value(struct gate *gate, const struct policy_workload *workload)
 
 	put_text(&content, slice_of(workload->host));
 	put_number(&content, workload->remote);
+	put_number(&content, workload->network);
 	for (size_t i = 0; i < workload->port_count; i++) {
 		const struct policy_port *port = &workload->ports[i];
 
@@ -108,10 +109,13 @@ prepare_members(struct gate *gate, enum age age)
 		struct member *member = meaning_member(
 		    gate, NEW, policy_find_workload(new, workload->tenant, workload->name));
 
-		if (member == NULL) {
+		/* In another network its rules reach other hosts, so it counts as a new workload.
+		 */
+		if (member == NULL || member->network != workload->network) {
 			member = arena_array(&gate->arena, 1, sizeof(*member));
 			member->host = workload->host;
 			member->tenant = workload->tenant;
+			member->network = workload->network;
 			ARENA_APPEND(
 			    &gate->arena, gate->members.items, gate->members.count, member);
 		}
@@ -125,16 +129,16 @@ prepare_members(struct gate *gate, enum age age)
 }
 
 static void
-note_if_moved(struct gate *gate, const struct address *declared)
+note_if_moved(struct gate *gate, uint32_t network, const struct address *declared)
 {
-	const struct address address = policy_address_judged(declared);
+	const struct network_address moved = { network, policy_address_judged(declared) };
 	const struct member *owners[AGES];
 
 	for (enum age age = OLD; age < AGES; age++)
-		owners[age] = meaning_member(
-		    gate, age, policy_find_address(gate->editions[age].policy, &address));
+		owners[age] = meaning_member(gate, age,
+		    policy_find_address(gate->editions[age].policy, network, &moved.address));
 	if (owners[OLD] != owners[NEW])
-		ARENA_APPEND(&gate->arena, gate->moved.items, gate->moved.count, address);
+		ARENA_APPEND(&gate->arena, gate->moved.items, gate->moved.count, moved);
 }
 
 static void
@@ -144,9 +148,9 @@ find_moved(struct gate *gate, const struct policy *policy)
 		const struct policy_workload *workload = &policy->workloads[i].public;
 
 		if (workload->ip != NULL)
-			note_if_moved(gate, workload->ip);
+			note_if_moved(gate, workload->network, workload->ip);
 		for (size_t j = 0; j < workload->address_count; j++)
-			note_if_moved(gate, &workload->addresses[j]);
+			note_if_moved(gate, workload->network, &workload->addresses[j]);
 	}
 }
 

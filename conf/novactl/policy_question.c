@@ -290,6 +290,6 @@ question_ingress(const struct question *question, struct answer *answer)
 	/* With no client certificate, a workload on another node is known by its address. */
 	if (query.peer == NULL && query.source != NULL && query.port != NULL &&
 	    query.port->mode != MODE_MTLS)
-		query.peer = policy_find_address(question->policy, &source);
+		query.peer = policy_find_address(question->policy, query.target->network, &source);
 	policy_decide_ingress(question->policy, &query, &answer->decision);
 }

@@ -26,10 +26,17 @@ find_target(const struct policy *policy, const struct egress_query *query)
 	if (query->owner != NULL)
 		return query->owner;
 	if (query->address != NULL)
-		return policy_find_address(policy, query->address);
+		return policy_find_address(policy, query->source->network, query->address);
 	if (policy_is_workload_name(query->host))
 		return hash_get(&policy->by_host, query->host, strlen(query->host));
 	return policy_find_workload(policy, query->source->tenant, query->host);
+}
+
+/* No rule joins two networks. Either workload may be NULL. */
+static bool
+are_apart(const struct policy_workload *one, const struct policy_workload *other)
+{
+	return one != NULL && other != NULL && one->network != other->network;
 }
 
 /* Learning is a tenant's own choice, so it opens no other's workloads. The callee may be NULL. */
@@ -151,7 +158,7 @@ guard(const struct policy *policy, const struct egress_query *query, const struc
 	}
 	if (kind == RANGE_FORBIDDEN)
 		refuse(decision, "", REASON_FORBIDDEN);
-	else if (policy_find_address(policy, &judged) != NULL)
+	else if (policy_find_address(policy, query->source->network, &judged) != NULL)
 		refuse(decision, "", REASON_OWNED);
 	else if (deny != NULL)
 		refuse(decision, deny->id, REASON_DENIED);
@@ -318,6 +325,10 @@ policy_decide_egress(
 		refuse(decision, "", REASON_NO_WORKLOAD);
 		return;
 	}
+	if (are_apart(query->source, decision->target)) {
+		refuse(decision, "", REASON_NETWORK);
+		return;
+	}
 	decision->port = route(policy, query, decision->target, &found);
 	policy_judge(&found, decision);
 	if (query->transport == TRANSPORT_TCP) {
@@ -351,6 +362,10 @@ policy_decide_name(const struct policy *policy, const struct policy_workload *so
 		return;
 	const struct policy_workload *target = find_target(policy, &query);
 
+	if (are_apart(source, target)) {
+		refuse(decision, "", REASON_NETWORK);
+		return;
+	}
 	if (target != NULL)
 		gather_pair(policy, source, target, PORT_SOME, &found);
 	else if (!policy_is_workload_name(host))
@@ -426,6 +441,10 @@ policy_decide_ingress(
 		return;
 	if (query->target->remote) {
 		refuse(decision, "", REASON_REMOTE);
+		return;
+	}
+	if (are_apart(query->peer, query->target)) {
+		refuse(decision, "", REASON_NETWORK);
 		return;
 	}
 	gather_ingress(policy, query, &found);

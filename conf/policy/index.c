@@ -172,17 +172,22 @@ join_group(struct policy *policy, uint32_t group, enum side side)
 static void
 index_addresses(struct policy *policy, const struct policy_workload *workload)
 {
+	struct network_address key = { .network = workload->network };
+
 	for (size_t i = 0; i < workload->address_count; i++) {
-		const struct address judged = policy_address_judged(&workload->addresses[i]);
-		const struct policy_workload *rival = policy_find_address(policy, &judged);
+		key.address = policy_address_judged(&workload->addresses[i]);
+		const struct policy_workload *rival =
+		    policy_find_address(policy, key.network, &key.address);
 
 		if (rival == NULL ||
-		    ((rival->ip == NULL || !address_equal(rival->ip, &judged)) &&
+		    ((rival->ip == NULL || !address_equal(rival->ip, &key.address)) &&
 		        strcmp(workload->host, rival->host) < 0))
-			arena_index(&policy->by_address, &judged, sizeof(judged), workload);
+			arena_index(&policy->by_address, &key, sizeof(key), workload);
 	}
-	if (workload->ip != NULL)
-		arena_index(&policy->by_address, workload->ip, sizeof(*workload->ip), workload);
+	if (workload->ip != NULL) {
+		key.address = *workload->ip;
+		arena_index(&policy->by_address, &key, sizeof(key), workload);
+	}
 }
 
 void

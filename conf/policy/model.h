@@ -33,6 +33,7 @@
 #define REASON_NO_CALLER "the caller is not a workload in the policy"
 #define REASON_REMOTE "the bundle has this workload only as a peer"
 #define REASON_NO_WORKLOAD "no such workload"
+#define REASON_NETWORK "the caller and the callee are in different networks"
 #define REASON_NO_PORT "the workload has no such port"
 #define REASON_NO_CONSENT REASON_LACK "of the callee's tenant allows this call"
 #define REASON_NO_NAME REASON_LACK "allows this name"
@@ -133,6 +134,12 @@ struct workload {
 	struct numbers groups[SIDES]; /* derived: those that rules name on each side */
 	struct patterns labels;       /* KEY, NUL, VALUE. No decision needs them */
 	bool knows_labels;            /* only a policy that was read from its files does */
+};
+
+/* The key of by_address. It has no padding. */
+struct network_address {
+	uint32_t network;
+	struct address address;
 };
 
 /* In the policy's order. */

@@ -114,11 +114,11 @@ policy_find_workload(const struct policy *policy, const char *tenant, const char
 }
 
 const struct policy_workload *
-policy_find_address(const struct policy *policy, const struct address *address)
+policy_find_address(const struct policy *policy, uint32_t network, const struct address *address)
 {
-	const struct address judged = policy_address_judged(address);
+	const struct network_address key = { network, policy_address_judged(address) };
 
-	return hash_get(&policy->by_address, &judged, sizeof(judged));
+	return hash_get(&policy->by_address, &key, sizeof(key));
 }
 
 const struct policy_port *

@@ -9,11 +9,12 @@
 
 #include "conf/policy/caps.h"
 
-#define POLICY_GRANTS_MAX 8       /* credentials on one request */
-#define POLICY_AUTHORITIES_MAX 64 /* in one policy */
-#define POLICY_NAMES_MAX 32       /* of one kind, read from one certificate */
-#define POLICY_KEY_SETS_MAX 64    /* in one policy */
-#define POLICY_ID_SIZE 128        /* a rule's id, with its NUL */
+#define POLICY_GRANTS_MAX 8         /* credentials on one request */
+#define POLICY_AUTHORITIES_MAX 64   /* in one policy */
+#define POLICY_NAMES_MAX 32         /* of one kind, read from one certificate */
+#define POLICY_KEY_SETS_MAX 64      /* in one policy */
+#define POLICY_ID_SIZE 128          /* a rule's id, with its NUL */
+#define POLICY_NETWORK_MAX 0xffffff /* a VNI */
 #define PORT_HTTP 80
 #define PORT_HTTPS 443
 
@@ -106,6 +107,7 @@ struct policy_workload {
 	bool learn;  /* its calls with no rule pass as VERDICT_WOULD_DENY; it gets no grants */
 	bool remote; /* a bundle knows it only as a peer: it cannot run here, or be decided for */
 	const char *const *nodes; /* where it may run; none stands for all */
+	uint32_t network; /* its VPC's VNI, or 0 for the nodes' own. Its addresses are in it */
 	struct caps caps;
 	const struct address *ip; /* its fixed address, or NULL */
 	const struct address *addresses;
@@ -224,9 +226,9 @@ const struct policy_workload *policy_find_workload(
     const struct policy *policy, const char *tenant, const char *name);
 /* Does it end in ".nova", so that it can be no host outside? */
 bool policy_is_workload_name(const char *host);
-/* The workload whose "ip" or "addresses" has this address. */
+/* The workload of that network whose "ip" or "addresses" has this address. */
 const struct policy_workload *policy_find_address(
-    const struct policy *policy, const struct address *address);
+    const struct policy *policy, uint32_t network, const struct address *address);
 const struct policy_port *policy_find_port(const struct policy_workload *workload, uint16_t port);
 /* As people name one: NAME, NAME.TENANT, NAME.TENANT.nova or TENANT/NAME. NULL explains why. */
 const struct policy_workload *policy_resolve_workload(
@@ -246,7 +248,7 @@ void policy_decide_name(const struct policy *policy, const struct policy_workloa
     const char *host, struct decision *decision);
 /*
  * The address guard: may a call to a host outside, which the rules allow, go to this address?
- * It refuses the policy's workloads' addresses; the node's own subnet is for the caller to refuse.
+ * It refuses those of the workloads in the source's network, but not the node's own subnet.
  * It sets only the verdict, which is never VERDICT_WOULD_DENY, the rule and the reason.
  */
 void policy_guard(const struct policy *policy, const struct egress_query *query,

@@ -184,7 +184,7 @@ static bool
 read_address(struct reader *reader, const struct node *node, const struct policy_workload *workload,
     struct address *address)
 {
-	char text[ADDRESS_TEXT_SIZE];
+	char text[ADDRESS_TEXT_SIZE], network[sizeof("4294967295")];
 
 	if (!field_address(&reader->scope, node, address))
 		return false;
@@ -194,12 +194,13 @@ read_address(struct reader *reader, const struct node *node, const struct policy
 		    "%s is link-local, multicast or unspecified, and cannot be a workload's", text);
 		return false;
 	}
-	const struct policy_workload *rival = reader_find(reader, WORDS("address", text));
+	snprintf(network, sizeof(network), "%u", workload->network);
+	const struct policy_workload *rival = reader_find(reader, WORDS("address", network, text));
 
 	if (rival != NULL && rival != workload)
 		field_warning(&reader->scope, node,
 		    "%s also belongs to %s, and is judged as only one of them", text, rival->host);
-	reader_file(reader, WORDS("address", text), workload);
+	reader_file(reader, WORDS("address", network, text), workload);
 	return true;
 }
 
@@ -210,7 +211,13 @@ read_addresses(struct reader *reader, const struct node *node, struct policy_wor
 	struct address *addresses =
 	    arena_array(&reader->policy->arena, field_count(list) + 1, sizeof(*addresses));
 
-	if (ip != NULL &&
+	field_number(
+	    &reader->scope, field_find(node, "network"), 1, POLICY_NETWORK_MAX, &workload->network);
+	if (ip != NULL && workload->network != 0)
+		field_error(&reader->scope, ip,
+		    "ip goes only with no network: in a VPC, the director gives each pod its "
+		    "address");
+	else if (ip != NULL &&
 	    (ip->kind != NODE_SCALAR || reader_claim(reader, WORDS("ip", ip->text), ip)) &&
 	    read_address(reader, ip, workload, addresses)) {
 		workload->ip = addresses++;
@@ -249,7 +256,7 @@ read_workload(struct reader *reader, const struct node *node)
 	struct policy *policy = reader->policy;
 	const char *name = reader_enter(reader, node, "workload",
 	    WORDS("name", "tenant", "labels", "credentials", "isolation", "ip", "addresses",
-	        "ports", "limits", "learn", "nodes"),
+	        "ports", "limits", "learn", "nodes", "network"),
 	    NAME_SIZE);
 	const char *tenant = read_tenant(reader, field_find(node, "tenant"));
 

@@ -13,6 +13,7 @@
 #define POLICY_FORMAT_LEARNING 2 /* ends with a flag for each workload */
 #define POLICY_FORMAT_PLACED 3   /* and then with where each may run */
 #define POLICY_FORMAT_OBJECTS 4  /* and then with their labels, and the objects */
+#define POLICY_FORMAT_NETWORKS 5 /* and then with their networks */
 
 /* Text that may be NULL. */
 static void
@@ -158,6 +159,10 @@ oldest_format(const struct policy *policy)
 {
 	uint32_t format = POLICY_FORMAT;
 
+	for (size_t i = 0; i < policy->workload_count; i++) {
+		if (policy->workloads[i].public.network != 0)
+			return POLICY_FORMAT_NETWORKS;
+	}
 	if (policy->object_count > 0)
 		return POLICY_FORMAT_OBJECTS;
 	for (size_t i = 0; i < policy->workload_count; i++) {
@@ -219,6 +224,8 @@ policy_put(struct message *message, const struct policy *policy)
 	}
 	if (format >= POLICY_FORMAT_OBJECTS)
 		objects_put(message, policy);
+	for (size_t i = 0; format >= POLICY_FORMAT_NETWORKS && i < policy->workload_count; i++)
+		message_put_number(message, policy->workloads[i].public.network);
 }
 
 /* As with the message's own getters, a failure sticks and zeroes every later result. */
@@ -459,7 +466,7 @@ policy_get(struct message *message, struct policy **policy)
 
 	*policy = NULL;
 	if (message_get_u32(message, &format) != 0 || format < POLICY_FORMAT ||
-	    format > POLICY_FORMAT_OBJECTS)
+	    format > POLICY_FORMAT_NETWORKS)
 		return -EBADMSG;
 	*policy = policy_new();
 	get_policy(message, *policy);
@@ -473,6 +480,8 @@ policy_get(struct message *message, struct policy **policy)
 	}
 	if (format >= POLICY_FORMAT_OBJECTS && !message->failed)
 		objects_get(message, *policy);
+	for (size_t i = 0; format >= POLICY_FORMAT_NETWORKS && i < (*policy)->workload_count; i++)
+		(*policy)->workloads[i].public.network = get_below(message, POLICY_NETWORK_MAX + 1);
 	if (message->failed) {
 		policy_free(*policy);
 		*policy = NULL;

@@ -337,7 +337,8 @@ identify_caller(const struct suggester *suggester, const struct record *record,
 
 	query->peer = workload_at(suggester, spiffe_path(suggester, record->peer, false));
 	if (record->peer[0] == '\0' && query->source != NULL && !by_certificate)
-		query->peer = policy_find_address(suggester->policy, query->source);
+		query->peer =
+		    policy_find_address(suggester->policy, query->target->network, query->source);
 	if ((ends->caller = query->peer) != NULL)
 		return NULL;
 	if (by_certificate && record->peer[0] != '\0') {

@@ -162,7 +162,8 @@ guard(const struct ruling *ruling, const struct address *address, struct decisio
 		if (verdict->verdict == VERDICT_DENY)
 			return false;
 	} else {
-		const struct policy_workload *owner = policy_find_address(policy, &judged);
+		const struct policy_workload *owner =
+		    policy_find_address(policy, target->network, &judged);
 
 		if (!policy_address_usable(address))
 			return deny(verdict, UNUSABLE);

@@ -126,7 +126,8 @@ pool_admits(const struct policy_workload *workload, const struct endpoint *draft
 {
 	const struct address *address = &draft->address;
 	const struct prefix *subnet = &engine.ruleset->config.subnet;
-	const struct policy_workload *named = policy_find_address(engine.ruleset->policy, address);
+	const struct policy_workload *named =
+	    policy_find_address(engine.ruleset->policy, 0, address);
 	struct claim *claim = hash_get(&claims, address, sizeof(*address));
 	const uint64_t left =
 	    vacated != NULL && address_equal(vacated, address) ? 0 : time_left(claim);
@@ -168,7 +169,7 @@ choose_free(struct address *address, struct buffer *why)
 		const uint32_t candidate = htonl(ntohl(base) + host);
 
 		memcpy(address->bytes + 12, &candidate, sizeof(candidate));
-		if (policy_find_address(engine.ruleset->policy, address) != NULL ||
+		if (policy_find_address(engine.ruleset->policy, 0, address) != NULL ||
 		    switch_reserves(&engine.ruleset->config.ovs, address))
 			continue;
 		const uint64_t left = time_left(hash_get(&claims, address, sizeof(*address)));

@@ -285,7 +285,7 @@ static void
 identify_by_address(struct caller *caller)
 {
 	const struct policy_workload *workload =
-	    policy_find_address(view.ruleset->policy, &caller->arrival->source);
+	    policy_find_address(view.ruleset->policy, 0, &caller->arrival->source);
 
 	peer_free(&caller->arrival->peer);
 	if (workload != NULL)

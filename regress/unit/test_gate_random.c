@@ -217,7 +217,7 @@ decide(const struct policy *policy, const struct probe *probe)
 		probe->token.claim_count > 0 ? &probe->token : NULL };
 
 	if (query.peer == NULL && query.source && query.port && query.port->mode != MODE_MTLS)
-		query.peer = policy_find_address(policy, query.source);
+		query.peer = policy_find_address(policy, query.target->network, query.source);
 	policy_decide_ingress(policy, &query, &decision);
 	return decision;
 }

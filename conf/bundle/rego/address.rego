@@ -110,6 +110,7 @@ address_kind(address) := "forbidden" if {
 
 # Where several workloads list an address, it goes to its "ip", or else to the first by name.
 owner(address) := host if {
+	own_network == 0
 	text := address_text(judged_address(address))
 	some host
 	policy.workloads[host].ip == text
@@ -117,6 +118,7 @@ owner(address) := host if {
 	text := address_text(judged_address(address))
 	host := min({host |
 		some host
+		network(host) == own_network
 		some other in policy.workloads[host].addresses
 		judged_text(other) == text
 	})

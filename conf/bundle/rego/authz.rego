@@ -15,11 +15,13 @@ default decision := {"verdict": "deny", "rule": ""}
 decision := egress_decision if {
 	well_formed
 	direction == "egress"
+	not crosses_networks
 }
 
 decision := ingress_decision if {
 	well_formed
 	direction == "ingress"
+	not crosses_networks
 }
 
 refusal := {"verdict": "deny", "rule": ""}
@@ -154,6 +156,25 @@ declared_port(host, value) := port if {
 } else := port if {
 	some port in policy.workloads[host].ports
 	port.name == value
+}
+
+# A VPC's VNI, or 0 for the nodes' own network.
+network(host) := object.get(policy.workloads[host], "network", 0)
+
+# Addresses are those of the network in which the call is decided.
+own_network := network(source) if direction == "egress"
+
+own_network := network(target) if direction == "ingress"
+
+# No rule joins two networks.
+crosses_networks if {
+	direction == "egress"
+	network(callee) != own_network
+}
+
+crosses_networks if {
+	direction == "ingress"
+	network(peer) != own_network
 }
 
 # A workload holds the rules that name it alone, and its groups hold those that it shares.
