@@ -18,6 +18,7 @@ enum setting_type {
 	SETTING_DURATION,
 	SETTING_NUMBER,
 	SETTING_FLAG,
+	SETTING_TEXT,
 };
 
 static const struct setting {
@@ -25,12 +26,14 @@ static const struct setting {
 	const char *section, *name;
 	size_t offset;
 	uint64_t fallback, least, most;
+	const char *text;
 } settings[] = {
 #define SETTING(type, section, name, ...) \
 	{ type, #section, #name, offsetof(struct director_config, section##_##name), __VA_ARGS__ },
-#define DURATION(section, name, ...) SETTING(SETTING_DURATION, section, name, __VA_ARGS__, 0)
-#define NUMBER(section, name, ...) SETTING(SETTING_NUMBER, section, name, __VA_ARGS__)
-#define FLAG(section, name, ...) SETTING(SETTING_FLAG, section, name, __VA_ARGS__, 0, 0)
+#define DURATION(section, name, ...) SETTING(SETTING_DURATION, section, name, __VA_ARGS__, 0, NULL)
+#define NUMBER(section, name, ...) SETTING(SETTING_NUMBER, section, name, __VA_ARGS__, NULL)
+#define FLAG(section, name, ...) SETTING(SETTING_FLAG, section, name, __VA_ARGS__, 0, 0, NULL)
+#define TEXT(section, name, ...) SETTING(SETTING_TEXT, section, name, 0, 0, 0, __VA_ARGS__)
 #include "conf/director/child/settings.h"
 };
 
@@ -84,6 +87,10 @@ read_settings(const struct scope *scope, const struct node *root, struct directo
 			*(uint32_t *)value = (uint32_t)each->fallback;
 			field_number(
 			    scope, node, (uint32_t)each->least, (uint32_t)each->most, value);
+		} else if (each->type == SETTING_TEXT) {
+			const char *text = field_text(scope, node, HOST_SIZE);
+
+			snprintf(value, HOST_SIZE, "%s", text != NULL ? text : each->text);
 		} else {
 			*(bool *)value = each->fallback != 0;
 			field_flag(scope, node, value);
@@ -92,6 +99,12 @@ read_settings(const struct scope *scope, const struct node *root, struct directo
 	if (config->timeouts_database > DATABASE_PATIENCE_MAX)
 		field_error(scope, given(given(root, "timeouts"), "database"),
 		    "database may be at most 1h");
+	if (config->vpc_vni_start > config->vpc_vni_end)
+		field_error(scope, given(root, "vpc"), "vni_start, %u, is above vni_end, %u",
+		    config->vpc_vni_start, config->vpc_vni_end);
+	if (config->vpc_public_pool[0] != '\0' && !word_is_label(slice_of(config->vpc_public_pool)))
+		field_error(scope, given(given(root, "vpc"), "public_pool"),
+		    "public_pool needs the name of an IPAMPool");
 }
 
 static void

@@ -27,10 +27,12 @@ struct director_config {
 #define DURATION(section, name, ...) uint64_t section##_##name;
 #define NUMBER(section, name, ...) uint32_t section##_##name;
 #define FLAG(section, name, ...) bool section##_##name;
+#define TEXT(section, name, ...) char section##_##name[HOST_SIZE];
 #include "conf/director/child/settings.h"
 #undef DURATION
 #undef NUMBER
 #undef FLAG
+#undef TEXT
 };
 
 /* Relative paths start at the file's folder. Gives -EINVAL. Empty text gives the defaults. */

@@ -5,8 +5,9 @@
  *   DURATION(section, name, default, least)        uint64_t
  *   NUMBER(section, name, default, least, most)    uint32_t
  *   FLAG(section, name, default)                   bool
+ *   TEXT(section, name, default)                   char[HOST_SIZE]
  *
- * config.h and config.c include it, each with its own meaning for the three.
+ * config.h and config.c include it, each with its own meaning for the four.
  */
 /* clang-format off */
 
@@ -61,5 +62,11 @@ DURATION(placement, lost, 30000, 100)
 DURATION(placement, margin, 5000, 100)
 DURATION(placement, handover, 2000, 1)
 NUMBER(ledger, days, 400, 1, 36500)
+
+/* VPCs. */
+NUMBER(vpc, vni_start, 10000, 1, 16777215)
+NUMBER(vpc, vni_end, 42767, 1, 16777215)
+TEXT(vpc, gateway_label, "nova.io/gateway")
+TEXT(vpc, public_pool, "")
 
 /* clang-format on */

@@ -1,0 +1,112 @@
+/* How a VM's interface or a Workload says which VPC it is in. */
+#include "conf/director/network/network.h"
+#include "conf/director/network/range.h"
+#include "conf/director/network/values.h"
+
+#define GROUPS_MAX 16
+
+static void
+read_groups(const struct scope *scope, const struct node *list, json_t *vpc)
+{
+	const size_t count = values_count(scope, list, GROUPS_MAX);
+
+	if (count == 0)
+		return;
+	json_t *groups = document_built(json_array());
+
+	for (size_t i = 0; i < count; i++) {
+		const char *name = values_name(scope, field_item(list, i));
+
+		if (name != NULL && !values_list_has(groups, name))
+			json_array_append_new(groups, json_string(name));
+	}
+	values_set(vpc, "securityGroups", groups);
+}
+
+json_t *
+network_read_attachment(const struct scope *scope, const struct node *node, bool addressed)
+{
+	const uint32_t before = scope->report->errors;
+	uint32_t address;
+
+	if (node == NULL ||
+	    !field_map(scope, node,
+	        WORDS("name", "subnet", "securityGroups", addressed ? "address" : NULL)))
+		return NULL;
+	json_t *vpc = document_built(json_object());
+
+	values_read_name(scope, field_require(scope, node, "name"), vpc);
+	values_read_name(scope, values_find(node, "subnet"), vpc);
+	if (addressed && range_read_address(scope, values_find(node, "address"), &address))
+		values_set(vpc, "address", range_address_json(address));
+	read_groups(scope, values_find(node, "securityGroups"), vpc);
+	if (scope->report->errors == before)
+		return vpc;
+	json_decref(vpc);
+	return NULL;
+}
+
+struct search {
+	const char *vpc;
+	size_t count;
+};
+
+static int
+count_subnet(void *context, const struct batch_object *subnet)
+{
+	struct search *search = context;
+
+	search->count += values_is(subnet->spec, "vpc", search->vpc);
+	return 0;
+}
+
+/* Returns 1 if it will be there, and otherwise refuses the edit. */
+static int
+require(struct batch *batch, const struct edit *edit, const char *kind, const char *name)
+{
+	const int error = batch_get(batch, kind, edit->namespace, name, NULL);
+
+	if (error == -ENOENT)
+		return batch_refuse(batch, edit, REFUSAL_INVALID, "%s has no %s \"%s\"",
+		    edit->namespace, kind, name);
+	return error == 0 ? 1 : error;
+}
+
+static int
+check_subnet(struct batch *batch, const struct edit *edit, const json_t *vpc)
+{
+	const char *subnet = json_string_value(json_object_get(vpc, "subnet"));
+	struct search search = { .vpc = document_text(vpc, "name") };
+	const int error =
+	    batch_list_named(batch, KIND_SUBNET, edit->namespace, subnet, count_subnet, &search);
+
+	if (error != 0 || search.count == 1)
+		return error;
+	if (subnet != NULL)
+		return batch_refuse(batch, edit, REFUSAL_INVALID,
+		    "the VPC \"%s\" has no Subnet \"%s\"", search.vpc, subnet);
+	if (search.count == 0)
+		return batch_refuse(batch, edit, REFUSAL_INVALID,
+		    "the VPC \"%s\" has no Subnet to take an address from", search.vpc);
+	/* A Subnet that was added later does not unsettle what is in the VPC already. */
+	if (values_is(json_object_get(edit->old_spec, "vpc"), "name", search.vpc))
+		return 0;
+	return batch_refuse(batch, edit, REFUSAL_INVALID,
+	    "the VPC \"%s\" has %zu Subnets: name one as \"subnet\"", search.vpc, search.count);
+}
+
+int
+network_check_attachment(struct batch *batch, const struct edit *edit, const json_t *vpc)
+{
+	const json_t *groups = json_object_get(vpc, "securityGroups");
+	int result = vpc != NULL ? require(batch, edit, KIND_VPC, document_text(vpc, "name")) : 0;
+
+	if (result > 0)
+		result = check_subnet(batch, edit, vpc);
+	for (size_t i = 0; result >= 0 && i < json_array_size(groups); i++) {
+		const char *group = json_string_value(json_array_get(groups, i));
+
+		result = require(batch, edit, KIND_SECURITY_GROUP, group != NULL ? group : "");
+	}
+	return result < 0 ? result : 0;
+}
