@@ -32,6 +32,7 @@ HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
 HELPERS += $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-place
 HELPERS += $(LIBEXEC)/nova-liaison
+HELPERS += $(LIBEXEC)/nova-metadata
 HELPERS += $(LIBEXEC)/nova-client
 GUEST_INIT = $(BUILD)/obj/nova-init
 GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
@@ -106,6 +107,9 @@ $(LIBEXEC)/nova-observer: $(call objects,proxy/observer) $(RPC) $(CHILD) $(PROTO
 $(LIBEXEC)/nova-observer: LIBRARIES = $(JAILED) -lssl -lcrypto $(CEL) -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-liaison: $(call objects,proxy/liaison) $(CHILD) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-liaison: LIBRARIES = $(JAILED) -lssl -lcrypto -ljansson
+$(LIBEXEC)/nova-metadata: $(call objects,proxy/metadata) $(CONF) $(PRIVSEP)
+$(LIBEXEC)/nova-metadata: LIBRARIES = $(JAILED) -lcrypto
+$(LIBEXEC)/nova-engine: $(BUILD)/obj/proxy/metadata/roster.o
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)
