@@ -26,7 +26,7 @@ SBIN = $(BUILD)/sbin
 LIBEXEC = $(BUILD)/libexec/nova
 COMMANDS = $(SBIN)/novad $(SBIN)/novactl
 HELPERS = $(addprefix $(LIBEXEC)/nova-,reader engine keeper dialer fetcher worker launch relay shim)
-HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch
+HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch $(LIBEXEC)/nova-overlay
 HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-observer
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
@@ -112,6 +112,8 @@ $(LIBEXEC)/nova-metadata: LIBRARIES = $(JAILED) -lcrypto
 $(LIBEXEC)/nova-engine: $(BUILD)/obj/proxy/metadata/roster.o
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
+$(LIBEXEC)/nova-overlay: $(call objects,monitor/overlay) \
+    $(addprefix $(BUILD)/obj/monitor/switch/,bridge.o plan.o tool.o) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-bpf: LIBRARIES = $(LIBBPF) -lseccomp
 $(LIBEXEC)/nova-socket: $(call objects,monitor/socket) $(HELPER) $(PRIVSEP)

@@ -6,5 +6,7 @@
 
 /* On success, each flow of the plan stands unless it is FLOW_TAKEN. */
 int bridge_apply(const char *run_dir, const char *name, struct plan *plan, struct buffer *fault);
+/* Forgets the connections that the bridge's datapath tracks in that zone. */
+int bridge_flush_zone(const char *run_dir, const char *name, uint16_t zone, struct buffer *fault);
 
 #endif

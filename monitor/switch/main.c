@@ -3,18 +3,14 @@
  * addresses it wants; every route, argument and line of flow text is made here.
  */
 #include <arpa/inet.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "monitor/helper/helper.h"
 #include "monitor/switch/bridge.h"
 #include "monitor/switch/flows.h"
 #include "monitor/switch/route.h"
+#include "monitor/switch/tool.h"
 #include "privsep/file.h"
-
-#define LOCK_NAME "switch.lock"
 
 /* The pods of the present request. */
 static struct address addresses[PODS_MAX];
@@ -86,22 +82,6 @@ has_switch(const struct switch_settings *settings)
 		    name[strspn(name, SWITCH_NAME_LETTERS)] == '\0';
 	}
 	return sound;
-}
-
-/* The helper of an engine that has died may still be at work, and must not have the last word. */
-static int
-take_turn(struct buffer *fault)
-{
-	char path[PATH_MAX + sizeof(LOCK_NAME) + 1];
-
-	snprintf(path, sizeof(path), "%s/" LOCK_NAME, helper.bounds.run_dir);
-	const int fd = open(path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-	if (fd >= 0 && flock(fd, LOCK_EX) == 0)
-		return fd;
-	const int error = -errno;
-	buffer_printf(fault, "cannot lock %s: %s", path, strerror(-error));
-	close(fd);
-	return error;
 }
 
 /* Notes who lacks a flow because another has its place. Returns false if that is every pod. */
@@ -181,7 +161,7 @@ handle_flows(struct message *request, struct buffer *fault)
 	int error = check_request(request, count);
 	if (error != 0 || !named || !has_switch(&helper.bounds.ovs))
 		return error != 0 ? error : OUT_OF_BOUNDS;
-	const int lock = take_turn(fault);
+	const int lock = tool_take_turn(helper.bounds.run_dir, "switch", fault);
 	if (lock < 0)
 		return lock;
 	error = program(count, fault);

@@ -20,7 +20,8 @@ struct listed {
 void
 plan_init(struct plan *plan)
 {
-	*plan = (struct plan){ .flows = STAILQ_HEAD_INITIALIZER(plan->flows) };
+	*plan =
+	    (struct plan){ .flows = STAILQ_HEAD_INITIALIZER(plan->flows), .cookie = PLAN_COOKIE };
 }
 
 void
@@ -33,22 +34,26 @@ plan_free(struct plan *plan)
 struct flow *
 plan_add(struct plan *plan, uint32_t id, const char *format, ...)
 {
-	struct flow *flow = calloc(1, sizeof(*flow));
+	static char text[PLAN_TEXT_SIZE];
 	va_list arguments;
 
-	if (flow == NULL)
-		log_fatal("out of memory");
 	va_start(arguments, format);
-	const int length = vsnprintf(flow->match, sizeof(flow->match), format, arguments);
+	const size_t length = (size_t)vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	char *end = strstr(flow->match, ACTIONS);
-	if (length >= PLAN_TEXT_SIZE || end == NULL)
-		log_fatal("cannot write the flow %s", flow->match);
-	memcpy(flow->actions, end + strlen(ACTIONS), strlen(end + strlen(ACTIONS)));
-	*end = '\0';
-	flow->id = id;
-	if (hash_put(&plan->by_match, flow->match, strlen(flow->match), flow) != 0)
+	const char *end = strstr(text, ACTIONS);
+	if (length >= sizeof(text) || end == NULL)
+		log_fatal("cannot write the flow %s", text);
+	const size_t match = (size_t)(end - text);
+	struct flow *flow = hash_get(&plan->by_match, text, match);
+	if (flow != NULL)
+		return flow;
+	flow = calloc(1, sizeof(*flow) + length + 1);
+	if (flow == NULL || hash_put(&plan->by_match, text, match, flow) != 0)
 		log_fatal("out of memory");
+	memcpy(flow->match, text, length);
+	flow->match[match] = '\0';
+	flow->actions = flow->match + match + strlen(ACTIONS);
+	flow->cookie = plan->cookie | id;
 	STAILQ_INSERT_TAIL(&plan->flows, flow, entry);
 	return flow;
 }
@@ -91,21 +96,22 @@ read_line(struct slice line, struct listed *listed)
 }
 
 static void
-judge(const struct plan *plan, const struct listed *listed, struct buffer *changes)
+judge(struct plan *plan, const struct listed *listed, struct buffer *changes)
 {
 	const int length = (int)listed->match.length;
-	char match[PLAN_TEXT_SIZE];
+	static char match[PLAN_TEXT_SIZE];
 
 	snprintf(match, sizeof(match), "table=%" PRIu64 ",%.*s", listed->table, length,
 	    listed->match.data);
 	struct flow *flow = hash_get(&plan->by_match, match, strlen(match));
 	const bool alike = flow != NULL && slice_equal(listed->actions, slice_of(flow->actions));
 
-	if (listed->cookie >> 32 != PLAN_COOKIE >> 32) {
+	if (!plan->exclusive && listed->cookie >> 32 != PLAN_COOKIE >> 32) {
 		/* Another's copy will do for a flow that we never have to take away. */
 		if (flow != NULL)
-			flow->state = alike && flow->id == 0 ? FLOW_STANDING : FLOW_TAKEN;
-	} else if (alike && listed->cookie == (PLAN_COOKIE | flow->id)) {
+			flow->state =
+			    alike && flow->cookie == PLAN_COOKIE ? FLOW_STANDING : FLOW_TAKEN;
+	} else if (alike && listed->cookie == flow->cookie) {
 		flow->state = FLOW_STANDING;
 		if (flow->counters != NULL)
 			*flow->counters = listed->counters;
@@ -113,6 +119,7 @@ judge(const struct plan *plan, const struct listed *listed, struct buffer *chang
 		buffer_printf(changes,
 		    "delete_strict cookie=%#" PRIx64 "/-1,table=%" PRIu64 ",%.*s\n", listed->cookie,
 		    listed->table, length, listed->match.data);
+		plan->removed++;
 	}
 }
 
@@ -120,9 +127,9 @@ int
 plan_compare(struct plan *plan, struct slice listing, struct buffer *changes)
 {
 	struct flow *flow;
-	int added = 0;
 
 	buffer_free(changes);
+	plan->added = plan->removed = 0;
 	STAILQ_FOREACH (flow, &plan->flows, entry)
 		flow->state = FLOW_MISSING;
 	while (listing.length > 0) {
@@ -143,9 +150,9 @@ plan_compare(struct plan *plan, struct slice listing, struct buffer *changes)
 	STAILQ_FOREACH (flow, &plan->flows, entry) {
 		if (flow->state != FLOW_MISSING)
 			continue;
-		buffer_printf(changes, "add cookie=%#" PRIx64 ",%s" ACTIONS "%s\n",
-		    PLAN_COOKIE | flow->id, flow->match, flow->actions);
-		added++;
+		buffer_printf(changes, "add cookie=%#" PRIx64 ",%s" ACTIONS "%s\n", flow->cookie,
+		    flow->match, flow->actions);
+		plan->added++;
 	}
-	return changes->failed ? -ENOMEM : added;
+	return changes->failed ? -ENOMEM : (int)plan->added;
 }

@@ -14,7 +14,7 @@
 /* A cookie of ours is "nova", and then a pod's id or 0. */
 #define PLAN_COOKIE UINT64_C(0x6e6f766100000000)
 #define PLAN_COOKIE_FILTER "cookie=0x6e6f766100000000/0xffffffff00000000"
-#define PLAN_TEXT_SIZE 448
+#define PLAN_TEXT_SIZE 2048
 
 enum flow_state {
 	FLOW_MISSING,
@@ -24,22 +24,28 @@ enum flow_state {
 
 struct flow {
 	STAILQ_ENTRY(flow) entry;
-	uint32_t id;
+	uint64_t cookie;
 	struct switch_result *result;     /* of its pod, or NULL */
 	struct switch_counters *counters; /* where its own go, or NULL */
 	enum flow_state state;
-	char match[PLAN_TEXT_SIZE]; /* "table=N,priority=N,..." */
-	char actions[PLAN_TEXT_SIZE];
+	const char *actions;
+	char match[]; /* "table=N,priority=N,..." */
 };
 
 struct plan {
 	STAILQ_HEAD(, flow) flows;
 	struct hash by_match;
+	uint64_t cookie;         /* which plan_add() joins to an id */
+	bool exclusive;          /* the bridge is ours, and any other flow on it is removed */
+	uint32_t added, removed; /* by the last comparison's changes */
 };
 
 void plan_init(struct plan *plan);
 void plan_free(struct plan *plan);
-/* The text is "table=N,priority=N,MATCH actions=ACTIONS". Exits if memory has run out. */
+/*
+ * The text is "table=N,priority=N,MATCH actions=ACTIONS". Of two flows with one match, the first
+ * stays and is returned. Exits if memory has run out.
+ */
 struct flow *plan_add(struct plan *plan, uint32_t id, const char *format, ...) PRINTF_LIKE(3, 4);
 /*
  * Sets each flow's state and counters, and replaces "changes" with input for "ovs-ofctl add-flows".

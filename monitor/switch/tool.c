@@ -1,8 +1,12 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <linux/capability.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -15,9 +19,10 @@
 #include "privsep/log.h"
 
 #define TOOL_PATH "/usr/bin:/bin:/usr/local/bin"
-#define TOOL_SECONDS 4
 #define OUTPUT_MAX ((size_t)64 << 20)
 #define STREAMS 3
+
+unsigned tool_seconds = 4;
 
 static _Noreturn void
 become(const char *const *arguments, const int streams[STREAMS], pid_t parent)
@@ -29,7 +34,7 @@ become(const char *const *arguments, const int streams[STREAMS], pid_t parent)
 
 	for (int fd = 0; fd < STREAMS; fd++)
 		ready &= dup2(streams[fd], fd) == fd;
-	alarm(TOOL_SECONDS);
+	alarm(tool_seconds);
 	/* Under no_new_privs, not even root regains a capability by exec. */
 	if (ready && clearenv() == 0 && setenv("PATH", TOOL_PATH, 1) == 0 &&
 	    setenv("OVS_SYSLOG_METHOD", "null", 1) == 0 && setrlimit(RLIMIT_FSIZE, &size) == 0 &&
@@ -48,7 +53,7 @@ explain(const char *name, int status, int complaints, struct buffer *fault)
 	char *line = NULL;
 
 	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) {
-		buffer_printf(fault, "%s got no answer in %d s", name, TOOL_SECONDS);
+		buffer_printf(fault, "%s got no answer in %u s", name, tool_seconds);
 		return;
 	}
 	if (file_read(complaints, OUTPUT_MAX, &text) == 0 && buffer_append(&text, "", 1) == 0) {
@@ -81,7 +86,7 @@ tool_run(
 		become(arguments, streams, parent);
 	if (error == 0 && waitpid(pid, &status, 0) != pid)
 		error = -errno;
-	if (error == 0 && status == 0)
+	if (error == 0 && status == 0 && output != NULL)
 		error = file_read(streams[STDOUT_FILENO], OUTPUT_MAX, output);
 	if (error != 0) {
 		buffer_printf(fault, "cannot run %s: %s", arguments[0], strerror(-error));
@@ -91,5 +96,20 @@ tool_run(
 	}
 	for (int fd = 0; fd < STREAMS; fd++)
 		close(streams[fd]);
+	return error;
+}
+
+int
+tool_take_turn(const char *folder, const char *name, struct buffer *fault)
+{
+	char path[PATH_MAX + NAME_SIZE];
+
+	snprintf(path, sizeof(path), "%s/%s.lock", folder, name);
+	const int fd = open(path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (fd >= 0 && flock(fd, LOCK_EX) == 0)
+		return fd;
+	const int error = -errno;
+	buffer_printf(fault, "cannot lock %s: %s", path, strerror(-error));
+	close(fd);
 	return error;
 }
