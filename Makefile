@@ -27,6 +27,7 @@ LIBEXEC = $(BUILD)/libexec/nova
 COMMANDS = $(SBIN)/novad $(SBIN)/novactl
 HELPERS = $(addprefix $(LIBEXEC)/nova-,reader engine keeper dialer fetcher worker launch relay shim)
 HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch $(LIBEXEC)/nova-overlay
+HELPERS += $(LIBEXEC)/nova-links
 HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-observer
 HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
 HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
@@ -116,6 +117,8 @@ $(LIBEXEC)/nova-overlay: $(call objects,monitor/overlay) \
     $(addprefix $(BUILD)/obj/monitor/switch/,bridge.o plan.o tool.o) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-bpf: $(call objects,monitor/bpf privsep/bpf) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-bpf: LIBRARIES = $(LIBBPF) -lseccomp
+$(LIBEXEC)/nova-links: $(call objects,monitor/links) $(HELPER) $(PRIVSEP)
+$(LIBEXEC)/nova-links: LIBRARIES = -lnftnl -lmnl
 $(LIBEXEC)/nova-socket: $(call objects,monitor/socket) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-socket: LIBRARIES = -lseccomp -lcap
 $(LIBEXEC)/nova-launch: $(call objects,monitor/launch) $(PRIVSEP)
