@@ -22,7 +22,7 @@ TO_RC = $(DESTDIR)$(SYSCONFDIR)/init.d/novad
 
 PAGES = $(wildcard man/*.[1-8])
 GUIDES = LICENSE proxy/rpc/supervisor.proto proxy/rpc/finding.proto $(wildcard README.md man/*.md)
-SAMPLES = $(wildcard conf/samples/*.yaml) conf/service/placed.conf
+SAMPLES = $(wildcard conf/samples/*.yaml) conf/service/placed.conf conf/service/vpc.conf
 
 page_path = $(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 names_in = $(foreach file,$(2),"$(1)/$(notdir $(file))")

@@ -94,6 +94,10 @@ enum control {
 	/* <- after those: source, state, why or "", events, then each reason for losses, and count
 	 */
 	CONTROL_RUNTIME_SOURCE = 238,
+	/* <- after CONTROL_NODE, with VPCs: how many are Pending, Ready and Degraded; a fault or ""
+	 */
+	CONTROL_VPCS = 300,
+	CONTROL_NETWORKS = 301, /* answered by the same, with sealed JSON: a list of the VPCs */
 	CONTROL_ENDPOINTS = 232,
 	/*
 	 * <- id, generation, pod, workload, tenant, SPIFFE ID, address, isolation, state, reason,

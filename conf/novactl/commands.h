@@ -19,6 +19,9 @@ struct node_status {
 	struct bundle_status bundle;
 	bool has_director, connected;
 	char director[HOST_SIZE + 8], director_failure[1024];
+	bool has_vpcs;
+	uint32_t vpcs_pending, vpcs_ready, vpcs_degraded;
+	char vpcs_fault[1024];
 	bool has_profiles, requires_profiles;
 	uint32_t profiles_approved, profiles_refused;
 	struct runtime_status *runtime; /* NULL if that part is not wanted */
@@ -28,6 +31,7 @@ int command_status(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_upgrade(int argc, char **argv);
 int command_endpoints(int argc, char **argv);
+int command_networks(int argc, char **argv);
 int command_endpoint(int argc, char **argv);
 int command_apply(const char *path);
 /* Prints the answer to CONTROL_ENDPOINT_VARIABLES or CONTROL_ENDPOINT_AUTHORITY. */

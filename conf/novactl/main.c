@@ -61,6 +61,9 @@ static const struct command commands[] = {
 	    "Returns when the new workers serve. A novad that cannot take over changes "
 	    "nothing.\n" },
 	{ "endpoints", command_endpoints, "list the pods on this node", "endpoints [--json]\n" },
+	{ "networks", command_networks, "list the VPCs on this node, or their objects",
+	    "networks [--json] [VNI]...\n"
+	    "With a VNI, or a name such as vpc-10000, shows the state of each object.\n" },
 	{ "endpoint", command_endpoint, "register a pod in your own VM; drain or remove a pod",
 	    "endpoint apply [--json] FILE\n"
 	    "       novactl [-s SOCKET] endpoint env|ca|drain|remove POD\n"

@@ -97,6 +97,35 @@ format_director(struct buffer *text, const struct node_status *status)
 }
 
 static int
+take_vpcs(struct message *reply, struct node_status *status)
+{
+	status->has_vpcs = true;
+	message_get_u32(reply, &status->vpcs_pending);
+	message_get_u32(reply, &status->vpcs_ready);
+	message_get_u32(reply, &status->vpcs_degraded);
+	message_get_string(reply, status->vpcs_fault, sizeof(status->vpcs_fault));
+	return message_end(reply);
+}
+
+static void
+format_vpcs(struct buffer *text, const struct node_status *status)
+{
+	if (status->has_vpcs && command_json) {
+		buffer_printf(text,
+		    ",\"vpcs\":{\"Pending\":%u,\"Ready\":%u,\"Degraded\":%u,\"failure\":",
+		    status->vpcs_pending, status->vpcs_ready, status->vpcs_degraded);
+		text_append_json(text, slice_of(status->vpcs_fault));
+		buffer_printf(text, "}");
+	} else if (status->has_vpcs) {
+		buffer_printf(text, "  VPCs          %u Ready, %u Pending, %u Degraded%s",
+		    status->vpcs_ready, status->vpcs_pending, status->vpcs_degraded,
+		    status->vpcs_fault[0] != '\0' ? "\n    cause       " : "");
+		command_append_printable(text, slice_of(status->vpcs_fault));
+		buffer_printf(text, "\n");
+	}
+}
+
+static int
 take_status(struct message *reply, void *context)
 {
 	struct node_status *status = context;
@@ -105,6 +134,8 @@ take_status(struct message *reply, void *context)
 		return take_learners(reply, status);
 	if (reply->type == CONTROL_DIRECTOR)
 		return take_director(reply, status);
+	if (reply->type == CONTROL_VPCS)
+		return take_vpcs(reply, status);
 	if (reply->type == CONTROL_PROFILES)
 		return take_profiles(reply, status);
 	if (reply->type == CONTROL_RUNTIME_POLICY || reply->type == CONTROL_RUNTIME_SOURCE)
@@ -158,6 +189,7 @@ format_json(struct buffer *text, const struct node_status *status)
 	}
 	format_learners(text, status);
 	format_director(text, status);
+	format_vpcs(text, status);
 	status_bundle_json(text, &status->bundle);
 	format_profiles(text, status);
 	status_runtime_format(text, status->runtime);
@@ -186,6 +218,7 @@ format_text(struct buffer *text, const struct node_status *status)
 	    status->rules, status->ready, status->pending, status->draining);
 	format_learners(text, status);
 	format_director(text, status);
+	format_vpcs(text, status);
 	status_bundle_text(text, &status->bundle);
 	format_profiles(text, status);
 	status_runtime_format(text, status->runtime);

@@ -14,6 +14,7 @@
 #define OBJECTS_NAME_SIZE 320
 #define OBJECTS_FAULT_SIZE 768
 #define OBJECTS_DNS_MAX 8
+#define OBJECTS_MAX (1 << 17)
 
 /* In the order in which they come. */
 enum host_kind {
@@ -45,6 +46,8 @@ struct host_object {
 	const char *name;
 	uint32_t first, count; /* its records in the plan; a lease has none */
 	const char *pod;       /* of a pod's port; otherwise NULL */
+	bool dhcp;             /* of a segment */
+	const char *refusal;   /* why it is left out, or NULL */
 };
 
 /* Zeroed, it is empty. It owns all that it points to. */
@@ -66,8 +69,10 @@ struct host_objects {
 };
 
 /*
- * Gives 0, and a plan that overlay_plan_check() passes; or -EINVAL, and a fault that names the
- * object and the cause. Free the objects, whatever the result.
+ * Gives 0, and a plan that overlay_plan_check() passes. An object that cannot stand here is left
+ * out, with whatever needs it, so that it holds up no change to the others. Without the network
+ * itself there is no plan: that gives -EINVAL, and its fault. Free the objects, whatever the
+ * result.
  */
 int host_objects_read(struct slice text, const struct overlay_settings *settings,
     struct host_objects *objects, char fault[OBJECTS_FAULT_SIZE]);
@@ -75,7 +80,7 @@ void host_objects_free(struct host_objects *objects);
 
 /* The object that a record of the plan comes from, or NULL. */
 const struct host_object *host_objects_owner(const struct host_objects *objects, size_t record);
-/* The port that names the pod, or NULL. */
+/* The port that names the pod, or NULL if the plan has none. */
 const struct host_object *host_objects_pod(const struct host_objects *objects, const char *pod);
 /* Such as "PortSecurity". */
 const char *host_kind_name(enum host_kind kind);

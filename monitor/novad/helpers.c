@@ -15,8 +15,8 @@ static struct helper_rule {
 	[HELPER_OPEN] = { "open", FROM_ENGINE | FROM_DIALER, 60, { 0 } },
 	[HELPER_BPF] = { "bpf", FROM_ENGINE | FROM_OBSERVER, 0, { 0 } },
 	[HELPER_PLACE] = { "place", FROM_ENGINE, 0, { 0 } },
-	[HELPER_LINKS] = { "links", FROM_ENGINE | FROM_DIALER, 60, { 0 } },
-	[HELPER_OVERLAY] = { "overlay", FROM_ENGINE, 60, { 0 } },
+	[HELPER_LINKS] = { "links", FROM_ENGINE | FROM_DIALER, 120, { 0 } },
+	[HELPER_OVERLAY] = { "overlay", FROM_ENGINE, 120, { 0 } },
 };
 
 int

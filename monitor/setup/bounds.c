@@ -13,19 +13,6 @@
 #include "privsep/log.h"
 #include "privsep/pod.h"
 
-/* The helpers use its names as they are, and with an empty prefix any device would be a TAP. */
-static bool
-is_sound_vpc(const struct overlay_settings *vpc)
-{
-	return vpc->underlay == 0 ? memcmp(vpc, &(struct overlay_settings){ 0 }, sizeof(*vpc)) == 0
-	                          : vpc->vni_start != 0 && vpc->vni_end <= OVERLAY_VNI_MAX &&
-	        vpc->vni_start <= vpc->vni_end &&
-	        vpc->vni_end - vpc->vni_start < OVERLAY_VNIS_MAX && vpc->tap_prefix[0] != '\0' &&
-	        vpc->tap_prefix[OVERLAY_NAME_SIZE - 1] == '\0' &&
-	        vpc->uplink_bridge[OVERLAY_NAME_SIZE - 1] == '\0' && vpc->run_dir[0] == '/' &&
-	        vpc->run_dir[SWITCH_PATH_SIZE - 1] == '\0';
-}
-
 static bool
 is_sound(const struct bounds *bounds)
 {
@@ -35,7 +22,8 @@ is_sound(const struct bounds *bounds)
 	    bounds->uid_count >= ROLE_WORKER + bounds->workers &&
 	    bounds->uid_count <= UINT32_MAX - bounds->uid_first &&
 	    address_is_ipv4(&subnet->address) && subnet->bits >= 96 + 8 &&
-	    (bounds->has_network || subnet->address.bytes[12] == 127) && is_sound_vpc(&bounds->vpc);
+	    (bounds->has_network || subnet->address.bytes[12] == 127) &&
+	    (bounds->vpc.underlay == 0 || overlay_settings_sound(&bounds->vpc));
 }
 
 static gid_t

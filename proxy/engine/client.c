@@ -13,6 +13,7 @@
 #include "proxy/engine/lease.h"
 #include "proxy/engine/lease_plan.h"
 #include "proxy/engine/observer.h"
+#include "proxy/engine/overlay.h"
 #include "proxy/engine/placed.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/upgrade.h"
@@ -30,6 +31,7 @@ static const struct command {
 } commands[] = {
 	{ CONTROL_STATUS, ACCESS_READ, commands_status },
 	{ CONTROL_ENDPOINTS, ACCESS_READ, commands_endpoints },
+	{ CONTROL_NETWORKS, ACCESS_READ, overlays_list },
 	{ CONTROL_RULESET, ACCESS_READ, commands_ruleset },
 	{ CONTROL_CA_EXPORT, ACCESS_READ, commands_export },
 	{ CONTROL_CA_ISSUE, ACCESS_ROOT, commands_issue },

@@ -19,7 +19,7 @@ struct client {
 	enum access access;
 	uint64_t born;
 	struct pod *held; /* it has this pod's lease */
-	bool has_ruleset;
+	bool has_ruleset, has_networks;
 	bool follows_plans;           /* it is a holder that tells its route */
 	bool plan_pending, plan_bars; /* as it was last told */
 	bool wants_vm;                /* for the pod that it is creating */

@@ -9,6 +9,7 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/evaluation.h"
 #include "proxy/engine/foreign.h"
+#include "proxy/engine/overlay.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/stream_news.h"
@@ -71,6 +72,7 @@ commands_status(struct client *client, struct message *request)
 	link_send(&client->link, &reply);
 	send_learners(client, engine.ruleset->policy);
 	director_send_status(&client->link);
+	overlays_send_status(&client->link);
 	bundles_send_status(&client->link);
 	confine_send_status(&client->link);
 	conditions_send_status(&client->link);

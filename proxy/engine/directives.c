@@ -11,13 +11,15 @@
 
 /* The file is a message of this type: for each directive, its kind, name, revision and body. */
 #define FILE_VERSION 1
+#define FILE_VERSION_NETWORKS 2 /* the same, while it has a VPC's objects */
+/* Once for VPCs and once for the rest, so that neither can crowd out the other. */
 #define BODIES_MAX (CATALOG_BYTES_MAX + ((size_t)1 << 20))
-#define FILE_MAX (2 * BODIES_MAX)
+#define FILE_MAX (3 * BODIES_MAX)
 #define SAVE_AGAIN_MS 1000
 
 static TAILQ_HEAD(, directive) all = TAILQ_HEAD_INITIALIZER(all);
 static struct hash by_name[DIRECTIVE_KINDS];
-static size_t count, bodies;
+static size_t count, bodies, network_bodies;
 static bool unsaved, owing;
 static uint64_t save_due; /* after a failure */
 
@@ -65,7 +67,8 @@ directives_enter(const struct session_directive *news)
 int
 directive_keep(struct directive *directive, struct slice body)
 {
-	const size_t others = bodies - buffer_length(&directive->body);
+	size_t *sum = directive->kind == DIRECTIVE_NETWORK ? &network_bodies : &bodies;
+	const size_t others = *sum - buffer_length(&directive->body);
 
 	if (slice_equal(body, buffer_slice(&directive->body)))
 		return 0;
@@ -73,7 +76,7 @@ directive_keep(struct directive *directive, struct slice body)
 		return -ENOSPC;
 	buffer_free(&directive->body);
 	engine_require(buffer_append_slice(&directive->body, body));
-	bodies = others + body.length;
+	*sum = others + body.length;
 	unsaved = true;
 	return 1;
 }
@@ -185,7 +188,10 @@ restore(struct message *file)
 	while (file->fields > 0) {
 		struct session_directive kept = { 0 };
 
-		kept.kind = message_get_up_to(file, DIRECTIVE_PROFILE);
+		kept.kind = message_get_up_to(file, DIRECTIVE_NETWORK);
+		if (kept.kind > DIRECTIVE_PROFILE &&
+		    (kept.kind != DIRECTIVE_NETWORK || file->type != FILE_VERSION_NETWORKS))
+			return -EBADMSG;
 		message_get_string(file, kept.name, sizeof(kept.name));
 		message_get_u64(file, &kept.revision);
 		if (message_get_bytes(file, &kept.body) != 0)
@@ -212,8 +218,9 @@ int
 directives_restore(struct message *file)
 {
 	forget_all();
-	const int error =
-	    message_open(file) == 0 && file->type == FILE_VERSION ? restore(file) : -EBADMSG;
+	const bool readable = message_open(file) == 0 &&
+	    (file->type == FILE_VERSION || file->type == FILE_VERSION_NETWORKS);
+	const int error = readable ? restore(file) : -EBADMSG;
 
 	if (error != 0)
 		forget_all();
@@ -249,7 +256,7 @@ directives_save(void)
 
 	if (!unsaved || !engine_reached(save_due))
 		return;
-	message_start(&file, FILE_VERSION);
+	message_start(&file, network_bodies > 0 ? FILE_VERSION_NETWORKS : FILE_VERSION);
 	TAILQ_FOREACH (directive, &all, entry) {
 		const struct slice body = buffer_slice(&directive->body);
 

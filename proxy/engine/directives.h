@@ -1,8 +1,8 @@
 /*
  * What the director has told this node, and what the node says of each thing in return.
  *
- * The trust and the profiles are kept in state_dir/directives, for a start while the node is cut
- * off. The bundle is kept as any other is, and placed pods outlive novad by themselves.
+ * The trust, the profiles and VPCs' objects are kept in state_dir/directives, for a start while the
+ * node is cut off. The bundle is kept as any other is, and placed pods outlive novad by themselves.
  */
 #ifndef PROXY_ENGINE_DIRECTIVES_H
 #define PROXY_ENGINE_DIRECTIVES_H

@@ -11,6 +11,7 @@
 #include "proxy/engine/director_policy.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/metrics.h"
+#include "proxy/engine/overlay.h"
 #include "proxy/engine/placed.h"
 
 #define RETRY_MS 20        /* for a liaison that is behind */
@@ -105,16 +106,21 @@ take_pod(struct directive *directive, struct slice body)
 static void
 take_directive(const struct session_directive *news)
 {
-	const bool known = news->kind == DIRECTIVE_POD || director_policy_has(news);
+	const bool known =
+	    news->kind == DIRECTIVE_POD || director_policy_has(news) || overlays_has(news);
 	struct directive *directive = known ? directives_enter(news) : NULL;
 
 	last_kind = news->kind;
-	if (directive == NULL)
+	if (news->kind == DIRECTIVE_NETWORK && !overlays_are_configured())
+		refuse(news, "the node's novad.yaml has no key \"vpc\"");
+	else if (directive == NULL)
 		refuse(news,
 		    known ? "the node has too many directives"
 		          : "this version of novad has no such directive");
 	else if (news->kind == DIRECTIVE_POD)
 		take_pod(directive, news->body);
+	else if (news->kind == DIRECTIVE_NETWORK)
+		overlays_take(directive, news->body);
 	else
 		director_policy_take(directive, news->body);
 }
@@ -125,6 +131,7 @@ end_snapshot(void)
 	synced = true;
 	director_policy_end_snapshot();
 	placed_end_snapshot();
+	overlays_end_snapshot();
 }
 
 /* Before the snapshot is whole, a lease might keep up a pod that has been placed elsewhere. */
@@ -253,6 +260,7 @@ director_review_answers(void)
 		placed_visit(answer_for_pod, NULL);
 	seen_serial = placed_serial();
 	director_policy_answer();
+	overlays_answer();
 	if (state == LIAISON_CONNECTED ||
 	    (state == LIAISON_GREETING &&
 	        (placed_offer()->known || engine_reached(state_since + OFFER_WAIT_MS))))

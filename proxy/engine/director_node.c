@@ -6,6 +6,7 @@
 #include "privsep/slice.h"
 #include "proxy/engine/director_node.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/overlay.h"
 #include "proxy/engine/placed.h"
 
 static uint32_t machine_cpus, machine_memory;
@@ -32,6 +33,8 @@ list_capabilities(const struct config *config)
 		json_array_append_new(list, json_string(CAPABILITY_RUNTIME));
 	if (config->profiles.require)
 		json_array_append_new(list, json_string(CAPABILITY_PROFILES_REQUIRED));
+	if (overlays_are_configured())
+		json_array_append_new(list, json_string(CAPABILITY_VPC));
 	return list;
 }
 
@@ -73,6 +76,16 @@ measure_room(const struct config_director *director)
 	    (json_int_t)director->pods);
 }
 
+static json_t *
+describe_vpc(const struct overlay_settings *settings)
+{
+	const struct address underlay = overlays_address(settings->underlay);
+	char text[ADDRESS_TEXT_SIZE];
+
+	return json_pack("{s:s, s:b}", "underlay", address_format(&underlay, text), "gateway",
+	    settings->uplink_bridge[0] != '\0');
+}
+
 json_t *
 director_node_describe(void)
 {
@@ -94,5 +107,7 @@ director_node_describe(void)
 	    list_capabilities(config), "capacity", measure_room(director), "overhead", "memoryMiB",
 	    overhead, "images", list_images(), "labels", list_labels(director));
 	engine_require(description != NULL ? 0 : -ENOMEM);
+	if (overlays_are_configured())
+		json_object_set_new(description, "vpc", describe_vpc(&config->vpc));
 	return description;
 }

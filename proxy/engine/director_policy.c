@@ -293,6 +293,20 @@ director_policy_answer(void)
 }
 
 const char *
+director_policy_verify(const char *start, struct slice statement, struct buffer *body)
+{
+	struct director_trust trust = { 0 };
+	const char *fault = kept_trust().length > 0
+	    ? read_trust(engine.ruleset, kept_trust(), &trust)
+	    : "the node does not have the director's keys";
+
+	if (fault == NULL)
+		fault = director_trust_verify(&trust, start, statement, body);
+	director_trust_free(&trust);
+	return fault;
+}
+
+const char *
 director_policy_fault(void)
 {
 	return trust_fault[0] != '\0' ? trust_fault : NULL;

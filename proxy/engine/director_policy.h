@@ -22,6 +22,8 @@ void director_policy_end_snapshot(void);
 void director_policy_apply(void);
 /* Answers once every child enforces it, and reports on the runtime policies. */
 void director_policy_answer(void);
+/* As director_trust_verify(), by the trust that the node holds. */
+const char *director_policy_verify(const char *start, struct slice statement, struct buffer *body);
 /* Why the director's last trust was refused, or NULL. */
 const char *director_policy_fault(void);
 

@@ -23,6 +23,7 @@
 #include "proxy/engine/jail.h"
 #include "proxy/engine/kernel.h"
 #include "proxy/engine/load.h"
+#include "proxy/engine/overlay.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/poller.h"
 #include "proxy/engine/publish.h"
@@ -148,6 +149,7 @@ review(evutil_socket_t fd, short events, void *argument)
 	review_due = UINT64_MAX;
 	reload_if_wanted();
 	director_review();
+	overlays_review();
 	evaluation_review();
 	publish_review();
 	if (!told_ready && engine_not_serving() == NULL) {
@@ -408,6 +410,7 @@ main(int argc, char **argv)
 	pods_resume(resumed);
 	network_prune();
 	director_policy_start();
+	overlays_start();
 	stream_start();
 	settle_end = resumed ? clock_ms() + SETTLE_MS : 0;
 	child_run(notices, COUNT(notices));

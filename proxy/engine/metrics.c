@@ -10,6 +10,7 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/metrics.h"
 #include "proxy/engine/observer.h"
+#include "proxy/engine/overlay.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/stream.h"
@@ -300,6 +301,7 @@ metrics_render(struct buffer *text)
 	}
 	render_fetches(text);
 	director_render_metrics(text);
+	overlays_render_metrics(text);
 	bundles_render_metrics(text);
 	confine_render_metrics(text);
 	conditions_render_metrics(text);

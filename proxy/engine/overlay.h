@@ -12,6 +12,25 @@
 #define PROXY_ENGINE_OVERLAY_H
 
 #include "conf/overlay/objects.h"
+#include "proxy/engine/client.h"
+#include "proxy/engine/directives.h"
+
+bool overlays_are_configured(void);
+/* Takes up what an earlier engine kept, so that drift is repaired with no director. */
+void overlays_start(void);
+/* Is it a directive for a VPC, on a node that has them? */
+bool overlays_has(const struct session_directive *news);
+void overlays_take(struct directive *directive, struct slice body);
+/* After directives_end_snapshot(). */
+void overlays_end_snapshot(void);
+void overlays_review(void);
+
+/* Gives the directives their outcomes and reports. */
+void overlays_answer(void);
+/* CONTROL_NETWORKS. */
+int overlays_list(struct client *client, struct message *request);
+void overlays_send_status(struct link *client);
+void overlays_render_metrics(struct buffer *text);
 
 /* Rises whenever an answer of those below may have changed. */
 uint64_t overlays_serial(void);
@@ -28,5 +47,7 @@ const struct host_objects *overlays_next(const struct host_objects *last);
 uint64_t overlays_epoch(uint32_t vni);
 /* Does the pod's port stand, in the switch and in the pods' namespace? If so, gives its address. */
 bool overlays_pod_address(uint32_t vni, const char *pod, struct address *address);
+/* From a number in host order. */
+struct address overlays_address(uint32_t number);
 
 #endif
