@@ -23,6 +23,7 @@
 #include "proxy/engine/jail.h"
 #include "proxy/engine/kernel.h"
 #include "proxy/engine/load.h"
+#include "proxy/engine/metadata.h"
 #include "proxy/engine/overlay.h"
 #include "proxy/engine/pod.h"
 #include "proxy/engine/poller.h"
@@ -150,6 +151,7 @@ review(evutil_socket_t fd, short events, void *argument)
 	reload_if_wanted();
 	director_review();
 	overlays_review();
+	metadata_review();
 	evaluation_review();
 	publish_review();
 	if (!told_ready && engine_not_serving() == NULL) {

@@ -279,7 +279,9 @@ overlays_pod_address(uint32_t vni, const char *pod, struct address *address)
 	const struct host_objects *objects = &vpc->found.edition->objects;
 	const struct host_object *port = host_objects_pod(objects, pod);
 
-	if (port == NULL || vpc->found.states[port - objects->objects].why != NULL)
+	/* A fault of the pods' veth is the network's. */
+	if (port == NULL || vpc->found.states[0].why != NULL ||
+	    vpc->found.states[port - objects->objects].why != NULL)
 		return false;
 	*address = overlays_address(objects->records[port->first].port.address);
 	return true;

@@ -5,6 +5,7 @@
  * Rounds take turns, changes first. One that is slow is left to run, and the next starts beside it.
  */
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -273,15 +274,21 @@ on_closed(struct link *link)
 	go_on(CONTAINER_OF(link, struct round, link), "it ended with no answer; see novad's log");
 }
 
-/* Returns the plan's descriptor, or a negative errno. */
+/* Returns a descriptor, or a negative errno. A port whose device was refused is shut. */
 static int
-put_plan(struct message *request, const struct host_objects *objects)
+seal_plan(const struct finding *finding)
 {
-	const struct slice plan = { (const char *)objects->records,
-		objects->record_count * sizeof(objects->records[0]) };
-	const int fd = file_seal("nova-vpc-plan", plan);
+	const struct host_objects *objects = &finding->edition->objects;
+	const size_t size = objects->record_count * sizeof(objects->records[0]);
+	struct overlay_record *records = memcpy(engine_allocate(size), objects->records, size);
 
-	message_put_fd(request, MAX(fd, -1));
+	for (size_t i = 0; i < objects->count; i++) {
+		if (objects->objects[i].kind == HOST_PORT && finding->states[i].why != NULL)
+			records[objects->objects[i].first].port.flags |= OVERLAY_PORT_BLOCKED;
+	}
+	const int fd = file_seal("nova-vpc-plan", (struct slice){ (const char *)records, size });
+
+	free(records);
 	return fd;
 }
 
@@ -299,9 +306,10 @@ ask(struct round *round, enum helper_kind helper)
 	message_start(&request, round->vni == PRUNING ? OVERLAY_KEEP : OVERLAY_APPLY);
 	for (size_t i = 0; i < round->kept_count; i++)
 		message_put_number(&request, round->kept[i]);
-	if (round->vni != PRUNING &&
-	    (plan = put_plan(&request, &round->finding.edition->objects)) < 0)
+	if (round->vni != PRUNING && (plan = seal_plan(&round->finding)) < 0)
 		error = plan;
+	if (plan >= 0)
+		message_put_fd(&request, plan);
 	if (error != 0 || (error = child_helper(helper, &end)) != 0 ||
 	    (error = link_open(&round->link, child.base, end, &kind)) != 0 ||
 	    (error = link_send(&round->link, &request)) != 0)

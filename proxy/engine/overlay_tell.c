@@ -8,6 +8,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/metadata.h"
 #include "proxy/engine/metrics.h"
 #include "proxy/engine/overlay_vpc.h"
 
@@ -161,7 +162,7 @@ overlays_answer(void)
 	struct vpc *vpc;
 
 	TAILQ_FOREACH (vpc, &overlays.all, entry) {
-		if (replace_text(&vpc->lease_fault, NULL) || !vpc->told)
+		if (replace_text(&vpc->lease_fault, metadata_fault(vpc->vni)) || !vpc->told)
 			tell(vpc);
 	}
 	if (overlays.pruned != overlays.removals || pruned == overlays.pruned)
