@@ -180,27 +180,31 @@ mark_others(struct selector *selector, struct hash *tenants)
 {
 	struct data_share *share = selector->share;
 	const struct policy_workload *workload;
-	struct hash selected = { 0 };
+	struct hash selected = { 0 }, networks = { 0 };
 
 	for (size_t i = 0; (workload = policy_workload(share->policy, i)) != NULL; i++) {
 		if (!(share->needs[i] & NEED_SELECTED))
 			continue;
 		mark_tenant(selector, &selected, workload->tenant, 0);
+		arena_index(&networks, &workload->network, sizeof(workload->network), workload);
 		if (workload->learn)
 			mark_tenant(selector, tenants, workload->tenant, NEED_CALLED | NEED_PINGED);
 	}
 	for (size_t i = 0; (workload = policy_workload(share->policy, i)) != NULL; i++) {
 		const size_t length = strlen(workload->tenant);
 		const uint8_t *needs = hash_get(tenants, workload->tenant, length);
+		const bool addressed = (workload->ip != NULL || workload->address_count > 0) &&
+		    hash_get(&networks, &workload->network, sizeof(workload->network)) != NULL;
 
 		if (needs != NULL)
 			share->needs[i] |= *needs;
 		/* A learner may call any neighbour, and an address is judged as its workload. */
-		if (share->whole || workload->ip != NULL || workload->address_count > 0 ||
+		if (share->whole || addressed ||
 		    (workload->learn && hash_get(&selected, workload->tenant, length) != NULL))
 			share->needs[i] |= NEED_NAMED;
 	}
 	hash_free(&selected, NULL);
+	hash_free(&networks, NULL);
 }
 
 static void

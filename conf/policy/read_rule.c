@@ -285,6 +285,27 @@ check_lone_address(struct reader *reader, const struct draft *draft)
 		    "the address guard refuses a private address; write cidr in place of external");
 }
 
+/* Only a warning, since the ends of a rule may move to a network one at a time. */
+static void
+check_networks(struct reader *reader, const struct draft *draft)
+{
+	const struct party *parties = draft->rule->parties;
+	const struct numbers *callers = &reader->policy->groups[parties[SIDE_FROM].number];
+	const uint32_t network = reader->declared[callers->items[0]].workload->network;
+
+	for (enum side side = SIDES; side-- > SIDE_FROM;) {
+		const struct numbers *members = &reader->policy->groups[parties[side].number];
+
+		for (size_t i = 0; i < members->count; i++) {
+			if ((reader->declared[members->items[i]].workload->network == network) ==
+			    (side == SIDE_TO))
+				return;
+		}
+	}
+	field_warning(&reader->scope, draft->ends[SIDE_TO].subject,
+	    "it has no effect: the caller and the callee are in different networks");
+}
+
 static void
 read_icmp(struct reader *reader, const struct node *icmp, struct rule *rule)
 {
@@ -396,6 +417,9 @@ read_variant(struct reader *reader, const struct node *node, struct rule *rule)
 	read_rule_credential(reader, &draft,
 	    found[SIDE_FROM] && found[SIDE_TO] && choose_directions(reader, &draft));
 	read_destination(reader, &draft, found[SIDE_TO]);
+	if (found[SIDE_FROM] && found[SIDE_TO] && draft.ends[SIDE_FROM].selects &&
+	    draft.ends[SIDE_TO].selects && !rule->deny)
+		check_networks(reader, &draft);
 }
 
 static void

@@ -215,8 +215,7 @@ read_addresses(struct reader *reader, const struct node *node, struct policy_wor
 	    &reader->scope, field_find(node, "network"), 1, POLICY_NETWORK_MAX, &workload->network);
 	if (ip != NULL && workload->network != 0)
 		field_error(&reader->scope, ip,
-		    "ip goes only with no network: in a VPC, the director gives each pod its "
-		    "address");
+		    "a workload in a VPC has no fixed ip; the director gives each pod its address");
 	else if (ip != NULL &&
 	    (ip->kind != NODE_SCALAR || reader_claim(reader, WORDS("ip", ip->text), ip)) &&
 	    read_address(reader, ip, workload, addresses)) {

@@ -3,6 +3,8 @@
 
 #include "conf/director/console/console.h"
 #include "conf/director/hub/peer.h"
+#include "conf/director/model/namespace.h"
+#include "conf/director/place/attach.h"
 #include "conf/director/signer/signer.h"
 #include "privsep/clock.h"
 #include "privsep/log.h"
@@ -226,16 +228,25 @@ handle_outcome(struct peer *peer, struct message *message, struct session_refuse
 	return 0;
 }
 
-static bool
-stays_in_subnet(const struct peer *peer, const json_t *state)
+/* One in its subnet, or the one that this pod of its own holds in a VPC. Gives 1, 0 or an errno. */
+static int
+has_own_address(const struct peer *peer, const struct session_report *report)
 {
-	const json_t *text = json_object_get(state, "address");
+	const json_t *text = json_object_get(report->state, "address");
 	struct address address;
 
-	return text == NULL ||
-	    (json_is_string(text) &&
-	        address_parse(slice_of(json_string_value(text)), &address) == 0 &&
-	        prefix_contains(&peer->member.subnet, &address));
+	if (text == NULL)
+		return 1;
+	if (!json_is_string(text) ||
+	    address_parse(slice_of(json_string_value(text)), &address) != 0)
+		return 0;
+	if (prefix_contains(&peer->member.subnet, &address))
+		return 1;
+	if (report->kind != DIRECTIVE_POD)
+		return 0;
+	return attach_is_held(director.store,
+	    (struct store_filter){ .owner = peer->member.name, .name = report->name }, NULL,
+	    &address);
 }
 
 static int
@@ -246,9 +257,10 @@ handle_report(struct peer *peer, struct message *message, struct session_refused
 
 	if (session_get_report(message, &report) != 0)
 		return -EBADMSG;
+	const int own = has_own_address(peer, &report);
 	char *text = json_dumps(report.state, JSON_COMPACT | JSON_SORT_KEYS);
 	const bool lists_many = report.kind == DIRECTIVE_BUNDLE || report.kind == DIRECTIVE_NETWORK;
-	const bool sound = text != NULL && stays_in_subnet(peer, report.state) &&
+	const bool sound = text != NULL && own > 0 &&
 	    strlen(text) <= (lists_many ? SESSION_UP_MAX : POD_REPORT_MAX);
 
 	heading.kind = report.kind;
@@ -262,7 +274,7 @@ handle_report(struct peer *peer, struct message *message, struct session_refused
 	peer->warned |= !sound;
 	json_decref(report.state);
 	free(text);
-	return 0;
+	return own < 0 ? own : 0;
 }
 
 /* A pod that is being withdrawn may still be draining, but is not to get a new lease of life. */
@@ -284,6 +296,21 @@ is_granted(const struct peer *peer, const struct session_certify *certify)
 	return error != 0 ? error : found;
 }
 
+/* Gives 1, 0 or an errno. */
+static int
+may_have_address(const struct peer *peer, const struct session_certify *certify)
+{
+	char namespace[NAMESPACE_SIZE];
+
+	if (prefix_contains(&peer->member.subnet, &certify->address))
+		return 1;
+	if (!namespace_of_tenant(certify->tenant, NULL, namespace))
+		return 0;
+	return attach_is_held(director.store,
+	    (struct store_filter){ .owner = peer->member.name, .namespace = namespace },
+	    certify->workload, &certify->address);
+}
+
 /* Returns NULL, or why not. */
 static const char *
 certify_pod(struct peer *peer, const struct session_certify *certify, struct buffer *certificate)
@@ -292,11 +319,11 @@ certify_pod(struct peer *peer, const struct session_certify *certify, struct buf
 		return "the node asks for more certificates than nodes.certificate_rate allows";
 	charge(
 	    &peer->account->certificates_paid, SECOND_US / director.config.nodes_certificate_rate);
-	if (!prefix_contains(&peer->member.subnet, &certify->address))
-		return "the address is outside the node's subnet";
-	int result = is_granted(peer, certify);
+	int result = may_have_address(peer, certify);
 
 	if (result == 0)
+		return "the address is outside the node's subnet, and not its pod's in a VPC";
+	if (result > 0 && (result = is_granted(peer, certify)) == 0)
 		return "no pod of that workload is placed on this node";
 	if (result > 0 && (result = signer_issue_pod(certify, certificate)) == 0)
 		return NULL;

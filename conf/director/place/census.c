@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "conf/director/model/document.h"
+#include "conf/director/network/network.h"
 #include "conf/director/place/census.h"
 #include "conf/director/place/pod.h"
 #include "privsep/log.h"
@@ -57,6 +58,7 @@ prepare_node(void *entry)
 		.capable = has_capability(status, CAPABILITY_RUNTIME) &&
 		    (has_vm || has_capability(status, CAPABILITY_NAMESPACE)),
 		.has_vm = has_vm,
+		.has_vpc = has_capability(status, CAPABILITY_VPC),
 		.requires_profiles = has_capability(status, CAPABILITY_PROFILES_REQUIRED),
 		.capacity = { amount(status, "capacity", "cpuMillis"),
 		    amount(status, "capacity", "memoryMiB"), amount(status, "capacity", "pods") },
@@ -186,6 +188,12 @@ follow_changes(struct census *census, struct store *store, const struct store_ch
 			census->profile_epoch++;
 			census->changed = true;
 		}
+		for (const char *const *kind = WORDS(KIND_VPC, KIND_SUBNET, KIND_ALLOCATION);
+		     *kind != NULL; kind++) {
+			if (strcmp(change->kind, *kind) == 0 && change->event != STORE_TOUCHED)
+				census->changed |=
+				    json_object_del(census->addresses, change->namespace) == 0;
+		}
 		for (enum census_table table = 0; table < CENSUS_TABLES; table++) {
 			if (strcmp(change->kind, tables[table].kind) == 0)
 				error = follow(census, store, table, change);
@@ -202,6 +210,7 @@ load(struct census *census, struct store *store)
 	census_free(census);
 	census->loaded = census->changed = true;
 	census->profile_epoch = 1;
+	census->addresses = document_built(json_object());
 	for (enum census_table table = 0; table < CENSUS_TABLES && error == 0; table++) {
 		struct store_list list;
 
@@ -261,5 +270,6 @@ census_free(struct census *census)
 			clear(table, entry->value);
 		hash_free(&census->tables[table], free);
 	}
+	json_decref(census->addresses);
 	*census = (struct census){ 0 };
 }

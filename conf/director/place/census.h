@@ -50,6 +50,7 @@ struct census {
 	bool loaded;
 	int64_t revision;
 	uint64_t news, profile_epoch;
+	json_t *addresses; /* how many are free, by project and then by VPC/SUBNET; or NULL */
 	uint64_t sweep;
 	bool sweeping; /* some workload has not had its turn in it */
 	bool changed;  /* for the reader to clear */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "conf/director/child/child.h"
+#include "conf/director/place/attach.h"
 #include "conf/director/place/place.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/place/round.h"
@@ -51,8 +52,8 @@ start_pod(struct round *round, const struct schedule_action *action)
 	struct store_object pod;
 	char name[NAME_SIZE];
 
-	snprintf(name, sizeof(name), "%.52s-%08" PRIx32 "%02" PRIx32, workload->name, arc4random(),
-	    arc4random_uniform(256));
+	snprintf(name, sizeof(name), "%.*s-%08" PRIx32 "%02" PRIx32, POD_STEM_MAX, workload->name,
+	    arc4random(), arc4random_uniform(256));
 	int error = store_object_init(&pod, KIND_POD, workload->namespace, name);
 
 	if (error != 0)
@@ -67,13 +68,19 @@ start_pod(struct round *round, const struct schedule_action *action)
 	json_object_update_new(
 	    pod.status, document_built(placed_state_report(&(struct placed_state){ 0 })));
 	run.needs_profile = round->input.workloads[action->workload].needs_profile;
-	error = store_put(round->store, &pod);
+	if (wanted->vpc != NULL)
+		error = attach_claim(round->store, &pod, wanted->vpc);
+	/* Another pod of this round took the last one, and that brings on another round. */
+	const bool outrun = error == -ENOSPC;
+
+	if (error == 0)
+		error = store_put(round->store, &pod);
 	if (error == 0)
 		error = order_pod(round, &pod, run);
 	if (error == 0)
 		error = pod_meter(round->store, &pod, 1);
 	store_object_free(&pod);
-	return error;
+	return outrun ? 0 : error;
 }
 
 /* Should its node come back, that finds the directive withdrawn. */
@@ -84,6 +91,8 @@ forget_pod(struct store *store, const struct store_object *pod)
 
 	if (error == 0 && pod_is_metered(pod->status))
 		error = pod_meter(store, pod, -1);
+	if (error == 0)
+		error = attach_release(store, pod);
 	return error != 0 ? error : store_delete(store, KIND_POD, pod->namespace, pod->name);
 }
 

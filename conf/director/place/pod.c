@@ -100,6 +100,7 @@ const struct kind kind_pod = {
 	        { "NODE", "spec.node" },
 	        { "PHASE", "status.phase" },
 	        { "ADDRESS", "status.address" },
+	        { "VPC", "spec.vpc.name" },
 	        { "RESTARTS", "status.restarts" },
 	        { "REASON", "status.reason" },
 	        { 0 },

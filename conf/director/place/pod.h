@@ -4,7 +4,8 @@
  *   namespace  its Workload's          name  WORKLOAD-SUFFIX, which is its name on the node too
  *   owner      its node's name
  *   spec       node, workload, template (the digest of what it runs), cpus, memoryMiB, fenced,
- *              nodeUid, projectUid; and "stopping": true, from when it is told to end
+ *              nodeUid, projectUid; and "stopping": true, from when it is told to end. In a VPC,
+ *              vpc: {name, vni, subnet, address, mac, securityGroups}, the last as it was placed
  *   status     phase, restarts; and where they apply address, reason, message, exitStatus
  *
  * The object is made with its directive, and stays until the node has said that the pod is gone, or
@@ -19,6 +20,7 @@
 #define KIND_POD "Pod"
 #define KIND_WORKLOAD "Workload"
 
+#define POD_STEM_MAX 52 /* of its workload's name, at the start of its own */
 #define POD_LOST "LOST" /* a phase, beside those of placed_phase_name() */
 /* The phases in which a Workload is as its spec says, and the key that suspension leaves. */
 #define WORKLOAD_RUNNING "RUNNING"

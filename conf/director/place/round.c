@@ -4,6 +4,7 @@
 
 #include "conf/director/child/child.h"
 #include "conf/director/model/document.h"
+#include "conf/director/place/attach.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/place/round.h"
 #include "conf/director/policy/policy.h"
@@ -119,6 +120,16 @@ has_ended(
 	return pod->ended && !doubted;
 }
 
+static bool
+frees_address(const struct census_workload *workload, const json_t *spec)
+{
+	const char *subnet =
+	    workload != NULL ? document_text(workload->pod_template.vpc, "subnet") : "";
+
+	return subnet[0] == '\0' ||
+	    strcmp(subnet, document_text(json_object_get(spec, "vpc"), "subnet")) == 0;
+}
+
 static struct schedule_pod
 describe_pod(struct round *round, const struct round_group *group, struct census_pod *pod)
 {
@@ -141,6 +152,7 @@ describe_pod(struct round *round, const struct round_group *group, struct census
 		        0,
 		.ready = node != NULL && pod->state.phase == PLACED_RUNNING,
 		.fenced = fenced,
+		.frees_address = frees_address(group->workload, spec),
 		.stopping = pod_is_stopping(spec),
 		.ended = has_ended(round, pod, node, fenced),
 		.lost = is_lost(round, pod, node, fenced),
@@ -208,6 +220,31 @@ find_profile(const struct round *round, struct census_workload *workload)
 	return 0;
 }
 
+/* The count is kept until the project's addresses change. */
+static int
+count_addresses(const struct round *round, const struct census_workload *workload, uint32_t *count)
+{
+	const char *namespace = workload->object.namespace;
+	const json_t *vpc = workload->pod_template.vpc;
+	json_t *counts = json_object_get(round->census->addresses, namespace);
+	char key[2 * NAME_SIZE];
+
+	if (counts == NULL)
+		json_object_set_new(
+		    round->census->addresses, namespace, counts = document_built(json_object()));
+	snprintf(
+	    key, sizeof(key), "%s/%s", document_text(vpc, "name"), document_text(vpc, "subnet"));
+	const json_t *known = json_object_get(counts, key);
+
+	*count = (uint32_t)json_integer_value(known);
+	if (known != NULL)
+		return 0;
+	const int error = attach_count(round->store, namespace, vpc, STARTS_MAX + 1, count);
+
+	json_object_set_new(counts, key, json_integer(*count));
+	return error;
+}
+
 /* However many workloads fit nowhere, they make no round long: they take turns. */
 static enum schedule_lack
 defer(struct round *round, struct census_workload *workload)
@@ -250,10 +287,15 @@ describe_workload(struct round *round, struct round_group *group, bool nodes_req
 	into->known_lack = defer(round, workload);
 	into->needs_profile = workload->pod_template.run.needs_profile ||
 	    requires_profiles(organization) || requires_profiles(group->project);
-	if (into->replicas == 0 || !(into->needs_profile || nodes_require_profiles))
+	if (into->replicas == 0)
 		return 0;
-	const int error = find_profile(round, workload);
+	int error = workload->pod_template.vpc != NULL
+	    ? count_addresses(round, workload, &into->addresses)
+	    : 0;
 
+	if (error != 0 || !(into->needs_profile || nodes_require_profiles))
+		return error;
+	error = find_profile(round, workload);
 	into->has_profile = workload->has_profile;
 	return error;
 }

@@ -33,7 +33,8 @@ struct planner {
 	const struct schedule_pod *pods;
 	enum fate *fates;
 	uint32_t counts[FATES], ready, spread;
-	bool exclusive; /* there may never be more pods than replicas */
+	uint32_t addresses; /* that are left for it */
+	bool exclusive;     /* there may never be more pods than replicas */
 	char image[NAME_SIZE], own_image[2 * NAME_SIZE];
 };
 
@@ -87,6 +88,8 @@ judge(const struct planner *planner, size_t index)
 		return LACK_MATCH;
 	if (run->needs_vm && !node->has_vm)
 		return LACK_VM;
+	if (workload->pod_template->vpc != NULL && !node->has_vpc)
+		return LACK_VPC;
 	if (json_object_get(node->images, planner->image) == NULL &&
 	    json_object_get(node->images, planner->own_image) == NULL)
 		return LACK_IMAGE;
@@ -147,8 +150,8 @@ choose(const struct planner *planner, enum schedule_lack *lack)
 			best = node;
 	}
 	if (best != SCHEDULE_NONE)
-		*lack = LACK_NONE;
-	return best;
+		*lack = planner->addresses > 0 ? LACK_NONE : LACK_ADDRESS;
+	return *lack == LACK_NONE ? best : SCHEDULE_NONE;
 }
 
 static void
@@ -215,6 +218,8 @@ take_up(struct planner *planner, const struct schedule_workload *workload)
 	planner->fates = arena_array(planner->arena, workload->pod_count + 1, sizeof(enum fate));
 	memset(planner->counts, 0, sizeof(planner->counts));
 	planner->ready = planner->spread = 0;
+	planner->addresses =
+	    wanted != NULL && wanted->vpc != NULL ? workload->addresses : UINT32_MAX;
 	planner->exclusive = wanted != NULL && (wanted->run.fenced || wanted->has_ip);
 	if (wanted != NULL && wanted->run.image != NULL)
 		placed_image_parse(wanted->run.image, &image);
@@ -299,6 +304,7 @@ start_pods(struct planner *planner)
 		planner->tallies[node].organization = planner->workload->organization;
 		add_sibling(planner, node);
 		planner->counts[FATE_FRESH]++;
+		planner->addresses--;
 		planner->starts++;
 		act(planner, SCHEDULE_START, node);
 	}
@@ -309,7 +315,7 @@ start_pods(struct planner *planner)
 static bool
 frees_room(struct planner *planner, const struct schedule_pod *pod)
 {
-	if (pod->node == SCHEDULE_NONE)
+	if (pod->node == SCHEDULE_NONE || (planner->addresses == 0 && !pod->frees_address))
 		return false;
 	account(planner, pod->node, pod->cpus, pod->memory, 1);
 	const bool fits = judge(planner, pod->node) == LACK_NONE;
@@ -356,8 +362,8 @@ plan_workload(struct planner *planner)
 
 	if (blocked && planner->counts[FATE_OLD] > 0 && planner->counts[FATE_FRESH] < wanted)
 		lack = make_way(planner);
-	/* The room of its own pods is about to come back. */
-	if (lack == LACK_ROOM && planner->counts[FATE_LEAVING] > 0)
+	/* The room of its own pods is about to come back, and their addresses. */
+	if ((lack == LACK_ROOM || lack == LACK_ADDRESS) && planner->counts[FATE_LEAVING] > 0)
 		lack = LACK_NONE;
 	/* One that is kept runs again as soon as its node returns. */
 	const uint32_t others =

@@ -17,9 +17,11 @@ enum schedule_lack {
 	LACK_NODE,
 	LACK_MATCH,
 	LACK_VM,
+	LACK_VPC,
 	LACK_IMAGE,
 	LACK_PROFILE,
-	LACK_ROOM, /* or it is another organisation's: a tenant must not learn which */
+	LACK_ROOM,    /* or it is another organisation's: a tenant must not learn which */
+	LACK_ADDRESS, /* in its subnet */
 	LACKS,
 };
 
@@ -32,7 +34,7 @@ struct schedule_node {
 	const char *reserved; /* for this organisation; or "" */
 	bool open;            /* connected, and not closed by its operator */
 	bool draining;
-	bool capable, has_vm, requires_profiles;
+	bool capable, has_vm, has_vpc, requires_profiles;
 	struct schedule_room capacity;
 	int64_t overhead; /* MiB, for each microVM */
 	struct prefix subnet;
@@ -45,9 +47,10 @@ struct schedule_pod {
 	uint32_t cpus, memory;
 	bool current; /* made from its workload's template as it is */
 	bool ready, fenced;
-	bool stopping; /* it has been told to */
-	bool ended;    /* its node says that nothing of it is left */
-	bool lost;     /* with its node; if it is fenced, it is known to be dead */
+	bool frees_address; /* that a new pod of its workload could take */
+	bool stopping;      /* it has been told to */
+	bool ended;         /* its node says that nothing of it is left */
+	bool lost;          /* with its node; if it is fenced, it is known to be dead */
 };
 
 /* Also one that has been deleted, for as long as it has pods. */
@@ -55,6 +58,7 @@ struct schedule_workload {
 	const char *organization;
 	const struct pod_template *pod_template; /* may be NULL if it wants none */
 	uint32_t replicas;
+	uint32_t addresses; /* that are free for it, if it is in a VPC */
 	bool needs_profile, has_profile;
 	enum schedule_lack known_lack; /* if any, it is taken to hold, and no node is looked at */
 	size_t first_pod, pod_count;   /* oldest first */

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "conf/director/model/document.h"
+#include "conf/director/place/attach.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/place/round.h"
 
@@ -16,9 +17,11 @@ static const struct {
 	[LACK_NODE] = { "NoNode", "no node that can run pods is connected and open" },
 	[LACK_MATCH] = { "NoMatchingNode", "no open node agrees with nodes, nodeSelector and ip" },
 	[LACK_VM] = { "NoMatchingNode", "no open node runs microVMs" },
+	[LACK_VPC] = { "NoMatchingNode", "no open node has VPCs" },
 	[LACK_IMAGE] = { "ImageUnavailable", "no open node holds the image" },
 	[LACK_PROFILE] = { "ProfileMissing", "it needs an approved Profile for its image" },
 	[LACK_ROOM] = { "NoRoom", "no node has room for a pod of this size" },
+	[LACK_ADDRESS] = { "NoAddress", "its subnet has no free address" },
 };
 
 /* How a workload's pods stand. */
@@ -77,7 +80,12 @@ int
 status_show_pod(struct round *round, size_t index)
 {
 	struct store_object *object = &round->pods[index]->object;
-	json_t *status = describe_pod(&round->input.pods[index], round->pods[index]->state);
+	struct placed_state state = round->pods[index]->state;
+
+	/* In a VPC, its node can say only that it has its address, and not which. */
+	if (address_is_ipv4(&state.address))
+		attach_address(object->spec, &state.address);
+	json_t *status = describe_pod(&round->input.pods[index], state);
 	const int64_t change = pod_is_metered(status) - pod_is_metered(object->status);
 	const int error = replace_status(round->store, object, status);
 

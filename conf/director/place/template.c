@@ -4,6 +4,8 @@
 
 #include "conf/config/vm_read.h"
 #include "conf/director/model/document.h"
+#include "conf/director/network/network.h"
+#include "conf/director/network/values.h"
 #include "conf/director/place/template.h"
 #include "conf/sign/sign.h"
 #include "conf/yaml/word.h"
@@ -159,6 +161,7 @@ read_whereabouts(const struct scope *scope, const struct node *spec, struct pod_
 		    read_any_text(scope, &selector->items[i]));
 	for (size_t i = 0; i < field_count(nodes); i++)
 		json_array_append_new(into->nodes, json_string(field_item(nodes, i)->text));
+	into->vpc = network_read_attachment(scope, values_find(spec, "vpc"), false);
 	into->has_ip = ip != NULL && address_parse(slice_of(ip->text), &into->ip) == 0;
 	into->run.needs_vm = sandbox != NULL;
 	if (sandbox != NULL && strcmp(sandbox->text, "vm") != 0)
@@ -177,6 +180,12 @@ take_digest(const struct scope *scope, const struct node *spec, struct pod_templ
 	    run->needs_profile, run->fenced, into->selector, into->nodes,
 	    document_json(field_find(spec, "credentials")),
 	    document_json(field_find(spec, "isolation")), document_json(field_find(spec, "ip"))));
+
+	/* Its groups are the switch's business, and can change under it. */
+	if (into->vpc != NULL)
+		json_array_append_new(whole,
+		    json_pack("[ss]", document_text(into->vpc, "name"),
+		        document_text(into->vpc, "subnet")));
 	char *text = json_dumps(whole, JSON_COMPACT | JSON_SORT_KEYS), digest[SIGN_DIGEST_SIZE];
 
 	if (text == NULL || strlen(text) > PLACED_TEXT_MAX)
@@ -258,6 +267,7 @@ template_free(struct pod_template *pod_template)
 	json_decref(pod_template->run.variables);
 	json_decref(pod_template->selector);
 	json_decref(pod_template->nodes);
+	json_decref(pod_template->vpc);
 	arena_free(&pod_template->arena);
 	*pod_template = (struct pod_template){ 0 };
 }

@@ -20,6 +20,7 @@ struct pod_template {
 	uint32_t replicas;
 	json_t *selector; /* labels that a node must have */
 	json_t *nodes;    /* the names of those that it may run on; empty for any */
+	json_t *vpc;      /* {name, subnet?, securityGroups?}, or NULL */
 	bool has_ip;
 	struct address ip;
 	char digest[TEMPLATE_DIGEST_SIZE]; /* differs whenever its pods must be replaced */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "conf/director/place/attach.h"
 #include "conf/director/place/place.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/place/template.h"
@@ -59,13 +60,17 @@ read_workload(struct batch *batch, struct edit *edit, const struct scope *scope)
 
 	if (edit->node->kind == NODE_NULL)
 		edit->spec = document_json(NULL);
-	if (!field_map(scope, edit->node, WORDS(TEMPLATE_KEYS, POLICY_WORKLOAD_KEYS)))
+	if (!field_map(scope, edit->node, WORDS(TEMPLATE_KEYS, POLICY_WORKLOAD_KEYS, "vpc")))
 		return;
 	template_read(scope, edit->node, &pod_template);
 	if (scope->report->errors == before)
 		template_refuse_secrets(scope, edit->node);
 	if (edit->spec == NULL)
 		edit->spec = document_json(edit->node);
+	if (pod_template.vpc != NULL)
+		json_object_set(edit->spec, "vpc", pod_template.vpc);
+	else
+		json_object_del(edit->spec, "vpc");
 	/* Applying it again, even unchanged, starts a workload that a suspension has stopped. */
 	if (json_is_true(json_object_get(edit->old_status, WORKLOAD_HALTED)))
 		edit->status = document_built(json_object());
@@ -156,6 +161,7 @@ const struct kind kind_workload = {
 	.naming = NAMING_LABEL,
 	.anchored = true,
 	.read = read_workload,
+	.admit = attach_admit,
 	.review = policy_review,
 	.hold = policy_hold,
 	.usage = add_usage,

@@ -56,6 +56,21 @@ add_entry(struct draft *draft, struct node *list, const char *key, const struct 
 	node_add(&draft->arena, list, entry);
 }
 
+/* False if its VPC is not known. It is then left out, and not taken for one in no VPC. */
+static bool
+add_network(struct draft *draft, const struct project *project, const struct declaration *workload,
+    struct node *entry)
+{
+	if (workload->vpc == NULL)
+		return true;
+	const json_int_t vni = json_integer_value(
+	    json_object_get(json_object_get(project->vpcs, workload->vpc), "vni"));
+
+	node_add(&draft->arena, entry,
+	    node_text("network", node_printf(&draft->arena, "%lld", vni), workload->place));
+	return vni != 0;
+}
+
 static void
 add_own(struct draft *draft, bool rules)
 {
@@ -71,7 +86,8 @@ add_own(struct draft *draft, bool rules)
 			node_merge(&draft->arena, &entry, workload->spec);
 		else
 			node_add(&draft->arena, &entry, *workload->labels);
-		node_add(&draft->arena, &draft->workloads, entry);
+		if (!rules || add_network(draft, draft->project, workload, &entry))
+			node_add(&draft->arena, &draft->workloads, entry);
 	}
 	if (!rules)
 		return;
@@ -164,7 +180,7 @@ add_objects(struct draft *draft, const struct project *project, enum declared_ki
 
 /* A peer shows what its callers must know. Its fixed address is just one more of its own. */
 static void
-add_peer(struct draft *draft, const struct declaration *workload)
+add_peer(struct draft *draft, const struct project *peer, const struct declaration *workload)
 {
 	struct node entry =
 	    start_entry(draft, "name", workload->name, workload->tenant, workload->place);
@@ -180,7 +196,8 @@ add_peer(struct draft *draft, const struct declaration *workload)
 			node_add(&draft->arena, &addresses, *field_item(list, i));
 	}
 	node_add(&draft->arena, &entry, addresses);
-	node_add(&draft->arena, &draft->workloads, entry);
+	if (add_network(draft, peer, workload, &entry))
+		node_add(&draft->arena, &draft->workloads, entry);
 }
 
 static void
@@ -230,7 +247,7 @@ add_consent(struct draft *draft, const struct project *peer)
 	}
 	for (size_t i = 0; i < workloads->count; i++) {
 		if (marks[i])
-			add_peer(draft, &workloads->items[i]);
+			add_peer(draft, peer, &workloads->items[i]);
 	}
 }
 

@@ -94,6 +94,10 @@ declared_essence(enum declared_kind kind, const json_t *labels, const json_t *sp
 			json_object_set_new(
 			    kept, *key, document_built(json_incref(json_object_get(spec, *key))));
 	}
+	json_t *vpc = json_object_get(json_object_get(spec, "vpc"), "name");
+
+	if (kind == DECLARED_WORKLOAD && vpc != NULL)
+		json_object_set_new(kept, "vpc", document_built(json_pack("{sO}", "name", vpc)));
 	return document_built(
 	    json_pack("[O?o]", json_object_size(labels) > 0 ? labels : NULL, kept));
 }
@@ -114,7 +118,8 @@ digest_json(const json_t *json, const char *salt, char digest[SIGN_DIGEST_SIZE])
 void
 project_init(struct project *project, const char *namespace)
 {
-	*project = (struct project){ .kept = document_built(json_array()) };
+	*project = (struct project){ .vpcs = document_built(json_object()),
+		.kept = document_built(json_array()) };
 	snprintf(project->namespace, sizeof(project->namespace), "%s", namespace);
 	namespace_organization(namespace, project->organization);
 	namespace_tenant(namespace, project->tenant);
@@ -166,8 +171,11 @@ project_add(struct project *project, const struct declaration_source *source)
 	declaration.labels = document_node(arena, json_array_get(essence, 0), declaration.place);
 	declaration.spec =
 	    placed ? source->node : document_node(arena, json_array_get(essence, 1), stored);
-	if (source->kind == DECLARED_WORKLOAD)
+	if (source->kind == DECLARED_WORKLOAD) {
 		narrow_workload(arena, &declaration);
+		declaration.vpc = json_string_value(
+		    json_object_get(json_object_get(json_array_get(essence, 1), "vpc"), "name"));
+	}
 	json_array_append_new(project->kept,
 	    document_built(json_pack(
 	        "[isso]", (int)source->kind, declaration.tenant, declaration.name, essence)));
@@ -188,6 +196,7 @@ project_borrow_last(struct project *project, const struct project *from, enum de
 void
 project_free(struct project *project)
 {
+	json_decref(project->vpcs);
 	json_decref(project->kept);
 	arena_free(&project->arena);
 	*project = (struct project){ 0 };

@@ -32,6 +32,7 @@ struct declaration_source {
 struct declaration {
 	const char *tenant, *name;
 	const struct node *labels, *spec; /* a workload has only the keys that are policy */
+	const char *vpc;                  /* a workload's, or NULL */
 	struct place place;
 	bool fresh; /* it is being applied */
 };
@@ -45,6 +46,7 @@ struct project {
 	char namespace[NAMESPACE_SIZE], organization[NAMESPACE_SIZE], tenant[TENANT_SIZE];
 	struct declarations lists[DECLARED_KINDS];
 	struct arena arena;
+	json_t *vpcs; /* by name: {vni, cidr}. Any other number will do where no bundle is made */
 	json_t *kept; /* whose text the nodes borrow */
 };
 

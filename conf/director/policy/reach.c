@@ -1,4 +1,5 @@
 /* What reaches beyond a project, where the gate, which sees that project alone, cannot judge it. */
+#include "conf/director/policy/confine.h"
 #include "conf/director/policy/weigh.h"
 #include "conf/yaml/word.h"
 
@@ -43,41 +44,92 @@ static const struct reach {
 	const char *path[4];
 	const char *terms; /* another key whose change matters; "" for any that widens */
 	const char *text;
+	bool confinable; /* within its own VPC, the choice is the tenant's */
 } reaches[] = {
-	{ DECLARED_WORKLOAD, { "ip" }, "ports", "has a fixed address" },
-	{ DECLARED_WORKLOAD, { "addresses" }, "ports", "stands for addresses outside the fleet" },
-	{ DECLARED_RULE, { "to", "cidr" }, "", "allows a range of addresses" },
-	{ DECLARED_RULE, { "to", "allow_ips" }, "", "lifts the address guard" },
-	{ DECLARED_RULE, { "from", "jwt", "jwks" }, NULL, "has nodes fetch a URL" },
-	{ DECLARED_CREDENTIAL, { "oauth2", "token_url" }, NULL, "has nodes call a URL" },
+	{ DECLARED_WORKLOAD, { "ip" }, "ports", "has a fixed address", false },
+	{ DECLARED_WORKLOAD, { "addresses" }, "ports", "stands for addresses outside the fleet",
+	    true },
+	{ DECLARED_RULE, { "to", "cidr" }, "", "allows a range of addresses", true },
+	{ DECLARED_RULE, { "to", "allow_ips" }, "", "lifts the address guard", true },
+	{ DECLARED_RULE, { "from", "jwt", "jwks" }, NULL, "has nodes fetch a URL", false },
+	{ DECLARED_CREDENTIAL, { "oauth2", "token_url" }, NULL, "has nodes call a URL", false },
 };
+
+static enum confinement
+confinement_of(
+    const struct project *project, const struct reach *reach, const struct declaration *declaration)
+{
+	if (!reach->confinable)
+		return CONFINED_NOT;
+	return reach->kind == DECLARED_RULE ? confine_rule(project, declaration->spec)
+	                                    : confine_workload(project, declaration);
+}
+
+/* Does one that is being applied reach anything that it did not? The old may be NULL. */
+static bool
+reaches_further(const struct reach *reach, const struct declaration *old,
+    const struct declaration *new, bool widens)
+{
+	/* Nobody has approved the addresses of a rule that denied. */
+	if (!node_equal(find_path(new, reach->path), find_path(old, reach->path)) ||
+	    (reach->kind == DECLARED_RULE && rule_denies(old->spec) && !rule_denies(new->spec)))
+		return true;
+	if (reach->terms == NULL || reach->terms[0] == '\0')
+		return reach->terms != NULL && widens;
+	return !node_equal(
+	    field_find(new->spec, reach->terms), field_find(old->spec, reach->terms));
+}
+
+/*
+ * No operator has seen what was confined to a VPC, or may have been while it had workloads. A rule
+ * that stays as it is can break out, when a workload leaves its VPC or another takes on its labels.
+ */
+static bool
+needs_operator(const struct proposal *proposal, const struct reach *reach,
+    const struct declaration *old, const struct declaration *new, bool widens)
+{
+	const enum confinement now = confinement_of(&proposal->projects[AFTER], reach, new);
+
+	if (now == CONFINED_INSIDE)
+		return false;
+	if (new->fresh && reaches_further(reach, old, new, widens))
+		return true;
+	return now == CONFINED_NOT &&
+	    confinement_of(&proposal->projects[BEFORE], reach, old) != CONFINED_NOT;
+}
+
+static bool
+has_fresh(const struct declarations *list)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->items[i].fresh)
+			return true;
+	}
+	return false;
+}
 
 static void
 weigh_reach(
     const struct proposal *proposal, const struct reach *reach, bool widens, struct ruling *ruling)
 {
-	const struct declarations *list = &proposal->projects[AFTER].lists[reach->kind];
+	const struct declarations *lists = proposal->projects[AFTER].lists;
+	const bool callers_change = reach->kind == DECLARED_RULE && reach->confinable &&
+	    has_fresh(&lists[DECLARED_WORKLOAD]);
 
-	for (size_t at = 0; at < list->count; at++) {
-		const struct declaration *new = &list->items[at];
-		const struct node *value = new->fresh ? find_path(new, reach->path) : NULL;
+	for (size_t at = 0; at < lists[reach->kind].count; at++) {
+		const struct declaration *new = &lists[reach->kind].items[at];
+		const struct node *value =
+		    new->fresh || callers_change ? find_path(new, reach->path) : NULL;
 
 		if (value == NULL || value->text[strspn(value->text, " \t\r\n")] == '{' ||
 		    (reach->kind == DECLARED_RULE && reach->terms != NULL &&
 		        rule_denies(new->spec)))
 			continue;
-		const struct declaration *old =
-		    find_declaration(&proposal->projects[BEFORE].lists[reach->kind], new->name);
-		/* Nobody has approved the addresses of a rule that denied. */
-		bool held = !node_equal(value, find_path(old, reach->path)) ||
-		    (reach->kind == DECLARED_RULE && rule_denies(old->spec) &&
-		        !rule_denies(new->spec));
+		const struct declaration *old = new->fresh
+		    ? find_declaration(&proposal->projects[BEFORE].lists[reach->kind], new->name)
+		    : new;
+		const bool held = needs_operator(proposal, reach, old, new, widens);
 
-		if (!held && reach->terms != NULL)
-			held = reach->terms[0] == '\0'
-			    ? widens
-			    : !node_equal(field_find(new->spec, reach->terms),
-			          field_find(old->spec, reach->terms));
 		for (size_t i = 0; held && i < field_count(value); i++)
 			ruling_add(ruling, APPROVER_OPERATOR, "%s %s in %s %s: %s (address_guard)",
 			    declared_kind_names[reach->kind], new->name, new->tenant, reach->text,
@@ -234,10 +286,8 @@ reach_is_opened(const struct project *project, const char *id)
 	for (size_t i = 0; i < rules->count; i++) {
 		const struct declaration *rule = &rules->items[i];
 
-		if ((id == NULL || strcmp(rule->name, id) == 0) &&
-		    (find_path(rule, WORDS("to", "cidr")) != NULL ||
-		        find_path(rule, WORDS("to", "allow_ips")) != NULL) &&
-		    !rule_denies(rule->spec))
+		if ((id == NULL || strcmp(rule->name, id) == 0) && confine_rule_opens(rule->spec) &&
+		    confine_rule(project, rule->spec) != CONFINED_INSIDE)
 			return true;
 	}
 	return false;

@@ -1,5 +1,6 @@
 /* A batch as a change of policy: whether it is valid, and whether the gate holds it. */
 #include "conf/director/child/child.h"
+#include "conf/director/network/network.h"
 #include "conf/director/policy/change.h"
 #include "conf/director/policy/compose.h"
 #include "conf/policy/reader.h"
@@ -160,6 +161,39 @@ needs_kind(const struct proposal *proposal, enum declared_kind kind, bool gate)
 	    project_evaluates(&proposal->projects[AFTER]) || project_evaluates(proposal->cluster);
 }
 
+/* Before and after, a VPC has the same number, which is all that a comparison needs of it. */
+static int
+take_vpc(void *context, const struct batch_object *object)
+{
+	struct proposal *proposal = context;
+
+	for (enum moment moment = BEFORE; moment < MOMENTS; moment++) {
+		json_t *vpcs = proposal->projects[moment].vpcs;
+
+		json_object_set_new(vpcs, object->name,
+		    document_built(
+		        json_pack("{sI ss}", "vni", (json_int_t)json_object_size(vpcs) + 1, "cidr",
+		            document_text(object->spec, "cidr"))));
+	}
+	return 0;
+}
+
+static int
+load_vpcs(struct batch *batch, struct proposal *proposal)
+{
+	const char *namespace = proposal->projects[AFTER].namespace;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct edit *edit = batch->edits[i];
+
+		if (edit->outcome == EDIT_DELETED && strcmp(edit->kind->name, KIND_VPC) == 0 &&
+		    strcmp(edit->namespace, namespace) == 0)
+			take_vpc(proposal,
+			    &(struct batch_object){ .name = edit->name, .spec = edit->old_spec });
+	}
+	return batch_list(batch, KIND_VPC, namespace, take_vpc, proposal);
+}
+
 static int
 load_proposal(struct batch *batch, struct proposal *proposal, bool both)
 {
@@ -175,6 +209,7 @@ load_proposal(struct batch *batch, struct proposal *proposal, bool both)
 			return error;
 		return load_kind(loading, DECLARED_PROJECT, "");
 	}
+	error = load_vpcs(batch, proposal);
 	for (enum declared_kind kind = 0; kind < DECLARED_PROJECT && error == 0; kind++)
 		error = needs_kind(proposal, kind, both)
 		    ? load_kind(loading, kind, after->namespace)
@@ -379,6 +414,8 @@ digest_docket(const struct docket *docket, char digest[SIGN_DIGEST_SIZE])
 	for (size_t i = 0; i < docket->count; i++) {
 		json_array_append(all, docket->proposals[i]->projects[BEFORE].kept);
 		json_array_append(all, docket->proposals[i]->projects[AFTER].kept);
+		if (json_object_size(docket->proposals[i]->projects[AFTER].vpcs) > 0)
+			json_array_append(all, docket->proposals[i]->projects[AFTER].vpcs);
 	}
 	digest_json(all, "", digest);
 	json_decref(all);

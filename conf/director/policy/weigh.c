@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "conf/director/policy/compose.h"
+#include "conf/director/policy/confine.h"
 #include "conf/director/policy/weigh.h"
 #include "conf/gate/gate.h"
 #include "conf/policy/object.h"
@@ -148,6 +149,7 @@ compare(const struct proposal *proposal, struct policy *const policies[MOMENTS],
 {
 	const struct project *after = &proposal->projects[AFTER];
 	const bool opened = reach_is_opened(after, NULL);
+	json_t *confined = confine_callers(after);
 	struct gate_report report;
 
 	gate_compare(policies[BEFORE], policies[AFTER], effort, &report);
@@ -156,8 +158,12 @@ compare(const struct proposal *proposal, struct policy *const policies[MOMENTS],
 
 		ruling->unfinished |= hurry && (widening->holds & HOLD_UNDECIDED) != 0;
 		if (widening->holds != 0)
-			add_widening(ruling, widening, approver_for(after, opened, widening));
+			add_widening(ruling, widening,
+			    json_object_get(confined, widening->from) != NULL
+			        ? APPROVER_SECURITY
+			        : approver_for(after, opened, widening));
 	}
+	json_decref(confined);
 	if (opened && report.held >= GATE_LISTED_MAX)
 		ruling_add(ruling, APPROVER_OPERATOR,
 		    "there are too many widenings to tell whether one opens an address "

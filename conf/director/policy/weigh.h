@@ -56,7 +56,7 @@ void weigh(const struct proposal *proposal, uint64_t effort, bool hurry, struct 
 
 /* reach.c, for weigh() */
 
-/* Does the rule of that name, or with NULL any rule, allow addresses that a tenant chose? */
+/* Does the rule of that name, or with NULL any rule, allow addresses beyond a VPC? */
 bool reach_is_opened(const struct project *project, const char *id);
 /* "widens" says whether the gate found any widening, held or not. */
 void reach_weigh(const struct proposal *proposal, bool widens, struct ruling *ruling);

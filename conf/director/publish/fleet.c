@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conf/director/network/network.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/publish/fleet.h"
 #include "privsep/log.h"
@@ -78,6 +79,7 @@ fleet_holding(const char *namespace)
 	for (enum declared_kind kind = 0; kind < DECLARED_KINDS; kind++)
 		holding->objects[kind] = document_built(json_object());
 	holding->profiles = document_built(json_object());
+	holding->vpcs = document_built(json_object());
 	holding->named = document_built(json_object());
 	holding->declared_stale = holding->policy_stale = true;
 	return holding;
@@ -319,6 +321,25 @@ take_declared(enum declared_kind kind, const struct store_object *object, int64_
 }
 
 static void
+take_vpc(const struct store_object *object, int64_t since)
+{
+	struct holding *holding = fleet_holding(object->namespace);
+	json_t *vni = json_object_get(object->status, "vni");
+
+	if (json_equal(vni, json_object_get(json_object_get(holding->vpcs, object->name), "vni")))
+		return;
+	if (fleet.turn > 0)
+		touch_declared(holding, DECLARED_WORKLOAD, since);
+	if (vni != NULL)
+		json_object_set_new(holding->vpcs, object->name,
+		    document_built(json_pack(
+		        "{sO ss}", "vni", vni, "cidr", document_text(object->spec, "cidr"))));
+	else
+		json_object_del(holding->vpcs, object->name);
+	holding->declared_stale = holding->policy_stale = true;
+}
+
+static void
 take_profile(const struct store_object *object, int64_t since)
 {
 	struct holding *holding = fleet_holding(object->namespace);
@@ -475,7 +496,7 @@ drop_if_empty(const char *namespace)
 
 	if (holding == NULL || namespace[0] == '\0' || !LIST_EMPTY(&holding->replicas))
 		return;
-	size_t count = json_object_size(holding->profiles);
+	size_t count = json_object_size(holding->profiles) + json_object_size(holding->vpcs);
 
 	for (enum declared_kind kind = 0; kind < DECLARED_KINDS; kind++)
 		count += json_object_size(holding->objects[kind]);
@@ -491,6 +512,8 @@ fleet_take(const struct store_object *object, int64_t since)
 
 	if (kind != DECLARED_KINDS)
 		take_declared(kind, object, since);
+	else if (strcmp(object->kind, KIND_VPC) == 0)
+		take_vpc(object, since);
 	else if (strcmp(object->kind, "Profile") == 0)
 		take_profile(object, since);
 	else if (strcmp(object->kind, KIND_POD) == 0)

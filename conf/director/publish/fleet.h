@@ -20,6 +20,7 @@ struct holding {
 	char namespace[NAMESPACE_SIZE];
 	json_t *objects[DECLARED_KINDS]; /* by name, as declared_essence() gives them */
 	json_t *profiles;                /* by name: { spec, note }, and once signed its text */
+	json_t *vpcs;                    /* as a project has them */
 	struct project declared;         /* see holding_declared() */
 	json_t *named;                   /* the other namespaces that it names, as keys */
 	struct policy *policy;           /* see holding_policy() */

@@ -62,6 +62,7 @@ holding_declared(struct holding *holding)
 	holding->declared_stale = false;
 	project_free(project);
 	project_init(project, holding->namespace);
+	json_object_update(project->vpcs, holding->vpcs);
 	json_object_clear(holding->named);
 	for (enum declared_kind kind = 0; kind < DECLARED_KINDS; kind++)
 		declare(project, holding, kind);
@@ -161,6 +162,7 @@ holding_free(void *value)
 	for (enum declared_kind kind = 0; kind < DECLARED_KINDS; kind++)
 		json_decref(holding->objects[kind]);
 	json_decref(holding->profiles);
+	json_decref(holding->vpcs);
 	json_decref(holding->named);
 	free(holding);
 }

@@ -2,12 +2,13 @@
 #include <stdio.h>
 
 #include "conf/director/hub/directive.h"
+#include "conf/director/network/network.h"
 #include "conf/director/place/pod.h"
 #include "conf/director/publish/fleet.h"
 #include "conf/director/publish/publish.h"
 
 /* Pods come before nodes, so that each node first waits with its own organisation. */
-static const char *const placed_kinds[] = { "Profile", KIND_POD, "Node", NULL };
+static const char *const placed_kinds[] = { KIND_VPC, "Profile", KIND_POD, "Node", NULL };
 
 static bool
 is_followed(const struct store_change *change)
