@@ -87,7 +87,7 @@ try_resolution(
 		witness.holds = HOLD_DENY;
 	else if (strcmp(decisions[OLD].reason, REASON_PRIVATE) == 0 ||
 	    (strcmp(decisions[OLD].reason, REASON_OWNED) != 0 &&
-	        range_of(address) == RANGE_PRIVATE))
+	        range_kind_of(address) == RANGE_PRIVATE))
 		witness.holds = HOLD_GUARD;
 	else if (strcmp(decisions[OLD].reason, REASON_OWNED) != 0)
 		return;

@@ -143,7 +143,7 @@ guard(const struct policy *policy, const struct egress_query *query, const struc
     const struct address *address, struct decision *decision)
 {
 	const struct address judged = policy_address_judged(address);
-	const enum range_kind kind = range_of(address);
+	const enum range_kind kind = range_kind_of(address);
 	const struct rule *deny = NULL;
 	bool lifted = false;
 

@@ -85,7 +85,7 @@ policy_address_judged(const struct address *address)
 }
 
 enum range_kind
-range_of(const struct address *address)
+range_kind_of(const struct address *address)
 {
 	const struct address judged = policy_address_judged(address);
 	const struct range *range = ranges;
@@ -104,7 +104,7 @@ range_of(const struct address *address)
 bool
 policy_address_usable(const struct address *address)
 {
-	return range_of(address) != RANGE_FORBIDDEN;
+	return range_kind_of(address) != RANGE_FORBIDDEN;
 }
 
 static bool

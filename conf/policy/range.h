@@ -10,7 +10,7 @@ enum range_kind {
 	RANGE_FORBIDDEN, /* no rule can */
 };
 
-enum range_kind range_of(const struct address *address);
+enum range_kind range_kind_of(const struct address *address);
 /* Is every address in it forbidden? */
 bool range_forbids(const struct prefix *prefix);
 /* Is every address in it judged as an IPv4 address that it carries? */

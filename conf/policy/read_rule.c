@@ -280,7 +280,7 @@ check_lone_address(struct reader *reader, const struct draft *draft)
 	const struct party *to = &rule->parties[SIDE_TO];
 
 	if (to->kind == PARTY_CIDR && !rule->deny && !rule->lifts_guard &&
-	    rule->allow_ip_count == 0 && range_of(&to->prefix.address) == RANGE_PRIVATE)
+	    rule->allow_ip_count == 0 && range_kind_of(&to->prefix.address) == RANGE_PRIVATE)
 		field_warning(&reader->scope, draft->ends[SIDE_TO].subject,
 		    "the address guard refuses a private address; write cidr in place of external");
 }

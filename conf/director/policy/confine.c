@@ -31,7 +31,7 @@ span_list(const struct node *list, struct prefix *span)
 			span->bits--;
 			span->address.bytes[span->bits / 8] &= (uint8_t) ~(0x80 >> span->bits % 8);
 		}
-		if (span->bits < VPC_BITS_MIN || range_of(&span->address) != RANGE_PRIVATE)
+		if (span->bits < VPC_BITS_MIN || range_kind_of(&span->address) != RANGE_PRIVATE)
 			return false;
 	}
 	return true;
