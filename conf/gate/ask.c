@@ -135,11 +135,30 @@ ask_decision(struct gate *gate, enum age age, const struct call *call,
 	decide(gate, age, call, request, false, decision);
 }
 
+/* An example names a workload, in whichever network that is. */
+static const struct member *
+as_named(const struct member *member, struct member *room)
+{
+	if (member == NULL || member->migrant == NULL)
+		return member;
+	*room = *member;
+	room->in[OLD] = member->migrant;
+	room->network = member->migrant->network;
+	return room;
+}
+
 void
 ask_as_explained(struct gate *gate, enum age age, const struct call *call,
     const struct policy_request *request, struct decision *decision)
 {
-	decide(gate, age, call, request, true, decision);
+	struct member subject, caller;
+	struct call named = *call;
+
+	if (age == OLD) {
+		named.subject = as_named(call->subject, &subject);
+		named.caller.workload = as_named(call->caller.workload, &caller);
+	}
+	decide(gate, age, &named, request, true, decision);
 }
 
 static int

@@ -24,6 +24,7 @@ enum age {
 /* A workload's name and network, in either policy or both. */
 struct member {
 	const struct policy_workload *in[AGES];
+	const struct policy_workload *migrant; /* of its name in the old, in another network */
 	const char *host, *tenant;
 	uint32_t network;
 	uint64_t values[AGES];   /* of its name and its ports */

@@ -111,7 +111,9 @@ prepare_members(struct gate *gate, enum age age)
 
 		/* In another network its rules reach other hosts, so it counts as a new workload.
 		 */
-		if (member == NULL || member->network != workload->network) {
+		if (member != NULL && member->network != workload->network)
+			member->migrant = workload;
+		if (member == NULL || member->migrant != NULL) {
 			member = arena_array(&gate->arena, 1, sizeof(*member));
 			member->host = workload->host;
 			member->tenant = workload->tenant;

@@ -228,6 +228,8 @@ report_widening(struct gate *gate, const struct call *call, const struct rule *r
 		widening.holds |= HOLD_RELABEL;
 	if (has_new_signer(&call->caller))
 		widening.holds |= HOLD_TRUST;
+	if (widening.note == NULL && (call->subject->migrant || (peer != NULL && peer->migrant)))
+		widening.note = "a workload in another network is judged as a new one";
 	if (!(witness->holds & HOLD_UNDECIDED))
 		add_example(gate, call, rule, witness, &widening);
 	const char *lifted = widening.before.verdict == VERDICT_DENY ? widening.before.rule : "";

@@ -15,6 +15,7 @@ import pytest
 from harness import BUILD, PATIENCE, Authority
 from harness.bundles import Signer, unpack
 from harness.node import ROOT
+from network_cases import NETWORK_CALLS, NETWORKS
 from random_policies import ADDRESSES, FORMS, NODES, NOT_ADDRESSES, Sample
 
 SEED = int(os.environ.get("NOVA_SEED", 0)) * 10_000
@@ -248,6 +249,14 @@ def test_known_calls_and_odd_addresses(bench, program):
     addresses = bench.ask("addresses", [{**PAGE, "dest_port": 22, "dest_ip": address}
                                         for address in ADDRESSES + NOT_ADDRESSES])
     bench.assert_agreement([known, addresses, bench.case(SEED + 1), bench.case(SEED + 2)], program)
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_networks_are_kept_apart_alike(bench, program):
+    (bench.folder / "policy.yaml").write_text(NETWORKS)
+    case = bench.ask("networks", [call for call, _ in NETWORK_CALLS])
+    assert [each["rule"] for each in case["wanted"]] == [rule for _, rule in NETWORK_CALLS]
+    bench.assert_agreement([case], program)
 
 
 def test_every_short_path_is_read_alike(bench):

@@ -28,6 +28,9 @@ fill(struct project *project, const char *namespace, const char *text)
 	struct report report = { 0 };
 
 	project_init(project, namespace);
+	json_object_update_new(project->vpcs,
+	    json_pack("{s{siss} s{siss}}", "red", "vni", 7, "cidr", "10.1.0.0/16", "blue", "vni", 8,
+	        "cidr", "10.2.0.0/16"));
 	if (text[0] == '\0')
 		return;
 	ck_assert_msg(tree_parse(&tree, "test", slice_of(text), &report) == 0 && report.errors == 0,
@@ -183,6 +186,25 @@ START_TEST(only_callees_have_addresses_unless_a_port_knows_callers_by_theirs)
 	ck_assert_str_eq(
 	    address_format(policy_find_workload(by_address, "p.o", "x")->addresses, text),
 	    "10.0.0.2");
+}
+END_TEST
+
+START_TEST(a_node_learns_each_workloads_network_and_none_whose_vpc_is_unknown)
+{
+	const struct project *project = declare("o/p",
+	    "Workload: { x: { vpc: { name: red } }, lost: { vpc: { name: gone } },"
+	    " far: { vpc: { name: blue }, addresses: [10.2.0.9] },"
+	    " s: { vpc: { name: red }, ports: [{ name: https, port: 443 }] } }\n" RULE(
+	        "a", "from: { labels: {} }, " TO_S));
+	const struct assembly_part part = PART(project, NULL, "x.p.o.nova");
+	const struct policy *policy = DELIVER(part);
+	const struct policy_workload *callee = policy_find_workload(policy, "p.o", "s");
+
+	ck_assert_ptr_null(policy_find_workload(part.policy, "p.o", "lost"));
+	ck_assert_ptr_null(policy_find_workload(policy, "p.o", "far"));
+	ck_assert(may_call(policy, "p.o", "s"));
+	ck_assert_ptr_eq(policy_find_address(policy, 7, callee->addresses), callee);
+	ck_assert_ptr_null(policy_find_address(policy, 0, callee->addresses));
 }
 END_TEST
 
@@ -382,6 +404,14 @@ END_TEST
 	    "{}, behaviors: [{ exec: { allow: { values: [/a, /b, /c, /d, /e, /f, /g, /h, /i, /j," \
 	    " /k, /l, /m, /n, /o, /p, /q, /r, /s, /t, /u, " last "] } } }]")
 
+#define RED "vpc: { name: red }"
+#define WORKLOADS(list) "Workload: { " list " }\n"
+#define X_IN_RED WORKLOADS("x: { " RED " }")
+#define TO_RED RULES(ALLOW("a", "x", "10.1.2.0/24"))
+#define TEAM_TO_RED RULE("a", "from: { labels: { team: a } }, to: { cidr: 10.1.2.0/24 }")
+#define TEAM(name, rest) name ": { labels: { team: a }, " rest " }"
+#define ANY_HOST "h: { " X_TO("{ external: '*' } }")
+
 static const struct weighing {
 	enum approver approver;
 	const char *reason, *before, *after, *cluster;
@@ -451,6 +481,38 @@ static const struct weighing {
 	    PAIR FETCHES("+r", "monitor", "http.get('https://a.test/b')"), "" },
 	{ APPROVER_NONE, NULL, PAIR FETCHES("r", "monitor", "http.get('https://a.test/')"),
 	    PAIR FETCHES("+r", "enforce", "http.get('https://a.test/')"), "" },
+	/* Within its own VPC, addresses are the tenant's to choose. */
+	{ APPROVER_SECURITY, "10.1.2.0/24", X_IN_RED,
+	    X_IN_RED RULES(ALLOW("+a", "x", "10.1.2.0/24")), "" },
+	{ APPROVER_NONE, NULL, X_IN_RED,
+	    X_IN_RED RULE("+a", X_TO("{ cidr: 10.1.2.3/32, port: 80 }, " GET_A)), "" },
+	{ APPROVER_SECURITY, "(address_guard)", X_IN_RED RULES(ANY_HOST),
+	    X_IN_RED RULES(ANY_HOST ", " ALLOW("+a", "x", "[10.1.0.0/17, 10.1.128.0/17]")), "" },
+	{ APPROVER_SECURITY, "(address_guard)", X_IN_RED,
+	    X_IN_RED RULE("+a", X_TO("{ external: a.test, allow_ips: [10.1.0.0/16] }, " GET_A)),
+	    "" },
+	{ APPROVER_NONE, NULL, "", WORKLOADS("+db: { addresses: [10.1.0.5], " RED " }"), "" },
+	{ APPROVER_OPERATOR, "10.2.0.5", "", WORKLOADS("+db: { addresses: [10.2.0.5], " RED " }"),
+	    "" },
+	{ APPROVER_OPERATOR, "10.0.0.0/15", X_IN_RED,
+	    X_IN_RED RULES(ALLOW("+a", "x", "10.0.0.0/15")), "" },
+	{ APPROVER_OPERATOR, "10.2.0.0/24", X_IN_RED,
+	    X_IN_RED RULES(ALLOW("+a", "x", "[10.1.0.0/24, 10.2.0.0/24]")), "" },
+	{ APPROVER_OPERATOR, "10.1.2.0/24", WORKLOADS("x: { " RED " }, y: {}"),
+	    WORKLOADS("x: { " RED " }, y: {}") RULES(ALLOW("+a", "[x, y]", "10.1.2.0/24")), "" },
+	/* Such a rule cannot be carried out of the VPC, though it stays as it is. */
+	{ APPROVER_OPERATOR, "10.1.2.0/24", X_IN_RED TO_RED, WORKLOADS("+x: {}") TO_RED, "" },
+	{ APPROVER_OPERATOR, "10.1.2.0/24", X_IN_RED TO_RED,
+	    WORKLOADS("+x: { vpc: { name: blue } }") TO_RED, "" },
+	{ APPROVER_OPERATOR, "10.1.2.0/24", TO_RED, WORKLOADS("+x: {}") TO_RED, "" },
+	{ APPROVER_SECURITY, "10.1.2.0/24", TO_RED, WORKLOADS("+x: { " RED " }") TO_RED, "" },
+	{ APPROVER_OPERATOR, "10.1.2.0/24", WORKLOADS(TEAM("x", RED) ", y: {}") TEAM_TO_RED,
+	    WORKLOADS(TEAM("x", RED) ", " TEAM("+y", "")) TEAM_TO_RED, "" },
+	{ APPROVER_OPERATOR, "10.1.0.5", WORKLOADS("db: { addresses: [10.1.0.5], " RED " }"),
+	    WORKLOADS("+db: { addresses: [10.1.0.5] }"), "" },
+	/* What an operator has approved is not put to one again. */
+	{ APPROVER_SECURITY, "10.1.2.0/24", WORKLOADS(TEAM("x", "")) TEAM_TO_RED,
+	    WORKLOADS(TEAM("x", "") ", " TEAM("+y", "")) TEAM_TO_RED, "" },
 	/* Past the values that are listed. */
 	{ APPROVER_OPERATOR, "more changes", PAIR ALLOWS("r", "/v"), PAIR ALLOWS("+r", "/v, /w"),
 	    LOCKDOWN },
@@ -532,6 +594,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_node_with_no_pod_gets_a_policy_with_nothing_in_it);
 	tcase_add_test(tests, a_stored_rule_outlives_what_it_names_and_a_new_one_does_not);
 	tcase_add_test(tests, only_callees_have_addresses_unless_a_port_knows_callers_by_theirs);
+	tcase_add_test(tests, a_node_learns_each_workloads_network_and_none_whose_vpc_is_unknown);
 	tcase_add_test(tests, another_projects_workload_is_not_there_until_it_consents);
 	tcase_add_test(tests, an_echo_to_another_project_needs_its_word_too);
 	tcase_add_test(tests, two_projects_on_a_node_keep_their_own_rules_groups_and_keys);

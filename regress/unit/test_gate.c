@@ -56,6 +56,13 @@ static const struct change {
 	WORLDS(NOTHING, "", USUAL, WORLD("", PORTS) OAUTH("token_url: 'https://t.test'")),
 	{ NOTHING, INTO("external_ca: ca", "443", ""), INTO("external_ca: other", "443", ""), USUAL, WORLD("", PORTS) "authorities: [{name: other, file: pair.pem}]\n" },
 
+	/* No rule joins two networks, and an address in one is nothing to another. */
+	{ NOTHING, "", TO_A(""), WORLD("network: 7", PORTS), NULL },
+	WORLDS(NOTHING, TO_A(""), USUAL, WORLD("", "network: 7, " PORTS)),
+	WORLDS(NOTHING, INTO("workload: y", "5432", ""), WORLD("network: 7", PORTS), WORLD("network: 7, addresses: [10.0.0.1]", PORTS)),
+	WORLDS(HOLD_TCP_PEER, RULE("workload: x", "cidr: 10.0.0.1/32, port: 22", ""), WORLD("network: 7", PORTS), USUAL),
+	WORLDS(HOLD_CREDENTIAL, TO_A(GET("/a") CARRY), WORLD("network: 7", PORTS) SECRET(""), WORLD("network: 7", "network: 7, " PORTS) SECRET("")),
+
 	/* Widenings with no reason to hold. */
 	RULES(PASSES, TO_A(GET("/a")), TO_A(GET("/a, /b"))),
 	RULES(PASSES, TO_A(HTTP("POST", "/a")), TO_A(HTTP("POST, GET, HEAD, OPTIONS", "/a"))),

@@ -234,7 +234,8 @@ START_TEST(the_lack_is_that_of_the_node_that_came_nearest)
 	struct schedule_node *node = &fleet.nodes[0];
 
 	add_workload("acme",
-	    "{\"image\": \"app:v1\", \"sandbox\": \"vm\", \"nodeSelector\": {\"zone\": \"x\"}}");
+	    "{\"image\": \"app:v1\", \"sandbox\": \"vm\", \"nodeSelector\": {\"zone\": \"x\"},"
+	    " \"vpc\": {\"name\": \"prod\"}}");
 	add_nodes(2, 0);
 	fleet.nodes[1].open = node->capable = node->has_vm = false;
 	node->requires_profiles = true;
@@ -245,10 +246,13 @@ START_TEST(the_lack_is_that_of_the_node_that_came_nearest)
 		node->capable = true;
 		node->labels = lack >= LACK_MATCH ? parse("{\"zone\": \"x\"}") : NULL;
 		node->has_vm = lack >= LACK_VM;
+		node->has_vpc = lack >= LACK_VPC;
 		node->images = lack >= LACK_IMAGE ? parse("{\"acme/app\": true}") : node->images;
 		fleet.workloads[0].has_profile = lack >= LACK_PROFILE;
+		if (lack >= LACK_ROOM)
+			node->capacity = (struct schedule_room){ 1000, 640, 1 };
 	}
-	node->capacity = (struct schedule_room){ 1000, 640, 1 };
+	fleet.workloads[0].addresses = 1;
 	ck_assert_str_eq(step(), "+a");
 	ck_assert_int_eq(fleet.lacks[0], LACK_NONE);
 }
@@ -319,6 +323,38 @@ START_TEST(on_a_full_node_an_update_goes_one_pod_at_a_time)
 	ck_assert_str_eq(next(), "!a +a");
 	ck_assert_str_eq(step(), "");
 	ck_assert_int_eq(fleet.lacks[0], LACK_NONE);
+	ck_assert_str_eq(next(), "-a");
+}
+END_TEST
+
+#define IN_VPC(subnet) ", \"vpc\": {\"name\": \"prod\", \"subnet\": \"" subnet "\"}"
+
+START_TEST(a_pod_in_a_vpc_needs_a_node_with_vpcs_and_an_address)
+{
+	add_nodes(2, 8);
+	add_workload("acme", WEB(REPLICAS(3) IN_VPC("a")));
+	fleet.workloads[0].addresses = 2;
+	ck_assert_str_eq(step(), "");
+	ck_assert_int_eq(fleet.lacks[0], LACK_VPC);
+	fleet.nodes[1].has_vpc = true;
+	ck_assert_str_eq(step(), "+b +b");
+	ck_assert_int_eq(fleet.lacks[0], LACK_ADDRESS);
+}
+END_TEST
+
+START_TEST(in_a_full_subnet_an_old_pod_goes_first_only_if_that_frees_an_address)
+{
+	add_nodes(1, 8);
+	fleet.nodes[0].has_vpc = true;
+	add_workload("acme", WEB(IN_VPC("a")));
+	fleet.workloads[0].addresses = 1;
+	step();
+	fleet.workloads[0].addresses = 0;
+	revise(0, WEB(IN_VPC("b")));
+	ck_assert_str_eq(next(), "");
+	ck_assert_int_eq(fleet.lacks[0], LACK_ADDRESS);
+	revise(0, WEB(IN_VPC("a") NEWER));
+	fleet.pods[0][0].frees_address = true;
 	ck_assert_str_eq(next(), "-a");
 }
 END_TEST
@@ -525,6 +561,8 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, an_update_stops_an_old_pod_only_when_a_new_one_serves);
 	tcase_add_test(tests, an_update_that_fails_can_be_taken_back_without_touching_the_old_pods);
 	tcase_add_test(tests, on_a_full_node_an_update_goes_one_pod_at_a_time);
+	tcase_add_test(tests, a_pod_in_a_vpc_needs_a_node_with_vpcs_and_an_address);
+	tcase_add_test(tests, in_a_full_subnet_an_old_pod_goes_first_only_if_that_frees_an_address);
 	tcase_add_test(tests, an_update_that_fits_nowhere_stops_nothing);
 	tcase_add_test(tests, a_fenced_pod_ends_before_its_successor_starts);
 	tcase_add_test(tests, a_lost_fenced_pod_is_not_kept_if_its_return_would_make_one_too_many);

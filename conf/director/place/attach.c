@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "conf/director/network/claim.h"
+#include "conf/director/network/values.h"
 #include "conf/director/place/attach.h"
 #include "conf/director/place/pod.h"
 #include "privsep/slice.h"
@@ -9,6 +10,17 @@ static const char *
 vpc_name(const json_t *spec)
 {
 	return document_text(json_object_get(spec, "vpc"), "name");
+}
+
+void
+attach_read(struct edit *edit, const struct scope *scope)
+{
+	json_t *vpc = network_read_attachment(scope, values_find(edit->node, "vpc"), false);
+
+	if (vpc != NULL)
+		values_set(edit->spec, "vpc", vpc);
+	else
+		json_object_del(edit->spec, "vpc");
 }
 
 /* A workload has one network in every bundle, so its pods are never in two. */

@@ -4,7 +4,8 @@
 
 #include "conf/director/model/batch.h"
 
-/* The hook "admit" of a Workload. */
+/* For a Workload's hooks. The first puts "vpc" in its canonical form. */
+void attach_read(struct edit *edit, const struct scope *scope);
 int attach_admit(struct batch *batch, struct edit *edit);
 
 /* These take a Workload's "vpc", and run within the transaction that stores or deletes the pod. */

@@ -69,7 +69,7 @@ start_pod(struct round *round, const struct schedule_action *action)
 	    pod.status, document_built(placed_state_report(&(struct placed_state){ 0 })));
 	run.needs_profile = round->input.workloads[action->workload].needs_profile;
 	if (wanted->vpc != NULL)
-		error = attach_claim(round->store, &pod, wanted->vpc);
+		error = attach_claim(round->store, &pod, json_object_get(workload->spec, "vpc"));
 	/* Another pod of this round took the last one, and that brings on another round. */
 	const bool outrun = error == -ENOSPC;
 

@@ -123,10 +123,9 @@ has_ended(
 static bool
 frees_address(const struct census_workload *workload, const json_t *spec)
 {
-	const char *subnet =
-	    workload != NULL ? document_text(workload->pod_template.vpc, "subnet") : "";
+	const char *subnet = workload != NULL ? workload->pod_template.subnet : NULL;
 
-	return subnet[0] == '\0' ||
+	return subnet == NULL ||
 	    strcmp(subnet, document_text(json_object_get(spec, "vpc"), "subnet")) == 0;
 }
 
@@ -225,7 +224,7 @@ static int
 count_addresses(const struct round *round, const struct census_workload *workload, uint32_t *count)
 {
 	const char *namespace = workload->object.namespace;
-	const json_t *vpc = workload->pod_template.vpc;
+	const json_t *vpc = json_object_get(workload->object.spec, "vpc");
 	json_t *counts = json_object_get(round->census->addresses, namespace);
 	char key[2 * NAME_SIZE];
 

@@ -4,8 +4,6 @@
 
 #include "conf/config/vm_read.h"
 #include "conf/director/model/document.h"
-#include "conf/director/network/network.h"
-#include "conf/director/network/values.h"
 #include "conf/director/place/template.h"
 #include "conf/sign/sign.h"
 #include "conf/yaml/word.h"
@@ -143,7 +141,16 @@ read_seconds(const struct scope *scope, const struct node *node, uint32_t usual,
 	return usual;
 }
 
-/* The policy's reader reports what is wrong with "nodes" and "ip". */
+static const char *
+keep_name(const struct node *map, const char *key, struct arena *arena)
+{
+	const struct node *node = field_find(map, key);
+
+	return node != NULL && node->kind == NODE_SCALAR ? arena_text(arena, slice_of(node->text))
+	                                                 : NULL;
+}
+
+/* Other readers report what is wrong with "nodes", "ip" and "vpc". */
 static void
 read_whereabouts(const struct scope *scope, const struct node *spec, struct pod_template *into)
 {
@@ -161,7 +168,8 @@ read_whereabouts(const struct scope *scope, const struct node *spec, struct pod_
 		    read_any_text(scope, &selector->items[i]));
 	for (size_t i = 0; i < field_count(nodes); i++)
 		json_array_append_new(into->nodes, json_string(field_item(nodes, i)->text));
-	into->vpc = network_read_attachment(scope, values_find(spec, "vpc"), false);
+	into->vpc = keep_name(field_find(spec, "vpc"), "name", &into->arena);
+	into->subnet = keep_name(field_find(spec, "vpc"), "subnet", &into->arena);
 	into->has_ip = ip != NULL && address_parse(slice_of(ip->text), &into->ip) == 0;
 	into->run.needs_vm = sandbox != NULL;
 	if (sandbox != NULL && strcmp(sandbox->text, "vm") != 0)
@@ -183,9 +191,7 @@ take_digest(const struct scope *scope, const struct node *spec, struct pod_templ
 
 	/* Its groups are the switch's business, and can change under it. */
 	if (into->vpc != NULL)
-		json_array_append_new(whole,
-		    json_pack("[ss]", document_text(into->vpc, "name"),
-		        document_text(into->vpc, "subnet")));
+		json_array_append_new(whole, json_pack("[s s?]", into->vpc, into->subnet));
 	char *text = json_dumps(whole, JSON_COMPACT | JSON_SORT_KEYS), digest[SIGN_DIGEST_SIZE];
 
 	if (text == NULL || strlen(text) > PLACED_TEXT_MAX)
@@ -267,7 +273,6 @@ template_free(struct pod_template *pod_template)
 	json_decref(pod_template->run.variables);
 	json_decref(pod_template->selector);
 	json_decref(pod_template->nodes);
-	json_decref(pod_template->vpc);
 	arena_free(&pod_template->arena);
 	*pod_template = (struct pod_template){ 0 };
 }

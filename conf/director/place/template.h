@@ -18,9 +18,9 @@ struct pod_template {
 	/* All but the names and the document. With no image, the workload is policy alone. */
 	struct placed_spec run;
 	uint32_t replicas;
-	json_t *selector; /* labels that a node must have */
-	json_t *nodes;    /* the names of those that it may run on; empty for any */
-	json_t *vpc;      /* {name, subnet?, securityGroups?}, or NULL */
+	json_t *selector;         /* labels that a node must have */
+	json_t *nodes;            /* the names of those that it may run on; empty for any */
+	const char *vpc, *subnet; /* either may be NULL */
 	bool has_ip;
 	struct address ip;
 	char digest[TEMPLATE_DIGEST_SIZE]; /* differs whenever its pods must be replaced */

@@ -67,10 +67,7 @@ read_workload(struct batch *batch, struct edit *edit, const struct scope *scope)
 		template_refuse_secrets(scope, edit->node);
 	if (edit->spec == NULL)
 		edit->spec = document_json(edit->node);
-	if (pod_template.vpc != NULL)
-		json_object_set(edit->spec, "vpc", pod_template.vpc);
-	else
-		json_object_del(edit->spec, "vpc");
+	attach_read(edit, scope);
 	/* Applying it again, even unchanged, starts a workload that a suspension has stopped. */
 	if (json_is_true(json_object_get(edit->old_status, WORKLOAD_HALTED)))
 		edit->status = document_built(json_object());
