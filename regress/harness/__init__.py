@@ -30,6 +30,7 @@ NOVA_BUILD names the tree to run: a build folder or an installed prefix.
     process.py   what /proc says of a process
     vmm.py       a stand-in for someone else's VMM
     vm.py        pods in microVMs
+    tap_guest.py an ordinary VM on a TAP
     wait.py      waiting on a condition
 """
 

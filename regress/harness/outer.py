@@ -64,6 +64,19 @@ def _modules(*names):
     return list(dict.fromkeys(line.split()[1] for line in lines if line.startswith("insmod ")))
 
 
+def write_initrd(folder, init, *modules):
+    """Makes folder/initrd, of /busybox, that /init, and /*.ko in the order of loading."""
+    tree = folder / "tree"
+    tree.mkdir()
+    shutil.copy("/bin/busybox", tree)
+    for number, module in enumerate(_modules(*modules)):
+        shutil.copy(module, tree / f"{number:02}.ko")
+    (tree / "init").write_text(init)
+    (tree / "init").chmod(0o755)
+    subprocess.run(["cpio", "-o", "--quiet", "-H", "newc", "-O", folder / "initrd"], cwd=tree,
+                   input="\n".join(os.listdir(tree)), text=True, check=True)
+
+
 class Outer(contextlib.ExitStack):
     """Runs one shell command as root, in the top folder of the source, and then ends.
 
@@ -82,15 +95,7 @@ class Outer(contextlib.ExitStack):
         self._counted_time, self._kernel_arguments = counted_time, kernel_arguments
 
     def _write_files(self, folder):
-        tree = folder / "tree"
-        tree.mkdir()
-        shutil.copy("/bin/busybox", tree)
-        for number, module in enumerate(_modules("virtio_mmio", "9pnet_virtio", "9p")):
-            shutil.copy(module, tree / f"{number:02}.ko")
-        (tree / "init").write_text(INIT)
-        (tree / "init").chmod(0o755)
-        subprocess.run(["cpio", "-o", "--quiet", "-H", "newc", "-O", folder / "initrd"], cwd=tree,
-                       input="\n".join(os.listdir(tree)), text=True, check=True)
+        write_initrd(folder, INIT, "virtio_mmio", "9pnet_virtio", "9p")
         variables = {
             "KERNEL_CACHE": KERNEL, "NOVA_BUILD": BUILD, "NOVA_PATIENCE": PATIENCE * SLOWNESS,
             **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}}

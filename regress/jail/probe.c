@@ -25,6 +25,7 @@
 #include "proxy/fetcher/jail.h"
 #include "proxy/keeper/jail.h"
 #include "proxy/liaison/jail.h"
+#include "proxy/metadata/jail.h"
 #include "proxy/observer/jail.h"
 #include "proxy/reader/jail.h"
 #include "proxy/syscalls/jail.h"
@@ -60,6 +61,7 @@ static const struct jail {
 	{ "syscalls", true, &syscalls_jail },
 	{ "observer", true, &observer_jail },
 	{ "liaison", true, &liaison_jail },
+	{ "metadata", true, &metadata_jail },
 	{ "vsock", true, &vsock_jail },
 };
 

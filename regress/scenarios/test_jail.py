@@ -61,6 +61,11 @@ def test_the_vsock_device_can_make_only_unix_sockets(probe):
     assert {action for action in ALLOWED if probe("vsock", action) != "killed"} == allowed
 
 
+def test_the_metadata_service_can_make_no_socket(probe):
+    assert {action for action in ALLOWED if probe("metadata", action) != "killed"} == {
+        "write", "allocate", "random", "send", "address-by-sendto", "address-by-sendmsg", "accept"}
+
+
 def test_the_observer_can_reach_no_file_outside_its_folder(probe):
     outcomes = {action: probe("observer", action) for action in ALLOWED}
     assert {action for action in ALLOWED if outcomes[action] == "done"} == {
