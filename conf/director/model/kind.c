@@ -3,6 +3,7 @@
 #include "conf/director/hub/directive.h"
 #include "conf/director/ledger/ledger.h"
 #include "conf/director/model/kind.h"
+#include "conf/director/network/network.h"
 #include "conf/director/place/place.h"
 #include "conf/director/policy/policy.h"
 
@@ -25,6 +26,17 @@ const struct kind *const kinds[] = {
 	&kind_service,
 	&kind_profile,
 	&kind_change,
+
+	/* VPCs. */
+	&kind_vpc,
+	&kind_subnet,
+	&kind_security_group,
+	&kind_machine,
+	&kind_floating_ip,
+	&kind_pool,
+	&kind_allocation,
+	&kind_vni,
+	&kind_port_security,
 
 	&kind_task,
 	&kind_record,

@@ -55,6 +55,7 @@ struct kind {
 	const char *const *aliases; /* ends in NULL, as the columns end in a zeroed one */
 	const struct kind_column *columns;
 	uint32_t levels; /* where it may live */
+	uint32_t home;   /* where a document with no namespace goes, if to only one of those */
 	uint32_t
 	    writers; /* any of these rights may apply and delete it; 0: the director makes it */
 	uint32_t deleters; /* and these may delete it too */

@@ -97,7 +97,8 @@ place_by_default(struct batch *batch, struct edit *edit)
 {
 	const char *within = order_namespace(batch);
 	char namespace[NAMESPACE_SIZE], absence[ABSENCE_SIZE];
-	const int error = locate_default(batch->call, within, edit->kind->levels, namespace);
+	const int error = locate_default(batch->call, within,
+	    edit->kind->home != 0 ? edit->kind->home : edit->kind->levels, namespace);
 
 	if (error == -ENOTUNIQ)
 		return batch_refuse(batch, edit, REFUSAL_INVALID,

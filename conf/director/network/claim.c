@@ -10,12 +10,22 @@ swap_characters(char *text, char old, char new)
 		*text++ = new;
 }
 
-static const char *
-owner_of(const struct network_holder *holder, char owner[STORE_OWNER_SIZE])
+const char *
+claim_owner(const struct network_holder *holder, char owner[STORE_OWNER_SIZE])
 {
 	snprintf(
 	    owner, STORE_OWNER_SIZE, "%s/%s/%s", holder->kind, holder->namespace, holder->name);
 	return owner;
+}
+
+const char *
+claim_name(const char *pool, uint32_t address, char name[STORE_NAME_SIZE])
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	snprintf(name, STORE_NAME_SIZE, "%s-%s", pool, range_format_address(address, text));
+	swap_characters(name, '.', '-');
+	return name;
 }
 
 int
@@ -39,7 +49,7 @@ stock_load(struct stock *stock, struct store *store, const char *namespace, cons
 	for (size_t i = 0; i < rows.count; i++) {
 		snprintf(text, sizeof(text), "%s", store_rows_text(&rows, i, 0) + strlen(first));
 		swap_characters(text, '-', '.');
-		stock_take(stock, range_of(text).first);
+		stock_take(stock, range_parse(text).first);
 	}
 	store_rows_free(&rows);
 	return error;
@@ -57,13 +67,27 @@ stock_take(struct stock *stock, uint32_t address)
 	return true;
 }
 
+uint32_t
+stock_next_taken(const struct stock *stock, uint32_t after)
+{
+	const uint32_t first = stock->range.first, last = range_last(stock->range) - first;
+
+	for (uint32_t index = after - first + 1; index <= last; index++) {
+		if (stock->taken[index / 8] == 0)
+			index |= 7;
+		else if ((stock->taken[index / 8] >> index % 8 & 1) != 0)
+			return first + index;
+	}
+	return 0;
+}
+
 /* The range of the list that has the address, or one of no length. */
 static struct range
 find_listed(const json_t *list, uint32_t address)
 {
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		const char *text = json_string_value(json_array_get(list, i));
-		const struct range range = range_of(text != NULL ? text : "");
+		const struct range range = range_parse(text != NULL ? text : "");
 
 		if (range_has(range, address))
 			return range;
@@ -113,7 +137,7 @@ claim_create(struct store *store, const struct network_holder *object,
 	json_decref(made.spec);
 	made.spec = document_built(spec);
 	if (owner != NULL)
-		owner_of(owner, made.owner);
+		claim_owner(owner, made.owner);
 	if (error == 0)
 		error = store_put(store, &made);
 	store_object_free(&made);
@@ -126,8 +150,8 @@ claim_insert(struct store *store, const char *namespace, const char *pool, uint3
 {
 	char name[STORE_NAME_SIZE], text[ADDRESS_TEXT_SIZE];
 
-	snprintf(name, sizeof(name), "%s-%s", pool, range_format_address(address, text));
-	swap_characters(name + strlen(pool), '.', '-');
+	claim_name(pool, address, name);
+	range_format_address(address, text);
 	return claim_create(store, &(struct network_holder){ KIND_ALLOCATION, namespace, name },
 	    holder,
 	    json_pack("{ss ss s{ss ss ss}}", "pool", pool, "address", text, "holder", "kind",
@@ -196,7 +220,7 @@ network_release(struct store *store, const struct network_holder *holder)
 	char owner[STORE_OWNER_SIZE];
 	struct store_list held;
 	int error = store_list(store,
-	    &(struct store_filter){ .kind = KIND_ALLOCATION, .owner = owner_of(holder, owner) },
+	    &(struct store_filter){ .kind = KIND_ALLOCATION, .owner = claim_owner(holder, owner) },
 	    &held);
 
 	for (size_t i = 0; error == 0 && i < held.count; i++)

@@ -25,9 +25,14 @@ bool stock_take(struct stock *stock, uint32_t address);
  * in the list "spared", which may be NULL. Returns 0 if there is none.
  */
 uint32_t stock_take_next(struct stock *stock, const json_t *spec, const json_t *spared);
+/* The lowest that is taken above that one, or 0. */
+uint32_t stock_next_taken(const struct stock *stock, uint32_t after);
 /* Whether such a spec offers it: a host's address, and neither the gateway's nor excluded. */
 bool claim_is_offered(const json_t *spec, uint32_t address);
 
+/* Each returns the buffer that it has filled. */
+const char *claim_name(const char *pool, uint32_t address, char name[STORE_NAME_SIZE]);
+const char *claim_owner(const struct network_holder *holder, char owner[STORE_OWNER_SIZE]);
 /* Gives -EEXIST if it is held. */
 int claim_insert(struct store *store, const char *namespace, const char *pool, uint32_t address,
     const struct network_holder *holder);

@@ -21,7 +21,7 @@
  *                 defaultIngress, defaultEgress: "allow" | "deny"}
  *
  * Owners in the store's index: a VirtualMachine's is its node, or ""; a PortSecurity's its TAP; an
- * IPAllocation's "Kind/namespace/name" of its holder.
+ * IPAllocation's "Kind/namespace/name" of its holder, and so an attached FloatingIP's of its VM.
  */
 #ifndef CONF_DIRECTOR_NETWORK_NETWORK_H
 #define CONF_DIRECTOR_NETWORK_NETWORK_H
@@ -40,6 +40,7 @@
 
 #define NETWORK_ROUTER_NAME "vpc-%u-router"
 #define NETWORK_MAC_SIZE 18
+#define NETWORK_INTERFACES_MAX 8 /* of one VM */
 
 extern const struct kind kind_vpc, kind_subnet, kind_pool, kind_allocation, kind_floating_ip,
     kind_security_group, kind_machine, kind_port_security, kind_vni;

@@ -25,7 +25,7 @@ convert(const struct prefix *prefix, struct range *range)
 }
 
 struct range
-range_of(const char *text)
+range_parse(const char *text)
 {
 	struct range range = { 0, 32 };
 	struct prefix prefix;
@@ -38,7 +38,7 @@ range_of(const char *text)
 struct range
 range_at(const json_t *object, const char *key)
 {
-	return range_of(document_text(object, key));
+	return range_parse(document_text(object, key));
 }
 
 uint32_t
@@ -83,7 +83,7 @@ range_is_special(struct range range)
 	for (const char *const *special =
 	         WORDS("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3");
 	     *special != NULL; special++) {
-		if (range_overlaps(range, range_of(*special)))
+		if (range_overlaps(range, range_parse(*special)))
 			return true;
 	}
 	return false;

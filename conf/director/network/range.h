@@ -9,7 +9,7 @@ struct range {
 };
 
 /* Of stored text, where a bare address is a range of one. Other text gives 0.0.0.0/32. */
-struct range range_of(const char *text);
+struct range range_parse(const char *text);
 /* The same of the text under that key; and the address alone. */
 struct range range_at(const json_t *object, const char *key);
 uint32_t range_address_at(const json_t *object, const char *key);
@@ -22,6 +22,7 @@ bool range_overlaps(struct range one, struct range other);
 bool range_has_host(struct range range, uint32_t address);
 /* Does it touch 0/8, loopback, link-local, multicast or what lies above that? */
 bool range_is_special(struct range range);
+#define RANGE_SPECIAL "is loopback, link-local, multicast or reserved"
 
 /* Returns text. */
 const char *range_format_address(uint32_t address, char text[ADDRESS_TEXT_SIZE]);

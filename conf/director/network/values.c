@@ -17,6 +17,14 @@ values_find(const struct node *map, const char *key)
 	return node != NULL && node->kind == NODE_NULL ? NULL : node;
 }
 
+const struct node *
+values_find_text(const struct node *map, const char *key)
+{
+	const struct node *node = values_find(map, key);
+
+	return node != NULL && node->kind == NODE_SCALAR && node->text[0] == '\0' ? NULL : node;
+}
+
 size_t
 values_count(const struct scope *scope, const struct node *list, size_t most)
 {
@@ -132,8 +140,6 @@ values_read_tap(const struct scope *scope, const struct node *node, json_t *obje
 void
 values_read_node(const struct scope *scope, const struct node *node, json_t *object)
 {
-	if (node == NULL || (node->kind == NODE_SCALAR && node->text[0] == '\0'))
-		return;
 	const char *text = field_text(scope, node, NAME_SIZE);
 
 	if (text != NULL && session_is_node_name(text))
@@ -174,8 +180,7 @@ values_read_segment(const struct scope *scope, const struct node *map, json_t *s
 		field_error(scope, cidr, "its cidr must be from /%d to /%d, not /%u",
 		    POOL_LENGTH_MIN, SEGMENT_LENGTH_MAX, range.length);
 	else if (range_is_special(range))
-		field_error(
-		    scope, cidr, "%s is loopback, link-local, multicast or reserved", cidr->text);
+		field_error(scope, cidr, "%s " RANGE_SPECIAL, cidr->text);
 	else if (range_read_address(scope, written, &gateway) && !range_has_host(range, gateway))
 		field_error(scope, written, "the gateway %s is not a host's address in %s",
 		    written->text, cidr->text);
@@ -197,4 +202,12 @@ values_reserve(struct batch *batch, const struct edit *edit, const char *key, js
 		    "only an operator may set \"%s\"; leave it out", key);
 	else if (before != NULL)
 		values_set(object, key, json_incref(before));
+}
+
+void
+values_start_status(struct edit *edit)
+{
+	edit->status =
+	    document_built(edit->old_status != NULL ? json_deep_copy(edit->old_status)
+	                                            : json_pack("{ss}", "phase", "Pending"));
 }

@@ -6,6 +6,8 @@
 
 /* As field_find(), but a key with no value is absent. */
 const struct node *values_find(const struct node *map, const char *key);
+/* And so is one whose value is "". */
+const struct node *values_find_text(const struct node *map, const char *key);
 /* As field_count(), but 0 and a fault if it has more than that. */
 size_t values_count(const struct scope *scope, const struct node *list, size_t most);
 /* Takes the value. */
@@ -30,5 +32,8 @@ void values_read_segment(const struct scope *scope, const struct node *map, json
 /* For a key that names part of a host: all but operators may only repeat it, or leave it out. */
 void values_reserve(struct batch *batch, const struct edit *edit, const char *key, json_t *object,
     const json_t *old);
+
+/* Sets edit->status to a copy of what is stored, or to the phase Pending. */
+void values_start_status(struct edit *edit);
 
 #endif

@@ -1,0 +1,73 @@
+/* The kind PortSecurity: an operator's pins and rules for one TAP, in place of the compiled ones.
+ */
+#include "conf/director/network/acl.h"
+#include "conf/director/network/review.h"
+
+#define ALLOWED_MAX 64
+
+/* Rules in a direction that allowed everything would mean nothing, so they turn it to "deny". */
+static void
+read_default(const struct scope *scope, const struct edit *edit, const char *key, const char *way)
+{
+	json_t *acl = json_object_get(edit->spec, "acl");
+	const bool ruled = json_object_get(acl, way) != NULL;
+	const uint32_t chosen = field_choice(
+	    scope, values_find(edit->node, key), WORDS("allow", "deny", "drop"), ruled ? 1 : 0);
+
+	values_set(edit->spec, key, json_string(chosen == 0 ? "allow" : "deny"));
+	if (!ruled)
+		values_set(acl, way, json_array());
+}
+
+static void
+read_port(struct batch *batch, struct edit *edit, const struct scope *scope)
+{
+	const struct node *node = edit->node, *acl = values_find(node, "acl");
+	bool client_only = true;
+
+	edit->spec = document_built(json_object());
+	if (!field_map(scope, node,
+	        WORDS("tap", "allowedMac", "allowedIps", "dhcpClientOnly", "acl", "defaultIngress",
+	            "defaultEgress")))
+		return;
+	values_read_tap(scope, field_require(scope, node, "tap"), edit->spec);
+	values_read_mac(scope, field_require(scope, node, "allowedMac"), edit->spec);
+	values_read_ranges(
+	    scope, field_require(scope, node, "allowedIps"), ALLOWED_MAX, edit->spec);
+	field_flag(scope, values_find(node, "dhcpClientOnly"), &client_only);
+	values_set(edit->spec, "dhcpClientOnly", json_boolean(client_only));
+	values_set(edit->spec, "acl", json_object());
+	if (acl != NULL && field_map(scope, acl, WORDS("ingress", "egress")))
+		acl_read(scope, acl, false, json_object_get(edit->spec, "acl"));
+	read_default(scope, edit, "defaultIngress", "ingress");
+	read_default(scope, edit, "defaultEgress", "egress");
+	edit->owner = document_text(edit->spec, "tap");
+	if (edit->old_spec == NULL)
+		values_start_status(edit);
+}
+
+void
+port_review(struct review *review, struct edit *edit)
+{
+	for (const struct entry *other = review_list(review, KIND_PORT_SECURITY, "");
+	     edit->spec != NULL && other != NULL; other = other->next) {
+		if (other->edit != edit && values_is(other->spec, "tap", edit->owner)) {
+			batch_refuse(review->batch, edit, REFUSAL_FAILED_PRECONDITION,
+			    "the TAP \"%s\" has the PortSecurity \"%s\" already", edit->owner,
+			    other->name);
+			return;
+		}
+	}
+}
+
+const struct kind kind_port_security = {
+	.name = KIND_PORT_SECURITY,
+	.plural = "portsecurities",
+	.columns = (const struct kind_column[]){ { "TAP", "spec.tap" }, { "PHASE", "status.phase" },
+	    { "COOKIE", "status.cookie" }, { "FLOWS", "status.flows" }, { 0 } },
+	.levels = LEVEL_CLUSTER,
+	.writers = RIGHT_OPERATE,
+	.naming = NAMING_SUBDOMAIN,
+	.read = read_port,
+	.review = review_network,
+};
