@@ -65,9 +65,9 @@ class Project:
                      scope=self.organization))
         return self.director.client(f"user:{name}")
 
-    def node(self):
+    def node(self, **description):
         token = self.director.operator.create_token(f"node:node{next(_numbers)}")
-        return self.simulation.join(self.director, token)
+        return self.simulation.join(self.director, token, **description)
 
     def propose(self, *documents, **options):
         """Returns the Task, without waiting."""
