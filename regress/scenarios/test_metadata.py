@@ -44,7 +44,8 @@ class Service(Machine):
                         "netns", self.path], pass_fds=[self.namespace.fileno()], check=True)
         network.ip(*(f"address add {each}/24 dev guests" for each in (WEB, DATABASE, STRANGER)),
                    "link set guests up", f"route add {METADATA} dev guests")
-        self.ip(f"address add {METADATA} dev vpc0", "link set vpc0 up", "route add default dev vpc0")
+        self.ip(f"address add {METADATA} dev vpc0", "link set vpc0 up",
+                "route add default dev vpc0")
         self.run("sysctl", "-qw", "net.ipv4.ip_unprivileged_port_start=0")
         near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.engine = self.enter_context(Channel(near))
