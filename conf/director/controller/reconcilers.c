@@ -1,3 +1,4 @@
+#include "conf/director/compile/compile.h"
 #include "conf/director/controller/controller.h"
 #include "conf/director/hub/directive.h"
 #include "conf/director/ledger/ledger.h"
@@ -13,6 +14,9 @@ const struct reconciler controller_reconcilers[] = {
 	/* Placement, before the bundles that depend on it. */
 	{ "placement", place_reconcile },
 	{ "ledger", ledger_reconcile },
+
+	/* VPCs, whose members include the pods just placed. */
+	{ "networks", compile_reconcile },
 
 	/* Policy. */
 	{ "changes", change_reconcile },

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "conf/director/compile/compile.h"
 #include "conf/director/model/steps.h"
 #include "conf/director/model/upkeep.h"
 #include "conf/director/place/pod.h"
@@ -161,7 +162,7 @@ derive_project(struct model_call *call, json_t *document)
 	return quota_describe(call->store, namespace, NULL, status);
 }
 
-/* A suspension is in force once the pods have gone. */
+/* A suspension is in force once the pods have gone, and the VMs' ports are blocked. */
 static int
 await_suspension(struct store *store, const struct task_step *step, struct task_progress *progress)
 {
@@ -169,7 +170,8 @@ await_suspension(struct store *store, const struct task_step *step, struct task_
 	const int64_t pods = suspended > 0 ? count_within(store, KIND_POD, step->name) : suspended;
 
 	if (pods <= 0)
-		return (int)pods;
+		return pods == 0 && suspended > 0 ? compile_progress(store, step, progress)
+		                                  : (int)pods;
 	progress->percent = 50;
 	snprintf(
 	    progress->message, sizeof(progress->message), "pods still to stop: %" PRId64, pods);

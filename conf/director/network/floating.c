@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "conf/director/child/child.h"
+#include "conf/director/compile/compile.h"
 #include "conf/director/network/review.h"
 
 static void
@@ -216,4 +217,5 @@ const struct kind kind_floating_ip = {
 	.review = review_network,
 	.written = on_written,
 	.usage = add_usage,
+	.progress = compile_progress,
 };

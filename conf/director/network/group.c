@@ -1,4 +1,5 @@
 /* The kind SecurityGroup. */
+#include "conf/director/compile/compile.h"
 #include "conf/director/network/acl.h"
 #include "conf/director/network/review.h"
 
@@ -59,4 +60,5 @@ const struct kind kind_security_group = {
 	.read = read_group,
 	.review = review_network,
 	.derive = count_rules,
+	.progress = compile_progress,
 };

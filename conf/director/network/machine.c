@@ -1,4 +1,5 @@
 /* The kind VirtualMachine: a VM that someone else launches, as far as its network must know it. */
+#include "conf/director/compile/compile.h"
 #include "conf/director/network/review.h"
 #include "conf/yaml/word.h"
 
@@ -193,4 +194,5 @@ const struct kind kind_machine = {
 	.written = on_written,
 	.usage = add_usage,
 	.derive = list_addresses,
+	.progress = compile_progress,
 };

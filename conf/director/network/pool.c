@@ -1,4 +1,5 @@
 /* The kind IPAMPool. Operators apply the public ones; vpc.c makes the private ones. */
+#include "conf/director/compile/compile.h"
 #include "conf/director/network/review.h"
 
 #define EXCLUDED_MAX 256
@@ -73,4 +74,5 @@ const struct kind kind_pool = {
 	.lingers = true,
 	.read = read_pool,
 	.review = review_network,
+	.progress = compile_progress,
 };

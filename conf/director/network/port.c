@@ -1,5 +1,6 @@
 /* The kind PortSecurity: an operator's pins and rules for one TAP, in place of the compiled ones.
  */
+#include "conf/director/compile/compile.h"
 #include "conf/director/network/acl.h"
 #include "conf/director/network/review.h"
 
@@ -70,4 +71,5 @@ const struct kind kind_port_security = {
 	.naming = NAMING_SUBDOMAIN,
 	.read = read_port,
 	.review = review_network,
+	.progress = compile_progress,
 };

@@ -1,4 +1,5 @@
 /* The kind Subnet: a range of a VPC that its members take their addresses from. */
+#include "conf/director/compile/compile.h"
 #include "conf/director/network/review.h"
 
 #define SUBNETS_MAX 200 /* in one VPC */
@@ -77,4 +78,5 @@ const struct kind kind_subnet = {
 	.anchored = true,
 	.read = read_subnet,
 	.review = review_network,
+	.progress = compile_progress,
 };

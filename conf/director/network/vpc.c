@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "conf/director/child/child.h"
+#include "conf/director/compile/compile.h"
 #include "conf/director/network/review.h"
 #include "privsep/overlay.h"
 
@@ -174,6 +175,7 @@ const struct kind kind_vpc = {
 	.review = review_network,
 	.written = on_written,
 	.usage = add_usage,
+	.progress = compile_progress,
 };
 
 const struct kind kind_vni = {

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "conf/director/compile/compile.h"
 #include "conf/director/place/attach.h"
 #include "conf/director/place/place.h"
 #include "conf/director/place/pod.h"
@@ -135,6 +136,9 @@ await_pods(struct store *store, const struct task_step *step, struct task_progre
 
 		running.revision = workload.revision;
 		error = publish_delivered(store, &running, progress);
+		if (error == 0 && progress->percent == 100 &&
+		    json_object_get(workload.spec, "vpc") != NULL)
+			error = compile_progress(store, step, progress);
 	}
 	store_object_free(&workload);
 	return error;
