@@ -135,9 +135,11 @@ plan_screen(struct writer *writer)
 	/* A fragment shows its ports only to the tracker. */
 	FLOW(writer, SCREEN, "priority=200,ct_state=+inv+trk,ip,nw_frag=yes actions=drop");
 	FLOW(writer, SCREEN,
-	    "priority=200,ct_state=-rpl-inv+trk,ct_tp_src=67,udp,reg" CLIENT "=0x1 actions=drop");
+	    "priority=200,ct_state=-rpl-inv+trk,ct_nw_proto=17,ct_tp_src=67,udp,reg" CLIENT
+	    "=0x1 actions=drop");
 	FLOW(writer, SCREEN,
-	    "priority=200,ct_state=-rpl-inv+trk,ct_tp_dst=68,udp,reg" CLIENT "=0x1 actions=drop");
+	    "priority=200,ct_state=-rpl-inv+trk,ct_nw_proto=17,ct_tp_dst=68,udp,reg" CLIENT
+	    "=0x1 actions=drop");
 	/*
 	 * The userspace tracker lets go of the fragments that it held among any later packets, of
 	 * whatever bridge. So nothing is sent on from it without a look at the zone.
@@ -176,6 +178,7 @@ plan_judge(struct writer *writer)
 	FLOW(writer, VERDICT, "priority=0 actions=drop");
 }
 
+/* Its answers are not tracked, and only a TAP takes an untracked packet from DELIVER. */
 static void
 plan_metadata(struct writer *writer, uint32_t link)
 {
@@ -253,8 +256,8 @@ plan_router(struct writer *writer, uint32_t link)
 	    format_range("nw_src", writer->vpc->plan.records[0].network.range, inside));
 	FLOW(writer, ENTRY, "priority=200,ip,in_port=%u actions=" GO(TRACK), link);
 	FLOW(writer, ENTRY, "priority=200,arp,in_port=%u,arp_op=1 actions=" GO(ARP), link);
-	FLOW(
-	    writer, DELIVER, "priority=100,reg" RECEIVER "=%#x actions=output:%u", TO_ROUTER, link);
+	FLOW(writer, DELIVER, "priority=100,ct_state=+trk,reg" RECEIVER "=%#x actions=output:%u",
+	    TO_ROUTER, link);
 }
 
 /* Denies, and then gives the port's ranges and each of its sets a chance to allow. */
@@ -287,13 +290,15 @@ plan_questions(
 	    egress ? EGRESS : INGRESS, port->port.address, questions);
 }
 
+#define ALLOW " actions=set_field:0->reg" DENIED
+
 /* A range of ports takes a flow for each aligned block in it, 30 at most. */
 static void
 plan_rule(struct writer *writer, uint32_t subject, const struct overlay_record *record)
 {
 	const struct overlay_range range = record->rule.range;
 	const uint32_t last = record->rule.last != 0 ? record->rule.last : UINT16_MAX;
-	char protocol[CLAUSE_SIZE] = "", other[CLAUSE_SIZE] = "";
+	char protocol[CLAUSE_SIZE] = "", other[CLAUSE_SIZE] = "", ends[2 * CLAUSE_SIZE];
 
 	if (record->rule.protocol != 0)
 		snprintf(protocol, sizeof(protocol), ",ct_nw_proto=%u", record->rule.protocol);
@@ -302,6 +307,8 @@ plan_rule(struct writer *writer, uint32_t subject, const struct overlay_record *
 	else if (record->rule.set == 0 && range.length > 0)
 		snprintf(other, sizeof(other), ",reg" OTHER "=%#x/%#x", range.address,
 		    overlay_mask(range.length));
+	snprintf(ends, sizeof(ends), "reg" SUBJECT "=%#x,reg" OUTWARD "=%#x%s,reg" ASKED "=%#x",
+	    subject, record->rule.egress, other, record->rule.set);
 	for (uint32_t first = record->rule.first, size; first <= last; first += size) {
 		char ports[CLAUSE_SIZE] = "";
 
@@ -312,11 +319,16 @@ plan_rule(struct writer *writer, uint32_t subject, const struct overlay_record *
 		else if (size <= UINT16_MAX)
 			snprintf(ports, sizeof(ports), ",ct_tp_dst=0x%x/0x%x", first,
 			    UINT16_MAX & ~(size - 1));
-		FLOW(writer, RULES,
-		    "priority=100," VALID "%s%s,ip,reg" SUBJECT "=%#x,reg" OUTWARD
-		    "=%#x%s,reg" ASKED "=%#x actions=set_field:0->reg" DENIED,
-		    protocol, ports, subject, record->rule.egress, other, record->rule.set);
+		FLOW(
+		    writer, RULES, "priority=100," VALID "%s%s,ip,%s" ALLOW, protocol, ports, ends);
 	}
+	/*
+	 * The userspace tracker hands a whole datagram back as fragments, of which only the first
+	 * has ports. The others are of no use without it.
+	 */
+	if (record->rule.last != 0 && writer->vpc->settings->userspace)
+		FLOW(writer, RULES, "priority=100," VALID "%s,ip,%s,nw_frag=later" ALLOW, protocol,
+		    ends);
 }
 
 #define SENT_BY LOAD("%#x", SENDER) LOAD("%#x", CLIENT)
@@ -367,10 +379,7 @@ plan_tap(struct writer *writer, const struct overlay_record *port, size_t count,
 	    mac.text, number);
 }
 
-/*
- * Pods share a link, so a packet may leave by the way that it came. They get only what has been
- * tracked, which the metadata service's packets never are.
- */
+/* Pods share a link, so a packet may leave by the way that it came. */
 static void
 plan_pod(struct writer *writer, const struct overlay_record *port, uint32_t link)
 {

@@ -25,7 +25,7 @@ def _read_enums(*names):
 
 _NUMBERS = _read_enums("monitor.h", "control.h", "switch.h", "launch.h", "../proxy/child/peers.h",
                        "socket_requests.h", "bpf_requests.h", "runtime.h", "place.h",
-                       "../proxy/metadata/roster.h", "../bpfprog/observation.h")
+                       "../proxy/metadata/roster.h", "../bpfprog/observation.h", "overlay.h")
 
 
 def number(name):
