@@ -10,8 +10,8 @@
 /* Draws a new key, which ends every token. Call it before the jail is locked. */
 int token_init(void);
 /* Appends one to the buffer. */
-int token_issue(const struct roster_instance *instance, uint64_t expiry, struct buffer *token);
+int token_issue(const struct roster_instance *instance, uint64_t expiry, struct buffer *text);
 /* Returns its expiry, or 0 unless it was issued to this instance on this port. */
-uint64_t token_expiry(const struct roster_instance *instance, struct slice token);
+uint64_t token_expiry(const struct roster_instance *instance, struct slice text);
 
 #endif
