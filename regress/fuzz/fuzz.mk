@@ -45,6 +45,8 @@ $(FUZZ_BUILD)/fuzz_keypair: $(BUILD)/obj/fuzz/proxy/keeper/keypair.o
 $(BUILD)/unit/test_http1_stream: $(BUILD)/obj/regress/fuzz/transcript.o
 
 $(FUZZ_BUILD)/fuzz_plan: $(BUILD)/obj/fuzz/monitor/switch/plan.o
+$(FUZZ_BUILD)/fuzz_host_objects: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/overlay/*.c) \
+    conf/yaml/arena.c conf/yaml/word.c privsep/overlay.c)
 $(FUZZ_BUILD)/fuzz_chunk: $(BUILD)/obj/fuzz/conf/novactl/pod/chunk.o
 $(FUZZ_BUILD)/fuzz_events: $(BUILD)/obj/fuzz/privsep/events.o
 $(FUZZ_BUILD)/fuzz_findings: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/findings/*.c) \

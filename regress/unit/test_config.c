@@ -6,6 +6,7 @@
 #define VAULT(value) "vault: { url: 'https://v.test', " value " }"
 #define BUNDLE(value) "bundle: { keys: k.pub, " value " }"
 #define DIRECTOR(value) "director: { url: 'https://d.test', ca: d.crt, " value " }"
+#define VPC(value) DIRECTOR("") "\nvpc: { underlay: 10.62.0.1, " value " }"
 #define OVS(value) "network: { subnet: 10.0.0.0/24, ovs: " value " }"
 
 static const struct {
@@ -84,6 +85,19 @@ static const struct {
 	{ DIRECTOR("") "\npolicy: p", "remove policy or director" },
 	{ DIRECTOR("") "\nca: operator", "remove ca or director" },
 	{ DIRECTOR("") "\nprofiles: { keys: k.pub }", "the director gives the profiles" },
+	{ "vpc:", "vpc needs a mapping" },
+	{ "vpc: { underlay: 10.62.0.1 }", "vpc needs director" },
+	{ DIRECTOR("") "\nvpc: {}", "vpc needs underlay" },
+	{ DIRECTOR("") "\nvpc: { underlay: 127.0.0.1 }", "not loopback" },
+	{ DIRECTOR("") "\nvpc: { underlay: 'fd00::1' }", "unicast IPv4" },
+	{ VPC("metadata: 10.0.0.1"), "169.254.0.0/16" },
+	{ VPC("vni_end: 9999"), "below vni_start" },
+	{ VPC("vni_end: 42768"), "at most 32768" },
+	{ VPC("tap_prefix: n"), "would cover novad's own devices" },
+	{ VPC("uplink_bridge: --db=x"), "uplink_bridge may hold only" },
+	{ VPC("uplink_bridge: br-vpc1"), "such names are the VPCs'" },
+	{ VPC("datapath: dpdk"), "choose from system, netdev" },
+	{ VPC("check: 1ms"), "at least 50ms" },
 	{ "vault: https://v.test", "vault needs a mapping" },
 	{ "vault: {}", "\"url\" is missing" },
 	{ "vault: { url: 'http://v.test' }", "unless it is on loopback" },
@@ -325,6 +339,26 @@ START_TEST(a_reload_keeps_what_only_a_restart_changes)
 	config_free(&next);
 }
 
+START_TEST(of_vpc_only_the_check_follows_a_reload)
+{
+	struct report report = { 0 };
+	struct config running, next;
+
+	ck_assert_int_eq(
+	    config_read("c", "/etc", SLICE(VPC("run_dir: ovs")), &running, &report), 0);
+	ck_assert(overlay_settings_sound(&running.vpc) && running.vpc_check == 5000);
+	ck_assert(running.vpc.underlay == 0x0a3e0001 && running.vpc.vni_end == 42767);
+	ck_assert_str_eq(running.vpc.run_dir, "/etc/ovs");
+	ck_assert_int_eq(
+	    config_read("c", "/etc", SLICE(VPC("vni_start: 5, check: 1s")), &next, &report), 0);
+	ck_assert_int_eq(next.vpc.vni_end, 32772);
+	ck_assert_int_eq(config_keep_fixed(&next, &running, &report), 0);
+	ck_assert(report.warnings == 1 && next.vpc.vni_start == 10000 && next.vpc_check == 1000);
+	report_free(&report);
+	config_free(&running);
+	config_free(&next);
+}
+
 START_TEST(sizes_are_read_as_people_write_them)
 {
 	static const char *const gibibyte[] = { "1g", "1G", "1GB", "1Gi", "1 GiB", "1024", "1024m",
@@ -385,6 +419,7 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, values_are_read);
 	tcase_add_test(tests, vsock_dir_follows_run_dir_unless_it_is_given);
 	tcase_add_test(tests, a_director_is_read);
+	tcase_add_test(tests, of_vpc_only_the_check_follows_a_reload);
 	tcase_add_test(tests, vault_and_spire_are_read);
 	tcase_add_test(tests, bandwidth_is_read_in_its_units);
 	tcase_add_test(tests, the_switch_has_defaults);
