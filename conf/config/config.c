@@ -406,6 +406,20 @@ config_get_director(struct message *message, struct config_director *director)
 	return message_get_u64(message, &director->retry);
 }
 
+void
+config_put_vpc(struct message *message, const struct config *config)
+{
+	message_put_bytes(message, &config->vpc, sizeof(config->vpc));
+	message_put_number(message, config->vpc_check);
+}
+
+int
+config_get_vpc(struct message *message, struct config *config)
+{
+	message_get_exact(message, &config->vpc, sizeof(config->vpc));
+	return message_get_u64(message, &config->vpc_check);
+}
+
 const char *
 config_fleet_name(const struct config *config, const char *host, char name[HOST_SIZE])
 {

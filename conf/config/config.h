@@ -261,6 +261,8 @@ void config_put_runtime(struct message *message, const struct config_runtime *ru
 int config_get_runtime(struct message *message, struct config_runtime *runtime);
 void config_put_director(struct message *message, const struct config_director *director);
 int config_get_director(struct message *message, struct config_director *director);
+void config_put_vpc(struct message *message, const struct config *config);
+int config_get_vpc(struct message *message, struct config *config);
 /* Has it nothing but the defaults? */
 bool config_runtime_is_plain(const struct config_runtime *runtime);
 /* Does runtime.fetch cover this server? */

@@ -18,6 +18,7 @@ enum section {
 	SECTION_RUNTIME_CONFIG,
 	SECTION_RUNTIME_SET,
 	SECTION_DIRECTOR,
+	SECTION_VPC,
 };
 
 static void
@@ -134,6 +135,9 @@ get_sections(struct message *message, struct ruleset *ruleset)
 		case SECTION_DIRECTOR:
 			error = get_director(message, ruleset);
 			break;
+		case SECTION_VPC:
+			error = config_get_vpc(message, &ruleset->config);
+			break;
 		default:
 			error = -EBADMSG;
 		}
@@ -167,6 +171,10 @@ ruleset_seal(const struct ruleset *ruleset)
 		runtime_set_put(&message, ruleset->runtime);
 	}
 	put_director(&message, ruleset);
+	if (ruleset->config.vpc.underlay != 0) {
+		message_put_number(&message, SECTION_VPC);
+		config_put_vpc(&message, &ruleset->config);
+	}
 	int result = message_finish(&message);
 	if (result == 0)
 		result = file_seal("nova-ruleset", buffer_slice(&message.bytes));
