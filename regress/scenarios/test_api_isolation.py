@@ -40,6 +40,16 @@ OBJECTS = {
     "Service": "spec: { clusterIP: 198.51.100.1 }",
     "RuntimePolicy": "spec: { mode: enforce, podSelector: {},"
                      " behaviors: [{ exec: { deny: { values: [/bin/sh] } } }] }",
+    "VPC": "spec: { cidr: 10.42.0.0/16 }",
+    "Subnet": "spec: { vpc: victim, cidr: 10.42.1.0/24 }",
+    "SecurityGroup": "spec: { ingress: [{ proto: any, fromGroup: victim }],"
+                     " egress: [{ proto: tcp, ports: [80, 90-99], to: 0.0.0.0/0 }] }",
+    "VirtualMachine": "spec: { networkInterfaces: [{ vpc: { name: victim } }] }",
+    "FloatingIP": "spec: { attachTo: { vm: victim } }",
+}
+CLUSTER_OBJECTS = {
+    "IPAMPool": {"cidr": "203.0.113.0/24"},
+    "PortSecurity": {"tap": "tap-victim", "allowedMac": "52:54:00:00:00:01", "allowedIps": []},
 }
 HELD = "- { id: held, from: { workload: victim }, to: { cidr: 10.9.0.0/16, port: 80 } }"
 PROFILE = "{ version: 1, workload: victim, image: host, allow: [read] }"
@@ -47,6 +57,10 @@ SPECS = {
     "OrganizationInput": {}, "QuotaInput": {"limits": {}}, "WorkloadInput": {}, "NodeInput": {},
     "RoleBindingInput": {"subject": "user:someone", "role": "viewer"},
     "RuleInput": {"from": {"workload": "victim"}, "to": {"external": "example.com"}},
+    "VpcInput": {"cidr": "10.42.0.0/16"}, "SubnetInput": {"vpc": "victim", "cidr": "10.42.1.0/24"},
+    "SecurityGroupInput": {}, "VirtualMachineInput": {}, "FloatingIPInput": {},
+    "PublicPoolInput": CLUSTER_OBJECTS["IPAMPool"],
+    "PortSecurityInput": CLUSTER_OBJECTS["PortSecurity"],
 }
 # These name nothing. No object has this generation, so even an operator's probes change little.
 FIXED = {"ifMatchGeneration": 999, "force": True, "first": 5, "dryRun": None, "labels": None,
@@ -55,7 +69,9 @@ INTROSPECTION = """
 { __schema { types { name fields { name type { ...T } args { name type { ...T } } } } } }
 fragment T on __Type { kind name ofType { kind name ofType { kind name ofType { kind name } } } }
 """
-RANDOM = re.compile(r'"(id|createdAt|expiresAt|secret|ticket|path)": "[^"]*"')
+# Two objects that a caller makes in its own project also differ in their VNI or public address.
+RANDOM = re.compile(r'"(id|uid|createdAt|creationTimestamp|expiresAt|secret|ticket|path|bridge)":'
+                    r' "[^"]*"|"vni": \d+|"address": "203\.0\.113\.\d+"')
 
 
 def named(type):
@@ -112,6 +128,7 @@ def argument(definition, target):
         "kind": kind, "name": name, "pod": name, "namespace": namespace or None,
         "projectId": namespace or PROJECT, "organization": namespace.partition("/")[0] or "acme",
         "id": f"{namespace}/{name}" if kind == "Project" else name,
+        "attachTo": {"vm": "victim"},
         "subject": "user:victim", "after": f"{namespace}:{name}" if kind == "Project" else None,
         "files": [{"name": "probe", "text": json.dumps({"kind": kind, "metadata": metadata})}],
     }[definition["name"]]
@@ -157,6 +174,8 @@ def populate(director, simulation):
     simulation.join(director, operator.create_token("node:victim"))
     operator.wait_task(operator.apply("\n---\n".join(
         ["{ kind: Project, metadata: { name: victim, namespace: acme } }"] +
+        [json.dumps({"kind": kind, "metadata": {"name": "victim"}, "spec": spec})
+         for kind, spec in CLUSTER_OBJECTS.items()] +
         [f"{{ kind: {kind}, metadata: {{ name: victim, namespace: {PROJECT} }}, {body} }}"
          for kind, body in OBJECTS.items()])))
     change = victim.wait_task(victim.apply(PROFILE, PROJECT), "WAITING")["change"]

@@ -2,6 +2,7 @@
  */
 #include "conf/director/api/resolve.h"
 #include "conf/director/model/document.h"
+#include "conf/director/network/network.h"
 
 #define PAGE_WEIGHT_MAX (GRAPHQL_COST_MAX / 4)
 
@@ -10,6 +11,8 @@ api_typed(json_t *resource)
 {
 	const char *kind = document_text(resource, "kind");
 
+	if (strcmp(kind, KIND_VPC) == 0)
+		kind = "Vpc";
 	if (resource != NULL)
 		json_object_set_new(resource, "__typename",
 		    document_built(json_string(graphql_implements(api_schema(), kind, "Resource")

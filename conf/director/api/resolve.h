@@ -67,6 +67,7 @@ json_t *api_resolve_revoke_token(struct graphql_call *call);
 json_t *api_resolve_approve(struct graphql_call *call);
 json_t *api_resolve_reject(struct graphql_call *call);
 json_t *api_resolve_create(struct graphql_call *call);
+json_t *api_resolve_replace(struct graphql_call *call);
 json_t *api_resolve_update(struct graphql_call *call);
 json_t *api_resolve_console_ticket(struct graphql_call *call);
 

@@ -11,7 +11,7 @@
 __asm__(".pushsection .rodata.schema, \"a\"\n"
         ".global api_schema_text\n"
         "api_schema_text:\n"
-        PART("base") PART("tenancy") PART("workloads") PART("policy")
+        PART("base") PART("tenancy") PART("workloads") PART("policy") PART("network")
         ".byte 0\n"
         ".popsection");
 /* clang-format on */
@@ -41,6 +41,7 @@ static const struct graphql_resolver resolvers[] = {
 	{ "@get", api_resolve_get, API_COST_GET },
 	{ "@list", api_resolve_list, API_COST_LIST },
 	{ "@create", api_resolve_create, API_COST_WRITE },
+	{ "@replace", api_resolve_replace, API_COST_WRITE },
 	{ "@update", api_resolve_update, API_COST_WRITE },
 	{ "@remove", api_resolve_delete, API_COST_WRITE },
 	{ "@watch", api_resolve_event, 0 },

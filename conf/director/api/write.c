@@ -146,23 +146,60 @@ api_resolve_console_ticket(struct graphql_call *call)
 	        json_object_get(call->arguments, "command")));
 }
 
+/* A null removes a key in an update. Anywhere else, it is as if the key were left out. */
+static json_t *
+spec_of(const struct graphql_call *call, const struct model_order *order)
+{
+	const char *only = api_setting(call, "key"), *key;
+	json_t *value;
+
+	if (only != NULL)
+		return json_pack("{sO?}", only, json_object_get(call->arguments, only));
+	json_t *spec = document_built(json_object());
+
+	json_object_foreach (json_object_get(call->arguments, "spec"), key, value) {
+		if (order->merge || !json_is_null(value))
+			json_object_set(spec, key, value);
+	}
+	return spec;
+}
+
 /* A typed mutation's document: its spec is the argument "spec", and its labels are "labels". */
 static json_t *
 apply_typed(
     struct model_call *model, const struct graphql_call *call, const struct model_order *order)
 {
 	json_t *labels = json_object_get(call->arguments, "labels");
-	json_t *spec = json_object_get(call->arguments, "spec");
+	const char *kind = api_setting(call, "kind"), *name = api_argument(call, "name");
 	const char *phase = api_setting(call, "phase");
-	json_t *document = document_built(
-	    json_pack("{ss s{ss sO*} so so*}", "kind", api_setting(call, "kind"), "metadata",
-	        "name", api_argument(call, "name"), "labels", json_is_null(labels) ? NULL : labels,
-	        "spec", spec != NULL && !json_is_null(spec) ? json_incref(spec) : json_object(),
+	json_t *document =
+	    document_built(json_pack("{ss s{ss sO*} so so*}", "kind", kind, "metadata", "name",
+	        name, "labels", json_is_null(labels) ? NULL : labels, "spec", spec_of(call, order),
 	        "status", phase != NULL ? json_pack("{ss}", "phase", phase) : NULL));
 	json_t *task = model_apply_document(model, document, order);
 
 	json_decref(document);
-	return task;
+	if (task == NULL || !json_is_true(json_object_get(call->settings, "itself")))
+		return task;
+	const json_t *result = json_array_get(json_object_get(task, "results"), 0);
+	json_t *resource = model_get(model, kind, document_text(result, "namespace"), name);
+
+	json_decref(task);
+	return api_typed(resource);
+}
+
+static json_t *
+run_replace(struct model_call *model, void *context)
+{
+	const struct model_order order = order_of(context);
+
+	return apply_typed(model, context, &order);
+}
+
+json_t *
+api_resolve_replace(struct graphql_call *call)
+{
+	return mutate(call, run_replace);
 }
 
 static json_t *

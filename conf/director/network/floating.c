@@ -4,6 +4,7 @@
 #include "conf/director/child/child.h"
 #include "conf/director/compile/compile.h"
 #include "conf/director/network/review.h"
+#include "conf/yaml/word.h"
 
 static void
 read_floating(struct batch *batch, struct edit *edit, const struct scope *scope)
@@ -64,15 +65,18 @@ choose_pool(struct review *review, const struct edit *edit)
 	const struct entry *chosen = NULL;
 
 	name = name[0] != '\0' ? name : director.config.vpc_public_pool;
+	struct nearest nearest = { .wanted = name };
+
 	for (const struct entry *each = review_list(review, KIND_POOL, ""); each != NULL;
 	     each = each->next) {
 		if (name[0] != '\0' ? strcmp(each->name, name) == 0
 		                    : chosen == NULL || strcmp(each->name, chosen->name) < 0)
 			chosen = each;
+		nearest_offer(&nearest, each->name);
 	}
 	if (chosen == NULL && name[0] != '\0')
 		batch_refuse(review->batch, edit, REFUSAL_INVALID,
-		    "there is no public IPAMPool \"%s\"", name);
+		    "there is no public IPAMPool \"%s\"%s", name, nearest_advice(&nearest));
 	else if (chosen == NULL)
 		batch_refuse(review->batch, edit, REFUSAL_FAILED_PRECONDITION,
 		    "there is no public IPAMPool yet; an operator can apply one");
