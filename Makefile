@@ -34,6 +34,7 @@ HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
 HELPERS += $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-place
 HELPERS += $(LIBEXEC)/nova-liaison
 HELPERS += $(LIBEXEC)/nova-metadata
+HELPERS += $(LIBEXEC)/nova-outlet
 HELPERS += $(LIBEXEC)/nova-client
 GUEST_INIT = $(BUILD)/obj/nova-init
 GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
@@ -98,6 +99,8 @@ $(LIBEXEC)/nova-keeper: $(call objects,proxy/keeper) $(RPC) $(CHILD) $(PROTOCOL)
 $(LIBEXEC)/nova-keeper: LIBRARIES = $(JAILED) -lcrypto -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-dialer: $(call objects,proxy/dialer) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-dialer: LIBRARIES = $(JAILED) -lcares
+$(LIBEXEC)/nova-outlet: $(call objects,proxy/outlet) $(PRIVSEP)
+$(LIBEXEC)/nova-outlet: LIBRARIES = -lseccomp -lcap
 $(LIBEXEC)/nova-fetcher: $(call objects,proxy/fetcher) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-fetcher: LIBRARIES = $(JAILED) -lcurl -lssl -lcrypto -ljansson
 $(LIBEXEC)/nova-worker: $(call objects,proxy/worker) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)

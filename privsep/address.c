@@ -53,3 +53,14 @@ prefix_contains(const struct prefix *prefix, const struct address *address)
 	return rest == 0 ||
 	    (prefix->address.bytes[whole] ^ address->bytes[whole]) >> (8 - rest) == 0;
 }
+
+uint32_t
+address_from_key(const struct address *key, struct address *address)
+{
+	uint32_t network;
+
+	memcpy(&network, key->bytes, sizeof(network));
+	*address = *key;
+	memset(address->bytes, 0, sizeof(network));
+	return network;
+}

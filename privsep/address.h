@@ -25,9 +25,15 @@ socklen_t address_to_socket(
     const struct address *address, uint16_t port, struct sockaddr_storage *storage);
 /* A prefix holds addresses of its own family only: ::/0 holds no IPv4 address. */
 bool prefix_contains(const struct prefix *prefix, const struct address *address);
+/*
+ * A pod's address is IPv4, and unique only within its network. Its key has both: the network is in
+ * the first bytes, so in network 0 the key is the address. This gives the two back.
+ */
+uint32_t address_from_key(const struct address *key, struct address *address);
 
 /* The rest is in address_text.c, which the monitor does not link. */
 
+struct address address_key(uint32_t network, const struct address *address);
 /* Dotted quads and IPv6 text only: no brackets, zones, octal or short forms. */
 int address_parse(struct slice text, struct address *address);
 int address_from_socket(

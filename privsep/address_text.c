@@ -96,3 +96,13 @@ prefix_format(const struct prefix *prefix, char text[ADDRESS_TEXT_SIZE])
 	    prefix->bits - (address_is_ipv4(&prefix->address) ? 96 : 0));
 	return text;
 }
+
+struct address
+address_key(uint32_t network, const struct address *address)
+{
+	struct address key = *address;
+
+	if (network != 0)
+		memcpy(key.bytes, &network, sizeof(network));
+	return key;
+}

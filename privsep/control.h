@@ -128,6 +128,7 @@ enum control {
 	CONTROL_ENDPOINT_APPLIED = 273,   /* <- pod, outcome, generation, address, a note or "" */
 	CONTROL_ENDPOINT_VARIABLES = 274, /* pod; answered by CONTROL_POD_VARIABLE */
 	CONTROL_ENDPOINT_AUTHORITY = 275, /* pod; answered by CONTROL_CERTIFICATE */
+	CONTROL_ENDPOINT_NETWORK = 276,   /* <- after the CONTROL_ENDPOINT of a pod in a VPC: VNI */
 
 	/* Answered by the same, with how many upgrades this will make; done as the engine leaves.
 	 */

@@ -44,12 +44,6 @@ message_put_bytes(struct message *message, const void *data, size_t length)
 }
 
 void
-message_put_string(struct message *message, const char *text)
-{
-	message_put_bytes(message, text, strlen(text));
-}
-
-void
 message_put_address(struct message *message, const struct address *address)
 {
 	message_put_bytes(message, address->bytes, sizeof(address->bytes));

@@ -1,7 +1,14 @@
 /* Apart from message.c, since the monitor has no use for these. */
 #include <errno.h>
+#include <string.h>
 
 #include "privsep/message.h"
+
+void
+message_put_string(struct message *message, const char *text)
+{
+	message_put_bytes(message, text, strlen(text));
+}
 
 void
 message_put_prefix(struct message *message, const struct prefix *prefix)

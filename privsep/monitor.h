@@ -133,9 +133,10 @@ enum request {
 
 	/*
 	 * Engine. Each may be repeated. A new engine opens its pods again before REQUEST_STARTED,
-	 * which closes all the others.
+	 * which closes all the others. REQUEST_POD_PORTS also replaces the listeners in a VPC's
+	 * namespace that has been made anew.
 	 */
-	REQUEST_POD_OPEN,  /* id, address, worker: its folder, listener and own worker */
+	REQUEST_POD_OPEN,  /* id, address_key(), worker: its folder, listener and own worker */
 	REQUEST_POD_PORTS, /* id, port...: listens on these and no others; gives the first error */
 	REQUEST_POD_CLOSE, /* id */
 	REQUEST_KEEP,      /* timeouts.drain and .upgrade in ms, descriptor: the ruleset in force */
@@ -162,8 +163,8 @@ enum notice {
 	NOTICE_PEER = 100, /* role, index, descriptor: a new channel to that child */
 	NOTICE_SIGNER,     /* the same, for the channel on which a worker waits for signatures */
 	NOTICE_AUDIT_LOG,  /* worker, syscalls: a descriptor to append to, in place of any other */
-	NOTICE_LISTENER,   /* worker: address, port, non-blocking descriptor */
-	NOTICE_UNLISTEN,   /* worker: address, port */
+	NOTICE_LISTENER,   /* worker: address_key(), port, non-blocking descriptor */
+	NOTICE_UNLISTEN,   /* worker: address_key(), port */
 	NOTICE_POD,        /* dialer: endpoint id, non-blocking listener for the pod's calls */
 	NOTICE_POD_CLOSED, /* dialer: endpoint id */
 	NOTICE_CONTROL,    /* engine: the gid that may read, or 0; the control listener */

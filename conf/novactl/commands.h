@@ -57,6 +57,7 @@ int command_ask(
     struct message *request, int (*each)(struct message *reply, void *context), void *context);
 int command_fetch_status(struct node_status *status);
 /* Names the workload of the pod with this address. If there is none, leaves both alone. */
-int command_find_pod(const struct address *address, char tenant[TENANT_SIZE], char name[NAME_SIZE]);
+int command_find_pod(uint32_t network, const struct address *address, char tenant[TENANT_SIZE],
+    char name[NAME_SIZE]);
 
 #endif

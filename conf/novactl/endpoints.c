@@ -114,10 +114,16 @@ static const char *const counters[] = { "packets_in", "bytes_in", "packets_out",
 static int
 take_row(struct message *reply, void *list)
 {
+	json_t *last = json_array_get(list, json_array_size(list) - 1);
+
+	if (reply->type == CONTROL_ENDPOINT_NETWORK) {
+		take_number(reply, last, "network");
+		return message_end(reply);
+	}
 	if (reply->type != CONTROL_ENDPOINT_COUNTERS)
 		return take_endpoint(reply, list);
 	for (size_t i = 0; i < COUNT(counters); i++)
-		take_number(reply, json_array_get(list, json_array_size(list) - 1), counters[i]);
+		take_number(reply, last, counters[i]);
 	return message_end(reply);
 }
 
@@ -156,6 +162,21 @@ print_ports(const json_t *row)
 	putchar('\n');
 }
 
+static json_int_t
+network_of(const json_t *row)
+{
+	return json_integer_value(json_object_get(row, "network"));
+}
+
+static void
+print_network(const json_t *row)
+{
+	if (network_of(row) != 0)
+		printf("vpc-%-8" JSON_INTEGER_FORMAT "  ", network_of(row));
+	else
+		printf("%-12s  ", "-");
+}
+
 static void
 print_table(const json_t *list)
 {
@@ -163,7 +184,11 @@ print_table(const json_t *list)
 	int widths[COUNT(columns)];
 	const json_t *row;
 	size_t index;
+	bool has_vpcs = false;
 
+	json_array_foreach (list, index, row) {
+		has_vpcs |= network_of(row) != 0;
+	}
 	for (size_t i = 0; i < COUNT(columns); i++) {
 		widths[i] = (int)strlen(columns[i].title);
 		json_array_foreach (list, index, row) {
@@ -173,12 +198,16 @@ print_table(const json_t *list)
 		}
 		printf("%-*s  ", widths[i], columns[i].title);
 	}
+	if (has_vpcs)
+		printf("NETWORK       ");
 	if (counted)
 		printf("PACKETS_IN    BYTES_IN      PACKETS_OUT   BYTES_OUT     ");
 	puts("GENERATION  PORTS");
 	json_array_foreach (list, index, row) {
 		for (size_t i = 0; i < COUNT(columns); i++)
 			printf("%-*s  ", widths[i], text_of(row, columns[i].key));
+		if (has_vpcs)
+			print_network(row);
 		if (counted)
 			print_counters(row);
 		printf("%-10" JSON_INTEGER_FORMAT "  ",
@@ -197,7 +226,8 @@ fetch_endpoints(json_t *list)
 }
 
 int
-command_find_pod(const struct address *address, char tenant[TENANT_SIZE], char name[NAME_SIZE])
+command_find_pod(
+    uint32_t network, const struct address *address, char tenant[TENANT_SIZE], char name[NAME_SIZE])
 {
 	char text[ADDRESS_TEXT_SIZE];
 	json_t *list = json_array();
@@ -207,7 +237,7 @@ command_find_pod(const struct address *address, char tenant[TENANT_SIZE], char n
 	for (size_t i = 0; error == 0 && i < json_array_size(list); i++) {
 		const json_t *row = json_array_get(list, i);
 
-		if (strcmp(text_of(row, "workload_ip"), text) != 0 ||
+		if (strcmp(text_of(row, "workload_ip"), text) != 0 || network_of(row) != network ||
 		    json_object_get(row, "cgroup") != NULL)
 			continue;
 		snprintf(tenant, TENANT_SIZE, "%s", text_of(row, "tenant"));

@@ -134,7 +134,8 @@ find_owner(const struct question *question, struct egress_query *query, struct a
 {
 	char tenant[TENANT_SIZE] = "", name[NAME_SIZE] = "";
 
-	if (question->live && command_find_pod(query->address, tenant, name) != 0) {
+	if (question->live &&
+	    command_find_pod(query->source->network, query->address, tenant, name) != 0) {
 		answer_refuse(answer, true, "novad did not list its pods");
 		return false;
 	}
@@ -158,14 +159,14 @@ question_egress(const struct question *question, struct answer *answer)
 	if (read_address(question->host, &literal)) {
 		query.address = &literal;
 		address_format(&literal, host);
-		if (!find_owner(question, &query, answer))
-			return;
 	} else if (word_host(slice_of(question->host), host) != 0) {
 		answer_refuse(answer, false, "the host is neither a DNS name nor an address");
 		return;
 	}
 	answer->caller = query.source = find_workload(question, question->source, NULL, answer);
-	if (query.source == NULL || !read_egress_port(question, &query, answer) ||
+	if (query.source == NULL ||
+	    (query.address != NULL && !find_owner(question, &query, answer)) ||
+	    !read_egress_port(question, &query, answer) ||
 	    (query.transport == TRANSPORT_TCP &&
 	        !read_request(question, &request, &query.request, answer)))
 		return;

@@ -24,6 +24,7 @@ static const struct {
 	[PLACED_AWAITS_POLICY] = { "AwaitingPolicy", "its node does not have its policy yet" },
 	[PLACED_AWAITS_LEASE] = { "AwaitingLease", "its node does not have a lease yet" },
 	[PLACED_AWAITS_NODE] = { "AwaitingNode", "its node is not ready for it yet" },
+	[PLACED_AWAITS_NETWORK] = { "AwaitingNetwork", "its port in the VPC does not stand yet" },
 };
 
 void

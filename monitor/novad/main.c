@@ -32,21 +32,20 @@ monitor_finish(int status)
 	unlinkat(monitor.run_dir, CONTROL_SOCKET, 0);
 	PROCESSES_FOREACH (each)
 		process_dismiss(each);
-	pods_release();
+	pods_doubt();
+	pods_release_doubted();
 }
 
 static void
 stop(void)
 {
-	struct process *engine = &monitor.processes[ROLE_ENGINE];
-
 	if (monitor.phase < PHASE_DRAINING)
 		monitor_notify("STOPPING=1");
 	if (monitor.phase == PHASE_RUNNING) {
 		log_info("draining; a second signal stops at once");
 		monitor.phase = PHASE_DRAINING;
 		monitor.stop = clock_ms() + monitor.drain_ms + DRAIN_MARGIN_MS;
-		process_tell(engine, NOTICE_STOP, -1);
+		process_tell(&monitor.processes[ROLE_ENGINE], NOTICE_STOP, -1);
 	} else if (monitor.phase != PHASE_EXITING) {
 		monitor_finish(0);
 	}

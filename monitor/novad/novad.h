@@ -64,7 +64,7 @@ struct listener {
 struct pod {
 	uint32_t id; /* 0 in a free entry */
 	uint32_t worker;
-	struct address address;
+	struct address key; /* its network and address */
 	int egress;
 	bool doubted; /* the present engine has not opened it */
 	struct listener *listeners;
@@ -125,8 +125,9 @@ void monitor_notify(const char *state);
 void monitor_finish(int status);
 
 void process_init(void);
-struct process *process_worker(uint32_t index);
 void process_want(struct process *process);
+/* A pod's own. For WORKERS_SHARED it does nothing. */
+void process_want_worker(uint32_t index);
 /* Closes its notices, so that it finishes its logs and exits. */
 void process_dismiss(struct process *process);
 /* Starts or kills it if that is due. */
@@ -181,10 +182,11 @@ void pods_equip(struct process *process);
 void pods_sweep(void);
 void pods_doubt(void);
 void pods_hand_over(void);
-/* At exit. Folders stay, since pods outlive novad. */
-void pods_release(void);
+/* Folders stay, since pods outlive novad. */
+void pods_release_doubted(void);
 
-int sockets_listen_tcp(const struct address *address, uint16_t port);
+/* In that VPC's namespace for pods, or with a VNI of 0 in our own. */
+int sockets_listen_tcp(uint32_t vni, const struct address *address, uint16_t port);
 /* Replaces whatever has that name in the folder. */
 int sockets_listen_unix(int folder, const char *name, int type, mode_t mode, gid_t group);
 int sockets_listen_vsock(uint32_t port);

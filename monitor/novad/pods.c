@@ -1,9 +1,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -54,7 +56,7 @@ tell(struct process *process, const struct pod *pod, uint16_t port, int fd)
 	} else if (port != 0 && accepts(process, ROLE_WORKER) &&
 	    pod->worker == (shared ? WORKERS_SHARED : process->index)) {
 		message_start(&notice, fd >= 0 ? NOTICE_LISTENER : NOTICE_UNLISTEN);
-		message_put_address(&notice, &pod->address);
+		message_put_address(&notice, &pod->key);
 		message_put_number(&notice, port);
 		process_send(process, &notice, fd);
 	}
@@ -67,14 +69,22 @@ tell_all(const struct pod *pod, uint16_t port, int fd)
 		tell(each, pod, port, fd);
 }
 
-/* Closes each listener whose port is not wanted, and strikes the other ports off. */
+/* When a VPC's namespace is made anew, the old one loses its cable. */
+static bool
+is_stranded(const struct pod *pod, int fd)
+{
+	return !address_is_ipv4(&pod->key) &&
+	    ioctl(fd, SIOCGIFINDEX, &(struct ifreq){ .ifr_name = OVERLAY_INSIDE }) != 0;
+}
+
+/* Closes each listener that is not wanted or of no use, and strikes the others' ports off. */
 static void
 close_listeners(struct pod *pod, bool *wanted)
 {
 	for (struct listener **place = &pod->listeners; *place != NULL;) {
 		struct listener *listener = *place;
 
-		if (wanted != NULL && wanted[listener->port]) {
+		if (wanted != NULL && wanted[listener->port] && !is_stranded(pod, listener->fd)) {
 			wanted[listener->port] = false;
 			place = &listener->next;
 			continue;
@@ -91,8 +101,10 @@ close_listeners(struct pod *pod, bool *wanted)
 static int
 open_listener(struct pod *pod, uint16_t port)
 {
+	struct address address;
+	const uint32_t vni = address_from_key(&pod->key, &address);
 	struct listener *listener = malloc(sizeof(*listener));
-	const int fd = listener == NULL ? -ENOMEM : sockets_listen_tcp(&pod->address, port);
+	const int fd = listener == NULL ? -ENOMEM : sockets_listen_tcp(vni, &address, port);
 
 	if (fd < 0) {
 		free(listener);
@@ -162,9 +174,13 @@ static bool
 is_within_bounds(const struct pod *asked)
 {
 	const struct bounds *bounds = &monitor.bounds;
+	struct address address;
+	const uint32_t vni = address_from_key(&asked->key, &address);
 
-	/* The engine may be compromised: it can claim only the delegated subnet and uids. */
-	if (asked->id == 0 || !prefix_contains(&bounds->subnet, &asked->address))
+	/* The engine may be compromised: it can claim only the delegated subnet, VNIs and uids. */
+	if (asked->id == 0 || !address_is_ipv4(&address) ||
+	    (vni == 0 ? !prefix_contains(&bounds->subnet, &address)
+	              : vni < bounds->vpc.vni_start || vni > bounds->vpc.vni_end))
 		return false;
 	return asked->worker == WORKERS_SHARED ||
 	    (asked->worker > bounds->workers && asked->worker <= WORKERS_MAX &&
@@ -186,32 +202,20 @@ listen_in_folder(uint32_t id, const char *socket_name)
 	return fd;
 }
 
-static int
-establish(struct pod *pod)
-{
-	pod->egress = listen_in_folder(pod->id, POD_SOCKET_EGRESS);
-	if (pod->egress < 0)
-		return pod->egress;
-	tell_all(pod, 0, pod->egress);
-	if (pod->worker != WORKERS_SHARED)
-		process_want(process_worker(pod->worker));
-	return 0;
-}
-
 int
 pods_handle_open(struct process *from, struct message *request)
 {
 	struct pod asked = { .egress = -1 };
 
 	message_get_u32(request, &asked.id);
-	message_get_address(request, &asked.address);
+	message_get_address(request, &asked.key);
 	message_get_u32(request, &asked.worker);
 	if (message_end(request) != 0)
 		return -EBADMSG;
 	if (!is_within_bounds(&asked))
 		return OUT_OF_BOUNDS;
 	for (struct pod *pod = pods; pod < pods + PODS_MAX; pod++) {
-		const bool same_address = address_equal(&pod->address, &asked.address);
+		const bool same_address = address_equal(&pod->key, &asked.key);
 
 		if (pod->id == asked.id && same_address && pod->worker == asked.worker) {
 			pod->doubted = false;
@@ -224,13 +228,15 @@ pods_handle_open(struct process *from, struct message *request)
 	struct pod *pod = find(0);
 	if (pod == NULL)
 		return -ENOSPC;
-	*pod = asked;
-	const int error = establish(pod);
-	if (error != 0) {
-		release(pod);
+	asked.egress = listen_in_folder(asked.id, POD_SOCKET_EGRESS);
+	if (asked.egress < 0) {
 		remove_folder(asked.id);
+		return asked.egress;
 	}
-	return error;
+	*pod = asked;
+	tell_all(pod, 0, pod->egress);
+	process_want_worker(pod->worker);
+	return 0;
 }
 
 int
@@ -299,8 +305,6 @@ pods_handle_close(struct process *from, struct message *request)
 int
 pods_handle_vsock(struct process *from, struct message *request)
 {
-	if (message_end(request) != 0)
-		return -EBADMSG;
 	if (monitor.vsock < 0 && (monitor.vsock = sockets_listen_vsock(POD_PROXY_PORT)) >= 0) {
 		PROCESSES_FOREACH (each) {
 			if (accepts(each, ROLE_DIALER))
@@ -354,8 +358,7 @@ pods_hand_over(void)
 			HANDOVER(**each);
 			handover_keep((*each)->fd);
 		}
-		if (pod->worker != WORKERS_SHARED)
-			process_want(process_worker(pod->worker));
+		process_want_worker(pod->worker);
 	}
 }
 
@@ -370,15 +373,21 @@ pods_doubt(void)
 }
 
 void
+pods_release_doubted(void)
+{
+	for (struct pod *pod = pods; pod < pods + PODS_MAX; pod++) {
+		if (pod->doubted)
+			release(pod);
+	}
+}
+
+void
 pods_sweep(void)
 {
 	struct dirent **entries;
 	const int count = scandirat(monitor.pods_dir, ".", &entries, NULL, NULL);
 
-	for (struct pod *pod = pods; pod < pods + PODS_MAX; pod++) {
-		if (pod->doubted)
-			release(pod);
-	}
+	pods_release_doubted();
 	for (int i = 0; i < count; i++) {
 		const uint32_t id = (uint32_t)strtoul(entries[i]->d_name, NULL, 10);
 
@@ -388,13 +397,4 @@ pods_sweep(void)
 	}
 	if (count >= 0)
 		free(entries);
-}
-
-void
-pods_release(void)
-{
-	for (struct pod *pod = pods; pod < pods + PODS_MAX; pod++) {
-		if (pod->id != 0)
-			release(pod);
-	}
 }

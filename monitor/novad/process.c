@@ -61,12 +61,6 @@ process_init(void)
 	}
 }
 
-struct process *
-process_worker(uint32_t index)
-{
-	return &monitor.processes[ROLE_WORKER + index - 1];
-}
-
 static int
 open_reports(uid_t owner)
 {
@@ -149,6 +143,13 @@ process_want(struct process *process)
 	if (!process->wanted && process->pid == 0)
 		process->due = clock_ms();
 	process->wanted = true;
+}
+
+void
+process_want_worker(uint32_t index)
+{
+	if (index != WORKERS_SHARED)
+		process_want(&monitor.processes[ROLE_WORKER + index - 1]);
 }
 
 void

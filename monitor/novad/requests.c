@@ -8,7 +8,7 @@
 static int
 handle_started(struct process *from, struct message *request)
 {
-	if (message_end(request) != 0 || from->started)
+	if (from->started)
 		return -EBADMSG;
 	/* One that was dismissed as it started has only to find its notices closed. */
 	from->started = from->notices.fd >= 0;
@@ -42,8 +42,6 @@ handle_keep(struct process *from, struct message *request)
 static int
 handle_ready(struct process *from, struct message *request)
 {
-	if (message_end(request) != 0)
-		return -EBADMSG;
 	if (monitor.phase == PHASE_STARTING)
 		log_info("ready");
 	else if (monitor.phase == PHASE_RUNNING && monitor.upgrade == UPGRADE_OVERLAPPING)
@@ -58,8 +56,6 @@ handle_ready(struct process *from, struct message *request)
 static int
 handle_drained(struct process *from, struct message *request)
 {
-	if (message_end(request) != 0)
-		return -EBADMSG;
 	if (monitor.phase != PHASE_DRAINING)
 		return OUT_OF_BOUNDS;
 	monitor_finish(0);
@@ -104,25 +100,27 @@ static const struct request_handler {
 	enum request type;
 	uint32_t roles;
 	int (*handle)(struct process *from, struct message *request);
+	bool bare; /* it has no fields, which its handler need not check */
 } handlers[] = {
-	{ REQUEST_STARTED, FROM_ANY, handle_started },
-	{ REQUEST_OPEN, FROM_ENGINE | FROM_KEEPER | FROM_DIALER, slots_handle },
-	{ REQUEST_CREATE, FROM_ENGINE | FROM_KEEPER, slots_handle },
-	{ REQUEST_COMMIT, FROM_ENGINE | FROM_KEEPER, slots_handle },
-	{ REQUEST_POD_OPEN, FROM_ENGINE, pods_handle_open },
-	{ REQUEST_POD_PORTS, FROM_ENGINE, pods_handle_ports },
-	{ REQUEST_POD_LISTENER, FROM_ENGINE, pods_handle_listener },
-	{ REQUEST_POD_CLOSE, FROM_ENGINE, pods_handle_close },
-	{ REQUEST_KEEP, FROM_ENGINE, handle_keep },
-	{ REQUEST_READY, FROM_ENGINE, handle_ready },
-	{ REQUEST_DRAINED, FROM_ENGINE, handle_drained },
-	{ REQUEST_RESTART, FROM_KEEPER | FROM_DIALER, handle_restart },
-	{ REQUEST_FETCHER, FROM_ENGINE, handle_optional },
-	{ REQUEST_OBSERVER, FROM_ENGINE, handle_optional },
-	{ REQUEST_HELPER, FROM_ANY, helpers_handle_start }, /* each kind has roles of its own */
-	{ REQUEST_VSOCK, FROM_ENGINE, pods_handle_vsock },
-	{ REQUEST_UPGRADE, FROM_ENGINE, upgrade_handle_request },
-	{ REQUEST_SHIM_LISTENER, FROM_SYSCALLS | FROM_OBSERVER, pods_handle_shim_listener },
+	{ REQUEST_STARTED, FROM_ANY, handle_started, true },
+	{ REQUEST_OPEN, FROM_ENGINE | FROM_KEEPER | FROM_DIALER, slots_handle, false },
+	{ REQUEST_CREATE, FROM_ENGINE | FROM_KEEPER, slots_handle, false },
+	{ REQUEST_COMMIT, FROM_ENGINE | FROM_KEEPER, slots_handle, false },
+	{ REQUEST_POD_OPEN, FROM_ENGINE, pods_handle_open, false },
+	{ REQUEST_POD_PORTS, FROM_ENGINE, pods_handle_ports, false },
+	{ REQUEST_POD_LISTENER, FROM_ENGINE, pods_handle_listener, false },
+	{ REQUEST_POD_CLOSE, FROM_ENGINE, pods_handle_close, false },
+	{ REQUEST_KEEP, FROM_ENGINE, handle_keep, false },
+	{ REQUEST_READY, FROM_ENGINE, handle_ready, true },
+	{ REQUEST_DRAINED, FROM_ENGINE, handle_drained, true },
+	{ REQUEST_RESTART, FROM_KEEPER | FROM_DIALER, handle_restart, false },
+	{ REQUEST_FETCHER, FROM_ENGINE, handle_optional, false },
+	{ REQUEST_OBSERVER, FROM_ENGINE, handle_optional, false },
+	{ REQUEST_HELPER, FROM_ANY, helpers_handle_start,
+	    false }, /* each kind has roles of its own */
+	{ REQUEST_VSOCK, FROM_ENGINE, pods_handle_vsock, true },
+	{ REQUEST_UPGRADE, FROM_ENGINE, upgrade_handle_request, true },
+	{ REQUEST_SHIM_LISTENER, FROM_SYSCALLS | FROM_OBSERVER, pods_handle_shim_listener, false },
 };
 
 static int
@@ -130,7 +128,9 @@ dispatch(struct process *from, struct message *request)
 {
 	for (size_t i = 0; i < COUNT(handlers); i++) {
 		if (handlers[i].type == request->type && (handlers[i].roles & 1U << from->role))
-			return handlers[i].handle(from, request);
+			return handlers[i].bare && message_end(request) != 0
+			    ? -EBADMSG
+			    : handlers[i].handle(from, request);
 	}
 	return OUT_OF_BOUNDS;
 }

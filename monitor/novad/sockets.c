@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -36,19 +37,38 @@ finish(int fd, bool bound)
 	return error;
 }
 
-int
-sockets_listen_tcp(const struct address *address, uint16_t port)
+static int
+socket_in_vpc(uint32_t vni, int type)
 {
+	char path[32];
+
+	snprintf(path, sizeof(path), OVERLAY_NETNS_PODS, vni);
+	const int home = open("/proc/self/ns/net", O_RDONLY);
+	const int there = home < 0 ? -1 : openat(monitor.run_dir, path, O_RDONLY | O_NOFOLLOW);
+	const bool away = there >= 0 && setns(there, CLONE_NEWNET) == 0;
+	const int fd = or_errno(away ? socket(AF_INET, type, 0) : -1);
+	if (away && setns(home, CLONE_NEWNET) != 0)
+		log_fatal("cannot leave %s: %s", path, strerror(errno));
+	close(there);
+	close(home);
+	return fd;
+}
+
+int
+sockets_listen_tcp(uint32_t vni, const struct address *address, uint16_t port)
+{
+	const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
 	struct sockaddr_storage storage;
 	char text[ADDRESS_TEXT_SIZE];
 	const socklen_t length = address_to_socket(address, port, &storage);
-	int fd = socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = vni != 0 ? socket_in_vpc(vni, type) : or_errno(socket(storage.ss_family, type, 0));
 	bool good = fd >= 0;
 
 	for (size_t i = 0; i < COUNT(tcp_options) && good; i++)
 		good = setsockopt(fd, tcp_options[i].level, tcp_options[i].name,
 		           &tcp_options[i].value, sizeof(int)) == 0;
-	fd = finish(fd, good && bind(fd, (struct sockaddr *)&storage, length) == 0);
+	if (fd >= 0)
+		fd = finish(fd, good && bind(fd, (struct sockaddr *)&storage, length) == 0);
 	if (fd < 0)
 		log_warn("cannot listen on %s port %u: %s", address_format(address, text), port,
 		    strerror(-fd));

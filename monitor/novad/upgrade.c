@@ -105,8 +105,6 @@ upgrade_tend(char **argv)
 int
 upgrade_handle_request(struct process *from, struct message *request)
 {
-	if (message_end(request) != 0)
-		return -EBADMSG;
 	if (monitor.phase != PHASE_RUNNING || monitor.upgrade != UPGRADE_NONE)
 		return -EBUSY;
 	monitor.upgrade_wanted = true;

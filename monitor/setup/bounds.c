@@ -115,7 +115,7 @@ bounds_establish(void)
 		_exit(1);
 	if (bounds->metrics_port != 0)
 		monitor.metrics =
-		    require(sockets_listen_tcp(&bounds->metrics_address, bounds->metrics_port),
+		    require(sockets_listen_tcp(0, &bounds->metrics_address, bounds->metrics_port),
 		        "serve the metrics of", monitor.config);
 	monitor.control =
 	    require(sockets_listen_unix(monitor.run_dir, CONTROL_SOCKET, SOCK_SEQPACKET,

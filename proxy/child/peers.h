@@ -67,7 +67,7 @@ enum peer_message {
 	PEER_DIAL_POD, /* tag, id, target port */
 	PEER_DIALLED,  /* <- tag, dial_result, reason, rule, address; a descriptor on DIAL_DONE */
 	/* Who made this connection to a tls or tcp port? Each record is given out once. */
-	PEER_IDENTIFY,   /* tag, source address, source port, local address, local port */
+	PEER_IDENTIFY,   /* tag, source, its port, local address, its port; as address_key() */
 	PEER_IDENTIFIED, /* <- tag, id of the caller, or 0 if the dialer did not make it */
 
 	/* Worker to dialer, and answered as PEER_DIAL is. */

@@ -9,11 +9,6 @@
 
 #define FIELDS_PER_ENDPOINT 15
 
-struct address_key {
-	uint32_t network;
-	struct address address;
-};
-
 void
 endpoint_put(struct message *message, const struct endpoint *endpoint)
 {
@@ -85,6 +80,12 @@ endpoint_is_cgroup(const struct endpoint *endpoint)
 }
 
 bool
+endpoint_is_on_subnet(const struct endpoint *endpoint)
+{
+	return endpoint->network == 0 && !endpoint_is_cgroup(endpoint);
+}
+
+bool
 endpoint_serves_port(const struct endpoint *endpoint, uint16_t port)
 {
 	for (size_t i = 0; i < endpoint->port_count; i++) {
@@ -117,7 +118,7 @@ read_endpoints(struct message *message, struct table *table)
 
 		if (endpoint_get(message, endpoint) != 0)
 			return -EBADMSG;
-		const struct address_key key = { endpoint->network, endpoint->address };
+		const struct address key = address_key(endpoint->network, &endpoint->address);
 		if (hash_put(&table->by_id, &endpoint->id, sizeof(endpoint->id), endpoint) != 0 ||
 		    hash_put(&table->by_address, &key, sizeof(key), endpoint) != 0)
 			return -ENOMEM;
@@ -164,9 +165,16 @@ table_find(const struct table *table, uint32_t id)
 const struct endpoint *
 table_find_address(const struct table *table, uint32_t network, const struct address *address)
 {
-	const struct address_key key = { network, *address };
+	const struct address key = address_key(network, address);
 
-	return hash_get(&table->by_address, &key, sizeof(key));
+	/* An IPv6 address may have the bytes of some key. */
+	return address_is_ipv4(address) ? table_find_key(table, &key) : NULL;
+}
+
+const struct endpoint *
+table_find_key(const struct table *table, const struct address *key)
+{
+	return hash_get(&table->by_address, key, sizeof(*key));
 }
 
 const struct endpoint *

@@ -30,7 +30,7 @@ enum endpoint_state {
 
 struct endpoint {
 	uint32_t id;      /* never 0, and never used again: a new pod has a new id */
-	uint32_t network; /* addresses are unique within one; 0 is the node's own */
+	uint32_t network; /* addresses are unique within one; a VNI, or 0 for the node's own */
 	uint64_t generation;
 	char pod[NAME_SIZE];
 	char tenant[TENANT_SIZE];
@@ -62,6 +62,8 @@ int endpoint_get(struct message *message, struct endpoint *endpoint);
 int endpoint_get_basic(struct message *message, struct endpoint *endpoint);
 /* Such a pod has no address here, and is only in the table that the observer gets. */
 bool endpoint_is_cgroup(const struct endpoint *endpoint);
+/* Is its address from the node's own subnet? If not, it has none, or is in a VPC. */
+bool endpoint_is_on_subnet(const struct endpoint *endpoint);
 /* Takes one of its workload's ports, not a target port. */
 bool endpoint_serves_port(const struct endpoint *endpoint, uint16_t port);
 /* What the app holds in place of the credential's secret. Returns text. */
@@ -74,6 +76,8 @@ void table_free(struct table *table);
 const struct endpoint *table_find(const struct table *table, uint32_t id);
 const struct endpoint *table_find_address(
     const struct table *table, uint32_t network, const struct address *address);
+/* The same by its address_key(). */
+const struct endpoint *table_find_key(const struct table *table, const struct address *key);
 const struct endpoint *table_find_cid(const struct table *table, uint32_t cid);
 
 #endif

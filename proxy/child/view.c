@@ -118,7 +118,10 @@ view_send_applied(struct link *link)
 const struct policy_workload *
 view_workload(const struct endpoint *endpoint)
 {
-	return policy_find_workload(view.ruleset->policy, endpoint->tenant, endpoint->workload);
+	const struct policy_workload *workload =
+	    policy_find_workload(view.ruleset->policy, endpoint->tenant, endpoint->workload);
+
+	return workload != NULL && workload->network == endpoint->network ? workload : NULL;
 }
 
 bool

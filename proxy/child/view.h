@@ -36,7 +36,7 @@ bool view_is_reload(const struct ruleset *before);
 /* Sends PEER_APPLIED with the view's serial. */
 void view_send_applied(struct link *link);
 
-/* NULL if the policy no longer has the endpoint's workload. */
+/* NULL if the policy no longer has the endpoint's workload, or has it in another network. */
 const struct policy_workload *view_workload(const struct endpoint *endpoint);
 /* Is the endpoint gone? One that is unknown may instead be in a table that is on its way. */
 bool view_has_lost(uint32_t id);

@@ -10,6 +10,7 @@
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/dial.h"
+#include "proxy/dialer/outlets.h"
 
 #define VIEW_WAIT_MS 2000
 /* No dial takes the last descriptors: rulesets, tables and channels arrive in them. */
@@ -185,7 +186,18 @@ dial_source(const struct endpoint *caller, const struct address *destination)
 	    (config->has_network && address_is_ipv4(destination) &&
 	        destination->bytes[12] != IN_LOOPBACKNET);
 
-	return caller != NULL && own ? &caller->address : NULL;
+	return caller != NULL && (own || caller->network != 0) ? &caller->address : NULL;
+}
+
+/* Takes a new descriptor, or an error to pass on. */
+static int
+keep_if_room(int fd)
+{
+	/* The kernel gives out the lowest free number, so every one below this is taken. */
+	if (fd < 0 || (rlim_t)fd + DESCRIPTORS_KEPT < descriptor_limit)
+		return fd;
+	close(fd);
+	return -EMFILE;
 }
 
 int
@@ -193,13 +205,7 @@ dial_socket(int family, int type)
 {
 	const int fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd < 0)
-		return -errno;
-	/* The kernel gives out the lowest free number, so every one below this is taken. */
-	if ((rlim_t)fd + DESCRIPTORS_KEPT < descriptor_limit)
-		return fd;
-	close(fd);
-	return -EMFILE;
+	return keep_if_room(fd < 0 ? -errno : fd);
 }
 
 static int
@@ -221,13 +227,20 @@ connect_from(
 }
 
 int
-dial_connect(const struct dial *dial, int type, const struct address *address, uint16_t port)
+dial_connect(
+    const struct dial *dial, enum transport transport, const struct address *address, uint16_t port)
 {
 	const struct endpoint *caller = table_find(&view.table, dial->id);
+	const uint32_t network = caller != NULL ? caller->network : 0;
+	const int family = address_is_ipv4(address) ? AF_INET : AF_INET6;
+	const int type = transport == TRANSPORT_TCP ? SOCK_STREAM : SOCK_DGRAM;
 
 	if (caller == NULL && dial->id != 0)
 		return -ECANCELED;
-	const int fd = dial_socket(address_is_ipv4(address) ? AF_INET : AF_INET6, type);
+	if (network != 0 && family != AF_INET)
+		return -ENETUNREACH;
+	const int fd = network != 0 ? keep_if_room(outlets_socket(network, transport))
+	                            : dial_socket(family, type);
 	if (fd < 0)
 		return fd;
 	const int error = connect_from(fd, type, dial_source(caller, address), address, port);

@@ -5,6 +5,7 @@
 #ifndef PROXY_DIALER_DIAL_H
 #define PROXY_DIALER_DIAL_H
 
+#include "conf/policy/policy.h"
 #include "privsep/link.h"
 #include "privsep/monitor.h"
 #include "proxy/child/peers.h"
@@ -82,7 +83,9 @@ const struct endpoint *dial_served(const struct link *link, const struct endpoin
 const struct address *dial_source(const struct endpoint *caller, const struct address *destination);
 /* These return a non-blocking socket, or a negative errno. A stream may still be connecting. */
 int dial_socket(int family, int type);
-int dial_connect(const struct dial *dial, int type, const struct address *address, uint16_t port);
+/* For a pod in a VPC the socket is made there, and only then may it be for ICMP. */
+int dial_connect(const struct dial *dial, enum transport transport, const struct address *address,
+    uint16_t port);
 enum dial_result dial_result_of(int error);
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "privsep/clock.h"
 #include "privsep/log.h"
@@ -36,6 +37,7 @@ struct echo {
 	struct token token;
 	int error;
 	struct event *failure; /* a timer, if the request could not be sent */
+	struct event *own;     /* in a VPC, a ping socket for this request alone */
 };
 
 static struct event *sockets[2]; /* by whether it is for IPv6; each made at its first use */
@@ -146,11 +148,46 @@ socket_for(bool ipv6)
 	return fd;
 }
 
+/* The kernel has checked the reply, and chosen its identifier. It also passes on ICMP errors. */
+static void
+on_own_readable(evutil_socket_t fd, short events, void *argument)
+{
+	const struct echo *echo = argument;
+	struct packet reply;
+	const ssize_t count = recv(fd, &reply, sizeof(reply), 0);
+
+	if (count < 0 && errno != EAGAIN)
+		dial_fail(echo->dial, DIAL_FAILED, strerror(errno));
+	else if (count == sizeof(reply) &&
+	    memcmp(reply.token.nonce, echo->token.nonce, sizeof(reply.token.nonce)) == 0)
+		dial_finish(echo->dial,
+		    &(struct dial_answer){ .result = DIAL_ECHOED, .address = echo->address });
+}
+
 static int
-send_request(const struct echo *echo)
+send_in_vpc(struct echo *echo)
+{
+	const struct packet request = { .type = ICMP_ECHO, .token = echo->token };
+	const int fd = dial_connect(echo->dial, TRANSPORT_ICMP, &echo->address, 0);
+
+	if (fd < 0)
+		return fd;
+	if (send(fd, &request, sizeof(request), 0) < 0) {
+		const int error = -errno;
+
+		close(fd);
+		return error;
+	}
+	echo->own = event_new(child.base, fd, EV_READ | EV_PERSIST, on_own_readable, echo);
+	if (echo->own == NULL || event_add(echo->own, NULL) != 0)
+		log_fatal("out of memory");
+	return 0;
+}
+
+static int
+send_request(const struct echo *echo, const struct endpoint *caller)
 {
 	const bool ipv6 = !address_is_ipv4(&echo->address);
-	const struct endpoint *caller = table_find(&view.table, echo->dial->id);
 	const struct address *source = dial_source(caller, &echo->address);
 	struct packet request = { .type = ipv6 ? ICMP6_ECHO_REQUEST : ICMP_ECHO,
 		.token = echo->token };
@@ -195,6 +232,8 @@ on_failure(evutil_socket_t fd, short events, void *argument)
 struct echo *
 echo_start(struct dial *dial, const struct address_list *list)
 {
+	const struct endpoint *caller = table_find(&view.table, dial->id);
+	const bool in_vpc = caller != NULL && caller->network != 0;
 	struct echo *echo = malloc(sizeof(*echo));
 
 	if (echo == NULL)
@@ -206,7 +245,7 @@ echo_start(struct dial *dial, const struct address_list *list)
 		log_fatal("out of memory");
 	for (size_t i = 0; i < list->count && echo->error != 0; i++) {
 		echo->address = list->addresses[i];
-		echo->error = send_request(echo);
+		echo->error = in_vpc ? send_in_vpc(echo) : send_request(echo, caller);
 	}
 	if (echo->error != 0) {
 		echo->failure = child_timer(on_failure, echo);
@@ -224,5 +263,11 @@ echo_free(struct echo *echo)
 	hash_remove(&echoes, &echo->token, sizeof(echo->token));
 	if (echo->failure != NULL)
 		event_free(echo->failure);
+	if (echo->own != NULL) {
+		const int fd = event_get_fd(echo->own);
+
+		event_free(echo->own);
+		close(fd);
+	}
 	free(echo);
 }

@@ -16,6 +16,7 @@
 #include "proxy/dialer/jail.h"
 #include "proxy/dialer/origin.h"
 #include "proxy/dialer/outbound.h"
+#include "proxy/dialer/outlets.h"
 #include "proxy/dialer/resolver.h"
 #include "proxy/dialer/sibling.h"
 #include "proxy/dialer/vhost.h"
@@ -102,6 +103,7 @@ on_view_changed(const struct ruleset *before)
 		dial_begin_waiting();
 	started = true;
 	echo_prune();
+	outlets_prune();
 	intake_resume();
 	vhost_resume();
 	view_send_applied(&askers[ASKER_ENGINE].link);

@@ -39,17 +39,19 @@ on_expiry(evutil_socket_t fd, short events, void *argument)
 }
 
 int
-origin_record(const struct dial *dial, int fd, const struct address *address, uint16_t port,
+origin_record(const struct dial *dial, int fd, const struct endpoint *callee, uint16_t port,
     struct origin_receipt *receipt)
 {
 	static uint64_t last_serial;
-	struct origin_key key = { .destination = *address, .destination_port = port };
+	struct origin_key key = { .destination = address_key(callee->network, &callee->address),
+		.destination_port = port };
 	struct sockaddr_storage local = { 0 };
 	socklen_t length = sizeof(local);
 
 	if (getsockname(fd, (struct sockaddr *)&local, &length) != 0)
 		return -errno;
 	address_from_socket(&local, &key.source, &key.source_port);
+	key.source = address_key(callee->network, &key.source);
 	drop(hash_get(&origins, &key, sizeof(key)));
 	const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (copy < 0)
@@ -121,9 +123,9 @@ origin_handle_identify(struct link *link, struct message *request)
 		return -EBADMSG;
 	/* Only a worker that serves the callee may learn of a record, or use it up. */
 	const struct endpoint *callee =
-	    dial_served(link, table_find_address(&view.table, 0, &key.destination));
+	    dial_served(link, table_find_key(&view.table, &key.destination));
 	const uint32_t id = callee != NULL ? claim(&key) : 0;
-	if (id != 0 || callee == NULL || table_find_address(&view.table, 0, &key.source) == NULL)
+	if (id != 0 || callee == NULL || table_find_key(&view.table, &key.source) == NULL)
 		return origin_send_answer(link, tag, id);
 	sibling_identify(link, tag, callee->id, &key);
 	return dial_check_unread(link);

@@ -10,7 +10,7 @@
 #include "proxy/dialer/dial.h"
 
 struct origin_key {
-	struct address source, destination;
+	struct address source, destination; /* each an address_key() */
 	uint16_t source_port, destination_port;
 };
 
@@ -21,7 +21,7 @@ struct origin_receipt {
 };
 
 /* Call straight after connect(2). The record lasts until claimed, or for the handshake timeout. */
-int origin_record(const struct dial *dial, int fd, const struct address *address, uint16_t port,
+int origin_record(const struct dial *dial, int fd, const struct endpoint *callee, uint16_t port,
     struct origin_receipt *receipt);
 void origin_forget(const struct origin_receipt *receipt);
 /* PEER_IDENTIFY, from a worker and from another generation's dialer. */

@@ -90,7 +90,7 @@ connect_datagrams(struct outbound *outbound, const struct address_list *list)
 	for (size_t i = 0; i < list->count && answer.fd < 0; i++) {
 		answer.address = list->addresses[i];
 		answer.fd = dial_connect(
-		    &outbound->dial, SOCK_DGRAM, &answer.address, outbound->destination.port);
+		    &outbound->dial, TRANSPORT_UDP, &answer.address, outbound->destination.port);
 	}
 	if (answer.fd < 0) {
 		answer.result = dial_result_of(answer.fd);
@@ -157,7 +157,7 @@ go_proxied(struct outbound *outbound, const struct ruling *ruling,
 	struct decision verdict;
 
 	for (size_t i = 0; i < passed->count; i++) {
-		if (tunnel_bypasses(&passed->addresses[i], by_name))
+		if (tunnel_bypasses(ruling->caller, &passed->addresses[i], by_name))
 			direct.addresses[direct.count++] = passed->addresses[i];
 	}
 	if (direct.count > 0)

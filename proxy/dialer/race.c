@@ -32,9 +32,8 @@ struct race {
 };
 
 static bool
-needs_origin(const struct endpoint *caller, const struct address *address, uint16_t number)
+needs_origin(const struct endpoint *callee, uint16_t number)
 {
-	const struct endpoint *callee = table_find_address(&view.table, caller->network, address);
 	const struct policy_workload *workload = callee != NULL ? view_workload(callee) : NULL;
 	const struct policy_port *port = workload ? policy_find_port(workload, number) : NULL;
 
@@ -46,14 +45,16 @@ connect_socket(struct attempt *attempt)
 {
 	const struct race *race = attempt->race;
 	const struct endpoint *caller = table_find(&view.table, race->dial->id);
+	const struct endpoint *callee = caller != NULL
+	    ? table_find_address(&view.table, caller->network, &attempt->address)
+	    : NULL;
 
-	attempt->fd = dial_connect(race->dial, SOCK_STREAM, &attempt->address, race->port);
+	attempt->fd = dial_connect(race->dial, TRANSPORT_TCP, &attempt->address, race->port);
 	if (attempt->fd < 0)
 		return attempt->fd;
-	if (caller == NULL || !needs_origin(caller, &attempt->address, race->port))
+	if (!needs_origin(callee, race->port))
 		return 0;
-	return origin_record(
-	    race->dial, attempt->fd, &attempt->address, race->port, &attempt->origin);
+	return origin_record(race->dial, attempt->fd, callee, race->port, &attempt->origin);
 }
 
 static void

@@ -172,6 +172,8 @@ guard(const struct ruling *ruling, const struct address *address, struct decisio
 		if (owner != NULL && owner != target)
 			return deny(verdict, "the address is another workload's");
 	}
+	if (ruling->caller->network != 0)
+		return pod_at(ruling, &judged) == NULL || deny(verdict, "the address is a pod's");
 	if (prefix_contains(&view.ruleset->config.subnet, &judged))
 		return deny(verdict, "the address is in this node's workload subnet");
 	return true;

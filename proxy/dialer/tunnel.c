@@ -8,6 +8,7 @@
 
 #include "conf/http/http1.h"
 #include "conf/http/syntax.h"
+#include "conf/policy/range.h"
 #include "privsep/base64.h"
 #include "privsep/clock.h"
 #include "privsep/log.h"
@@ -87,7 +88,7 @@ is_loopback(const struct address *address)
 }
 
 bool
-tunnel_bypasses(const struct address *address, bool by_name)
+tunnel_bypasses(const struct endpoint *caller, const struct address *address, bool by_name)
 {
 	const struct config_proxy *proxy = settings();
 
@@ -96,6 +97,9 @@ tunnel_bypasses(const struct address *address, bool by_name)
 		    prefix_contains(&proxy->bypass[i].prefix, address))
 			return true;
 	}
+	/* To the proxy, a VPC's address would mean some host of its own network. */
+	if (caller != NULL && caller->network != 0)
+		return range_kind_of(address) != RANGE_PUBLIC;
 	/* The proxy would take a loopback address for its own. */
 	return prefix_contains(&view.ruleset->config.subnet, address) ||
 	    (!by_name && is_loopback(address));

@@ -15,7 +15,7 @@ void tunnel_configure(void);
 /* Is there a proxy, and is this host outside the names that bypass it? */
 bool tunnel_covers(const char *host);
 /* Is this address dialled directly? "by_name" says that the proxy would hear only a name. */
-bool tunnel_bypasses(const struct address *address, bool by_name);
+bool tunnel_bypasses(const struct endpoint *caller, const struct address *address, bool by_name);
 
 /* These finish the dial, but never before they return. The first asks for each address in turn. */
 struct tunnel *tunnel_start(struct dial *dial, const struct address_list *list, uint16_t port);

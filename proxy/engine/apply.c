@@ -104,7 +104,7 @@ find_at_address(const struct endpoint_spec *spec)
 	struct pod *pod;
 
 	TAILQ_FOREACH (pod, &pods.all, entry) {
-		if (spec->has_address && spec->cgroup[0] == '\0' &&
+		if (spec->has_address && spec->cgroup[0] == '\0' && pod->endpoint.network == 0 &&
 		    address_equal(&pod->endpoint.address, &spec->address))
 			break;
 	}
@@ -298,6 +298,9 @@ make_plan(struct plan *plan, struct apply_result *result)
 	if (engine.stop != 0)
 		return apply_refuse(result, SPEC_WHOLE, "the node is stopping");
 	plan->workload = agree_workload(plan->spec, result);
+	if (plan->workload != NULL && plan->workload->network != 0)
+		return apply_refuse(result, SPEC_WORKLOAD,
+		    "%s is in a VPC, so only the director can give it a pod", plan->workload->name);
 	if (plan->workload == NULL || !plan_place(plan, result) || !plan_name(plan, result) ||
 	    !plan_generation(plan, result))
 		return false;

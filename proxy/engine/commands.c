@@ -11,6 +11,7 @@
 #include "proxy/engine/foreign.h"
 #include "proxy/engine/overlay.h"
 #include "proxy/engine/pod.h"
+#include "proxy/engine/pod_vpc.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/stream_news.h"
 #include "proxy/protocol/spiffe.h"
@@ -118,7 +119,7 @@ send_endpoint(struct client *client, const struct pod *pod)
 
 	health_explain(pod, &why);
 	if (buffer_length(&why) == 0)
-		network_explain(pod, &why);
+		(endpoint->network != 0 ? pod_vpc_explain : network_explain)(pod, &why);
 	message_start(&reply, CONTROL_ENDPOINT);
 	message_put_number(&reply, endpoint->id);
 	message_put_number(&reply, endpoint->generation);
@@ -137,6 +138,11 @@ send_endpoint(struct client *client, const struct pod *pod)
 	link_send(&client->link, &reply);
 	foreign_send_place(client, pod);
 	buffer_free(&why);
+	if (endpoint->network != 0) {
+		message_start(&reply, CONTROL_ENDPOINT_NETWORK);
+		message_put_number(&reply, endpoint->network);
+		link_send(&client->link, &reply);
+	}
 }
 
 static void

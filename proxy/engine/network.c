@@ -95,7 +95,7 @@ set_routes(void)
 
 	message_start(&request, SWITCH_ROUTES);
 	TAILQ_FOREACH (pod, &pods.all, entry) {
-		if (!withdrawn && !endpoint_is_cgroup(&pod->endpoint))
+		if (!withdrawn && endpoint_is_on_subnet(&pod->endpoint))
 			put_address(&request, &pod->endpoint.address);
 	}
 	return call_routes(&request);
@@ -190,7 +190,7 @@ should_admit(const struct pod *pod)
 static bool
 is_asked_for(const struct pod *pod)
 {
-	if (endpoint_is_cgroup(&pod->endpoint))
+	if (!endpoint_is_on_subnet(&pod->endpoint))
 		return true;
 	return pod->flows.asked && pod->flows.asked_admits == should_admit(pod);
 }
@@ -211,7 +211,7 @@ start_round(void)
 	TAILQ_FOREACH (pod, &pods.all, entry) {
 		if (withdrawn)
 			break;
-		if (endpoint_is_cgroup(&pod->endpoint))
+		if (!endpoint_is_on_subnet(&pod->endpoint))
 			continue;
 		if (!is_asked_for(pod))
 			pod->flows.round = rounds.started;
@@ -308,13 +308,13 @@ bool
 network_admits(const struct pod *pod)
 {
 	return !network_has_switch() || pod->flows.result.admits ||
-	    endpoint_is_cgroup(&pod->endpoint);
+	    !endpoint_is_on_subnet(&pod->endpoint);
 }
 
 void
 network_explain(const struct pod *pod, struct buffer *why)
 {
-	if (endpoint_is_cgroup(&pod->endpoint))
+	if (!endpoint_is_on_subnet(&pod->endpoint))
 		return;
 	if (network_fault() != NULL && (rounds.failed || !pod->flows.result.calls))
 		buffer_printf(why, "%s", network_fault());

@@ -8,6 +8,7 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/placed_pod.h"
 #include "proxy/engine/pod.h"
+#include "proxy/engine/pod_vpc.h"
 
 #define SETTLE_MS 500
 
@@ -155,6 +156,8 @@ find_obstacle(const struct placed_pod *pod, const struct pod *endpoint)
 		return PLACED_AWAITS_POLICY;
 	if (endpoint != NULL || has_strangers(placed_organization(word->tenant)))
 		return PLACED_AWAITS_NODE;
+	if (workload->network != 0 && !pod_vpc_has_room(workload, pod->state.pod))
+		return PLACED_AWAITS_NETWORK;
 	if (word->fenced && place_clock_ms() >= placed.lease_end)
 		return PLACED_AWAITS_LEASE;
 	return PLACED_NO_REASON;

@@ -11,7 +11,9 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/evaluation.h"
 #include "proxy/engine/former.h"
+#include "proxy/engine/overlay.h"
 #include "proxy/engine/pod.h"
+#include "proxy/engine/pod_vpc.h"
 #include "proxy/engine/pool.h"
 #include "proxy/engine/publish.h"
 #include "proxy/engine/store.h"
@@ -152,17 +154,19 @@ pods_count(size_t counts[ENDPOINT_DRAINING + 1])
 static int
 open_at_monitor(const struct endpoint *endpoint)
 {
+	const struct address key = address_key(endpoint->network, &endpoint->address);
 	struct message request;
 
 	if (endpoint_is_cgroup(endpoint))
 		return 0;
-	const int error = network_add_route(&endpoint->address);
+	const int error =
+	    endpoint_is_on_subnet(endpoint) ? network_add_route(&endpoint->address) : 0;
 
 	if (error != 0)
 		return error;
 	message_start(&request, REQUEST_POD_OPEN);
 	message_put_number(&request, endpoint->id);
-	message_put_address(&request, &endpoint->address);
+	message_put_address(&request, &key);
 	message_put_number(&request, endpoint->worker);
 	return child_call(&request, NULL);
 }
@@ -198,7 +202,7 @@ enter(const struct endpoint *endpoint, uint64_t lease)
 	pod->lease = lease;
 	TAILQ_INSERT_TAIL(&pods.all, pod, entry);
 	engine_require(hash_put(&pods.by_id, &endpoint->id, sizeof(endpoint->id), pod));
-	if (!endpoint_is_cgroup(endpoint))
+	if (endpoint_is_on_subnet(endpoint))
 		pool_take(endpoint);
 	return pod;
 }
@@ -220,10 +224,10 @@ static void
 destroy(struct pod *pod)
 {
 	log_debug("pod %s is gone", pod->endpoint.pod);
-	if (!endpoint_is_cgroup(&pod->endpoint)) {
+	if (!endpoint_is_cgroup(&pod->endpoint))
 		close_at_monitor(pod);
+	if (endpoint_is_on_subnet(&pod->endpoint))
 		pool_release(&pod->endpoint);
-	}
 	plans_forget(pod);
 	if (pod->holder != NULL)
 		pod->holder->held = NULL;
@@ -327,6 +331,8 @@ pod_add(const struct policy_workload *workload, const struct endpoint *draft,
 	    random_number(), random_number());
 	if (endpoint.pod[0] == '\0')
 		choose_name(&endpoint);
+	if (workload->network != 0 && !pod_vpc_choose(workload, &endpoint, why))
+		return NULL;
 	if (cgroup->path[0] == '\0' && !pool_choose(workload, &endpoint, why))
 		return NULL;
 	pods.last_id = endpoint.id;
@@ -490,6 +496,17 @@ stop_listening(struct pod *pod)
 	}
 }
 
+/* The VPC's namespace may be a new one, and then the monitor listens again there. */
+static void
+follow_vpc(struct pod *pod)
+{
+	const uint64_t epoch = overlays_epoch(pod->endpoint.network);
+
+	if (epoch != pod->epoch && pod->listening)
+		pod->health.listen_error = set_listening(pod, true);
+	pod->epoch = epoch;
+}
+
 bool
 pods_review(void)
 {
@@ -502,6 +519,8 @@ pods_review(void)
 		if (pod->listening && pod_as_published(pod).state != ENDPOINT_READY &&
 		    network_has_settled(pod))
 			stop_listening(pod);
+		if (pod->endpoint.network != 0)
+			follow_vpc(pod);
 		if (pod->ready_serial != 0 &&
 		    publish_laggard(pod->ready_serial, PEERS_RESPONSIVE) == NULL)
 			pod->ready_serial = 0;
@@ -537,7 +556,11 @@ check_against_policy(struct pod *pod, struct report *report)
 		                                 : "all its calls are denied");
 	if (workload == NULL || endpoint_is_cgroup(endpoint))
 		return;
-	if (workload->dedicated != (endpoint->worker != WORKERS_SHARED) ||
+	if (workload->network != endpoint->network)
+		report_warning(report, nowhere,
+		    "pod %s is not in its workload's network: all its calls are denied",
+		    endpoint->pod);
+	else if (workload->dedicated != (endpoint->worker != WORKERS_SHARED) ||
 	    (workload->ip != NULL && !address_equal(workload->ip, &endpoint->address)))
 		report_warning(report, nowhere,
 		    "pod %s keeps its isolation and its address until it is run again",

@@ -34,6 +34,7 @@ struct pod {
 	uint64_t drain_end;    /* while DRAINING */
 	uint64_t ready_serial; /* if not 0, it is READY but not every child knows */
 	bool listening;
+	uint64_t epoch; /* its VPC's, when its listeners were last looked at */
 	uint8_t drained[PUBLISH_WORKERS_MAX + 1]; /* how far each worker has got */
 	struct health health;
 	/* Under SPIRE or a director. With neither, the keeper has not said yet. */

@@ -245,11 +245,16 @@ pool_fits(struct endpoint *endpoint)
 {
 	const struct config *config = &engine.ruleset->config;
 
-	return prefix_contains(&config->subnet, &endpoint->address) &&
-	    !switch_reserves(&config->ovs, &endpoint->address) &&
-	    (endpoint->worker == WORKERS_SHARED ||
-	        (endpoint->worker > config->workers && endpoint->worker <= last_worker()) ||
-	        choose_worker(endpoint));
+	if (endpoint->network != 0 &&
+	    (endpoint->network < config->vpc.vni_start || endpoint->network > config->vpc.vni_end))
+		return false;
+	if (endpoint->network == 0 &&
+	    (!prefix_contains(&config->subnet, &endpoint->address) ||
+	        switch_reserves(&config->ovs, &endpoint->address)))
+		return false;
+	return endpoint->worker == WORKERS_SHARED ||
+	    (endpoint->worker > config->workers && endpoint->worker <= last_worker()) ||
+	    choose_worker(endpoint);
 }
 
 void

@@ -13,7 +13,8 @@
 #define STORE_VERSION_BASIC 1      /* only read: it has only pods that novactl ran */
 #define STORE_VERSION_UNCONFINED 2 /* none of its pods has a profile */
 #define STORE_VERSION_CONFINED 3   /* none has a cgroup, and nothing is in the kernel */
-#define STORE_VERSION 4
+#define STORE_VERSION_FLAT 4       /* none is in a VPC, which an earlier release would overlook */
+#define STORE_VERSION 5
 #define STORE_FILE_MAX ((size_t)64 << 20)
 
 static struct buffer stored; /* what the file holds */
@@ -34,16 +35,18 @@ checksum(struct slice bytes)
 static uint32_t
 choose_version(void)
 {
-	uint32_t version = STORE_VERSION_UNCONFINED;
+	uint32_t version = kernel_may_hold_plans() ? STORE_VERSION_FLAT : STORE_VERSION_UNCONFINED;
 	const struct pod *pod;
 
 	TAILQ_FOREACH (pod, &pods.all, entry) {
-		if (endpoint_is_cgroup(&pod->endpoint))
+		if (pod->endpoint.network != 0)
 			return STORE_VERSION;
-		if (pod->confine.kind == CONFINEMENT_PROFILE)
+		if (endpoint_is_cgroup(&pod->endpoint))
+			version = STORE_VERSION_FLAT;
+		if (pod->confine.kind == CONFINEMENT_PROFILE && version < STORE_VERSION_CONFINED)
 			version = STORE_VERSION_CONFINED;
 	}
-	return kernel_may_hold_plans() ? STORE_VERSION : version;
+	return version;
 }
 
 int

@@ -248,12 +248,15 @@ static void
 ask_dialer(struct dial *dial, struct message *message)
 {
 	const struct caller *caller = CONTAINER_OF(dial, struct caller, arrival[0].identify);
+	const struct endpoint *callee = &caller->pod->endpoint;
+	const struct address source = address_key(callee->network, &caller->arrival->source);
+	const struct address local = address_key(callee->network, &callee->address);
 
 	message_start(message, PEER_IDENTIFY);
 	message_put_number(message, dial->tag);
-	message_put_address(message, &caller->arrival->source);
+	message_put_address(message, &source);
 	message_put_number(message, caller->arrival->source_port);
-	message_put_address(message, &caller->pod->endpoint.address);
+	message_put_address(message, &local);
 	message_put_number(message, caller->arrival->port);
 }
 
@@ -273,19 +276,32 @@ on_identified(struct dial *dial, const struct dial_answer *answer)
 	proceed(caller);
 }
 
-/* Any user of this host can bind these, so none of them proves who a caller is. */
+/* Could the dialer have made this connection? */
 static bool
-is_local(const struct address *address)
+may_be_dialled(const struct caller *caller)
 {
-	return prefix_contains(&view.ruleset->config.subnet, address) ||
-	    (address_is_ipv4(address) && address->bytes[12] == IN_LOOPBACKNET);
+	const uint32_t network = caller->pod->endpoint.network;
+	const struct address *source = &caller->arrival->source;
+
+	return network != 0 ? table_find_address(&view.table, network, source) != NULL
+	                    : prefix_contains(&view.ruleset->config.subnet, source);
+}
+
+/* Such a source address can be bound on this host, so it does not prove who the caller is. */
+static bool
+is_local(const struct caller *caller)
+{
+	const struct address *source = &caller->arrival->source;
+
+	return may_be_dialled(caller) ||
+	    (address_is_ipv4(source) && source->bytes[12] == IN_LOOPBACKNET);
 }
 
 static void
 identify_by_address(struct caller *caller)
 {
-	const struct policy_workload *workload =
-	    policy_find_address(view.ruleset->policy, 0, &caller->arrival->source);
+	const struct policy_workload *workload = policy_find_address(
+	    view.ruleset->policy, caller->pod->endpoint.network, &caller->arrival->source);
 
 	peer_free(&caller->arrival->peer);
 	if (workload != NULL)
@@ -298,7 +314,7 @@ identify_again(struct caller *caller)
 {
 	const struct wire *wire = &caller->conduit.wire;
 
-	if (caller->arrival->mode != MODE_MTLS && !is_local(&caller->arrival->source))
+	if (caller->arrival->mode != MODE_MTLS && !is_local(caller))
 		identify_by_address(caller);
 	else if (caller->arrival->peer.certificate != NULL)
 		trust_review_caller(SSL_get0_peer_certificate(wire->tls),
@@ -360,12 +376,12 @@ ingress_accept(
 		return;
 	if (port->mode == MODE_MTLS) {
 		start_handshake(caller);
-	} else if (prefix_contains(&view.ruleset->config.subnet, &caller->arrival->source)) {
+	} else if (may_be_dialled(caller)) {
 		wire_hold(&caller->conduit.wire, true);
 		if (dial_start(&caller->arrival->identify, &dial_ops) != 0)
 			caller_abort(caller, "too many callers are waiting");
 	} else {
-		if (!is_local(&caller->arrival->source))
+		if (!is_local(caller))
 			identify_by_address(caller);
 		proceed(caller);
 	}

@@ -12,7 +12,7 @@
 #include "proxy/worker/worker.h"
 
 struct listener_key {
-	struct address address;
+	struct address address; /* an address_key() */
 	uint16_t port;
 };
 
@@ -59,8 +59,7 @@ on_acceptable(evutil_socket_t fd, short events, void *argument)
 static void
 sync_one(struct listener *listener)
 {
-	const struct endpoint *endpoint =
-	    table_find_address(&view.table, 0, &listener->key.address);
+	const struct endpoint *endpoint = table_find_key(&view.table, &listener->key.address);
 	struct pod *pod = endpoint != NULL ? pod_find(endpoint->id) : NULL;
 
 	listener->pod = pod;

@@ -42,6 +42,8 @@ add_pod(const struct endpoint *endpoint)
 	add_audit_field(pod, "tenant", endpoint->tenant);
 	add_audit_field(pod, "workload", endpoint->workload);
 	add_audit_field(pod, "pod", endpoint->pod);
+	if (endpoint->network != 0)
+		buffer_printf(&pod->audit_fields, ",\"network\":%u", endpoint->network);
 	pod->counters = counters_hold(endpoint->tenant, endpoint->workload);
 	if (pod->counters == NULL || pod->audit_fields.failed)
 		log_fatal("out of memory");

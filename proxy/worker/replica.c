@@ -24,7 +24,7 @@ dns_may_know(const struct policy_workload *workload)
 static bool
 is_replica(const struct endpoint *endpoint, const struct policy_workload *workload)
 {
-	return endpoint->state == ENDPOINT_READY &&
+	return endpoint->state == ENDPOINT_READY && endpoint->network == workload->network &&
 	    strcmp(endpoint->workload, workload->name) == 0 &&
 	    strcmp(endpoint->tenant, workload->tenant) == 0;
 }
@@ -49,7 +49,8 @@ make_set(const struct policy_workload *workload)
 		set->uneven |= endpoint->port_count > 0;
 	}
 	for (size_t i = 0; i < workload->address_count; i++) {
-		if (table_find_address(&view.table, 0, &workload->addresses[i]) == NULL)
+		if (table_find_address(&view.table, workload->network, &workload->addresses[i]) ==
+		    NULL)
 			set->replicas[set->count++].address = workload->addresses[i];
 	}
 	if (set->count == 0 && dns_may_know(workload))
