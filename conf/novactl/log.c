@@ -67,6 +67,7 @@ static void
 format_entry(struct buffer *line, const json_t *entry)
 {
 	const double status = json_number_value(json_object_get(entry, "status"));
+	const json_int_t network = json_integer_value(json_object_get(entry, "network"));
 	const bool inward = slice_equal(text_of(entry, "direction"), SLICE("ingress"));
 
 	append_field(line, "", entry, "time");
@@ -74,6 +75,8 @@ format_entry(struct buffer *line, const json_t *entry)
 	append_field(line, " ", entry, "direction");
 	append_field(line, " ", entry, "tenant");
 	append_field(line, "/", entry, "workload");
+	if (network != 0)
+		buffer_printf(line, " in vpc-%" JSON_INTEGER_FORMAT, network);
 	if (inward)
 		append_field(
 		    line, " <- ", entry, text_of(entry, "peer").length > 0 ? "peer" : "src_ip");

@@ -12,16 +12,11 @@
 #include <unistd.h>
 
 #include "privsep/channel.h"
-#include "privsep/jail.h"
 #include "privsep/log.h"
 #include "privsep/monitor.h"
 #include "privsep/overlay.h"
+#include "proxy/outlet/jail.h"
 #include "proxy/outlet/outlet.h"
-
-static const struct jail_call calls[] = {
-	JAIL_ALLOW_IF(socket, 0, AF_INET),
-	JAIL_ALLOW_IF(ioctl, 1, SIOCGIFINDEX),
-};
 
 static int
 make_socket(uint32_t type)
@@ -77,7 +72,7 @@ main(int argc, char **argv)
 	log_init(name, argc > 3);
 	jail_drop_root((uid_t)strtoul(argv[1], NULL, 10), -1);
 	channel_init(&dialer, OUTLET_FD_DIALER);
-	jail_lock(&(struct jail_profile){ calls, COUNT(calls), false });
+	jail_lock(&outlet_jail);
 	while (serve(&dialer))
 		continue;
 	_exit(0);

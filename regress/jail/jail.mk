@@ -4,7 +4,7 @@ test-programs: $(BUILD)/jail/probe $(BUILD)/jail/without
 
 $(BUILD)/jail/probe: $(PRIVSEP) \
     $(patsubst %,$(BUILD)/obj/proxy/%/jail.o,reader engine keeper dialer fetcher worker syscalls \
-    observer liaison)
+    observer outlet liaison)
 $(BUILD)/jail/probe $(BUILD)/jail/without: $(BUILD)/jail/%: $(BUILD)/obj/regress/jail/%.o
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) -lseccomp -lcap

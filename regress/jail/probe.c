@@ -27,6 +27,7 @@
 #include "proxy/liaison/jail.h"
 #include "proxy/metadata/jail.h"
 #include "proxy/observer/jail.h"
+#include "proxy/outlet/jail.h"
 #include "proxy/reader/jail.h"
 #include "proxy/syscalls/jail.h"
 #include "proxy/worker/jail.h"
@@ -62,6 +63,7 @@ static const struct jail {
 	{ "observer", true, &observer_jail },
 	{ "liaison", true, &liaison_jail },
 	{ "metadata", true, &metadata_jail },
+	{ "outlet", true, &outlet_jail },
 	{ "vsock", true, &vsock_jail },
 };
 

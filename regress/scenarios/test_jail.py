@@ -66,6 +66,12 @@ def test_the_metadata_service_can_make_no_socket(probe):
         "write", "allocate", "random", "send", "address-by-sendto", "address-by-sendmsg", "accept"}
 
 
+def test_an_outlet_can_make_only_ipv4_sockets(probe):
+    allowed = {"write", "allocate", "random", "send", "address-by-sendto", "address-by-sendmsg",
+               "socket-inet"}
+    assert {action for action in ALLOWED if probe("outlet", action) != "killed"} == allowed
+
+
 def test_the_observer_can_reach_no_file_outside_its_folder(probe):
     outcomes = {action: probe("observer", action) for action in ALLOWED}
     assert {action for action in ALLOWED if outcomes[action] == "done"} == {

@@ -3,11 +3,14 @@
 import errno
 import os
 import socket
+import subprocess
+import sys
 
 import pytest
 
 import harness.node
-from harness import PATIENCE, connect, process, wait_for
+from harness import PATIENCE, connect, kernel, process, wait_for
+from harness.network import OWN_NAMESPACE, entered
 from monitor import Channel, Puppets, address, encode
 from monitor.protocol import number
 
@@ -25,7 +28,10 @@ def stage(make_node, monkeypatch):
     def start(role, **config):
         puppets = Puppets(role)
         monkeypatch.setattr(harness.node, "BUILD", puppets.tree)
-        node = make_node(start=False, **config).start(wait=False)
+        node = make_node(start=False, **config)
+        if "director" in config:
+            node.configure(policy=None)
+        node.start(wait=False)
         stages.append((node, puppets))
         return node, puppets, puppets.accept()
     yield start
@@ -58,7 +64,12 @@ def pids(node, but):
     return {role: wait_for(lambda: node.children(role)) for role in ROLES if role != but}
 
 
+def in_vpc(vni, text="10.42.0.2"):
+    return vni.to_bytes(4, sys.byteorder) + address(text)[4:]
+
+
 OUT_OF_BOUNDS = {
+    "a VPC on a node with none": ("REQUEST_POD_OPEN", 1, in_vpc(10000), 0),
     "address outside the subnet": ("REQUEST_POD_OPEN", 1, address("127.0.0.1"), 0),
     "IPv6 address": ("REQUEST_POD_OPEN", 1, address("::"), 0),
     "id 0": ("REQUEST_POD_OPEN", 0, INSIDE, 0),
@@ -269,6 +280,42 @@ def test_new_engine_keeps_only_the_pods_that_it_opens_again(stage):
     for closed in ("127.77.0.9", 444), ("127.77.0.10", 443):
         with pytest.raises(ConnectionRefusedError):
             connect(*closed)
+
+
+VPCS = {"vpc": {"underlay": "10.62.0.1", "vni_start": 100, "vni_end": 101,
+                "metadata": "169.254.77.7"},
+        "director": {"url": "https://127.0.0.1:7443", "ca": "director.crt"}}
+
+
+def test_listeners_of_a_vpc_are_in_its_namespace_or_nowhere(stage):
+    def listeners(*command):
+        return subprocess.check_output([*command, "ss", "-Hltn"], text=True).split()[3::5]
+
+    with kernel.private_mounts():
+        node, puppets, engine = running(stage, **VPCS)
+        for pod, vni in (1, 100), (2, 101):
+            assert engine.call("REQUEST_POD_OPEN", pod, in_vpc(vni, "127.0.0.2"), 0) == 0
+        assert engine.call("REQUEST_POD_OPEN", 3, in_vpc(100, "127.0.0.2"), 0) == errno.EEXIST
+        before = listeners()
+        assert engine.call("REQUEST_POD_PORTS", 1, 443) == errno.ENOENT
+        path = node.run_dir / "netns/pods-100"
+        path.parent.mkdir()
+        path.touch()
+        assert engine.call("REQUEST_POD_PORTS", 1, 443) == errno.EINVAL
+        with entered():
+            subprocess.run(["mount", "--bind", "/proc/self/ns/net", path], check=True)
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        assert engine.call("REQUEST_POD_PORTS", 1, 443) == 0
+        assert listeners("nsenter", f"--net={path}") == ["127.0.0.2:443"]
+        assert listeners() == before
+        assert os.readlink(f"/proc/{node.process.pid}/ns/net") == os.readlink(OWN_NAMESPACE)
+        subprocess.run(["umount", path], check=True)
+
+        node.expected_deaths = 3
+        for key in in_vpc(99), in_vpc(102), in_vpc(100, "::1"):
+            assert engine.exchange(encode("REQUEST_POD_OPEN", 3, key, 0)) is None
+            engine = puppets.accept()
+        assert node.log().count("out of its bounds") == 3
 
 
 def test_child_that_never_reads_replies_is_restarted(stage):

@@ -86,11 +86,26 @@ START_TEST(a_nul_does_not_end_the_text)
 }
 END_TEST
 
+START_TEST(a_key_holds_the_network_and_the_address)
+{
+	static const uint32_t networks[] = { 0, 1, 10042, 0xffffff };
+	struct address address, back;
+
+	address_parse(SLICE("10.42.1.2"), &address);
+	const struct address key = address_key(networks[_i], &address);
+	ck_assert(address_equal(&key, &address) == (_i == 0));
+	ck_assert(address_is_ipv4(&key) == (_i == 0));
+	ck_assert_uint_eq(address_from_key(&key, &back), networks[_i]);
+	ck_assert(address_equal(&back, &address));
+}
+END_TEST
+
 void
 unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, prefixes_parse_strictly, 0, COUNT(prefixes));
 	tcase_add_loop_test(tests, a_prefix_holds_its_own_range_and_family, 0, COUNT(members));
 	tcase_add_loop_test(tests, an_address_survives_a_socket, 0, 2);
+	tcase_add_loop_test(tests, a_key_holds_the_network_and_the_address, 0, 4);
 	tcase_add_test(tests, a_nul_does_not_end_the_text);
 }

@@ -1,0 +1,183 @@
+"""Supervised pods in two VPCs that have the same addresses, on real switches."""
+
+import os
+import signal
+import subprocess
+import types
+
+import pytest
+
+from harness import OUTSIDE, Network, process, wait_for
+from harness.cloud import Cloud
+from harness.datagram import DATA, DENIED, DONE, PING, Channel, UdpServer
+from harness.director import Director
+from harness.servers import response
+from harness.tenant import Tenant, workload
+
+VM = "10.42.1.100"
+PORTS = [{"name": "plain", "port": 80, "target_port": 8080, "mode": "tcp", "protocol": "http"},
+         {"name": "mutual", "port": 8443, "target_port": 8080, "mode": "mtls", "protocol": "http"}]
+
+
+def document(kind, name, **spec):
+    return {"kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def rule(name, caller, **to):
+    return document("Rule", name, **{"from": {"workload": caller}, "to": to})
+
+
+def member(vpc, role, host="near", **spec):
+    return workload(f"{vpc}-{role}", vpc={"name": vpc}, nodeSelector={"host": host}, **spec)
+
+
+def declare(site, vpc):
+    """Each workload has its address before the next is made, so both VPCs number them alike."""
+    site.tenant.apply(document("VPC", vpc, cidr="10.42.0.0/16"),
+                      document("Subnet", vpc, vpc=vpc, cidr="10.42.1.0/24"))
+    for each in member(vpc, "app", ports=PORTS), member(vpc, "caller"):
+        site.tenant.apply(each)
+        wait_for(lambda: site.tenant.pods(each["metadata"]["name"]))
+    site.tenant.operator.apply(
+        document("VirtualMachine", vpc, node="near", networkInterfaces=[
+            {"tap": f"tap-{vpc}", "vpc": {"name": vpc, "address": VM}}]), site.tenant.namespace)
+    caller = f"{vpc}-caller"
+    return [rule(f"{vpc}-app", caller, workload=f"{vpc}-app"),
+            rule(f"{vpc}-self", f"{vpc}-app", workload=f"{vpc}-app"),
+            document("Rule", f"{vpc}-in", to={"workload": f"{vpc}-app", "port": "plain"},
+                     **{"from": {"cidr": f"{VM}/32"}}),
+            rule(f"{vpc}-tcp", caller, cidr=f"{VM}/32", port=80),
+            rule(f"{vpc}-udp", caller, cidr=f"{VM}/32", port=7, protocol="udp"),
+            rule(f"{vpc}-ping", caller, cidr=f"{VM}/32", protocol="icmp")]
+
+
+def inhabit(site, name, machine):
+    def respond(request):
+        return response(name.encode())
+    vpc = types.SimpleNamespace(name=name, vm=site.cloud.plug(machine, site.tenant.namespace, name))
+    vpc.vni = site.tenant.client.get("VPC", name, site.tenant.namespace)["status"]["vni"]
+    vpc.vm_server = vpc.vm.http_server(respond=respond)
+    vpc.app = site.near.placed_pod(f"{name}-app", "PENDING")
+    vpc.server = vpc.app.http_server(respond=respond)
+    vpc.caller = site.near.placed_pod(f"{name}-caller")
+    vpc.app.wait_state("READY")
+    return vpc
+
+
+def answer(pod, url):
+    reply = pod.ask("GET", url)
+    return reply.body.decode() if reply.status == 200 else reply.status
+
+
+def wait_served(site):
+    for vpc in site.vpcs:
+        wait_for(lambda: answer(vpc.caller, f"http://{vpc.name}-app/") == vpc.name)
+
+
+@pytest.fixture(scope="module")
+def site():
+    with Network() as network, Director(listen=f"{OUTSIDE}:7443") as director, \
+            Cloud(network, director.start()) as cloud:
+        site = types.SimpleNamespace(cloud=cloud, tenant=Tenant(director))
+        site.near, site.far = (
+            cloud.add_host(name, vpc={"check": "500ms"}, director={"labels": {"host": name}})
+            for name in ("near", "far"))
+        machines = {name: cloud.cable("near", f"tap-{name}") for name in ("red", "blue")}
+        site.tenant.apply(*declare(site, "red"), *declare(site, "blue"),
+                          member("red", "remote", "far"),
+                          rule("remote", "red-remote", workload="red-app"))
+        site.vpcs = site.red, site.blue = [inhabit(site, *each) for each in machines.items()]
+        site.remote = site.far.placed_pod("red-remote")
+        wait_served(site)
+        yield site
+
+
+@pytest.fixture(autouse=True)
+def in_the_cloud(site, network):
+    with site.cloud.director.inside():
+        yield
+
+
+def test_the_same_address_is_another_pod_in_each_vpc(site):
+    assert (site.red.app.ip, site.red.caller.ip) == (site.blue.app.ip, site.blue.caller.ip)
+    for vpc in site.vpcs:
+        for port in 80, 8443:
+            assert answer(vpc.caller, f"http://{vpc.app.ip}:{port}/{port}") == vpc.name
+            assert vpc.server.requests[-1].headers["x-nova-peer"].endswith(f"/{vpc.name}-caller")
+            line = site.near.wait_audit(direction="ingress", network=vpc.vni, path=f"/{port}")
+            assert (line["src_ip"], line["pod"]) == (vpc.caller.ip, vpc.app.name)
+        assert answer(vpc.app, f"http://{vpc.name}-app/") == vpc.name, "a pod may call itself"
+        assert vpc.app.endpoint()["network"] == vpc.vni
+        assert f"vpc-{vpc.vni}" in site.near.novactl("endpoints").stdout
+        assert f"in vpc-{vpc.vni}" in site.near.novactl("log").stdout
+    assert answer(site.red.caller, "http://blue-app/") == 403
+    assert "network" in site.near.wait_audit(workload="red-caller", verdict="deny")["reason"]
+
+
+def test_a_pod_on_another_host_is_known_by_its_address_in_the_vpc(site):
+    wait_for(lambda: answer(site.remote, "http://red-app/") == "red")
+    assert site.red.server.requests[-1].headers["x-nova-peer"].endswith("/red-remote")
+
+
+def test_tcp_udp_and_ping_leave_in_the_pods_own_vpc_and_never_by_the_host(site):
+    for vpc in site.vpcs:
+        assert answer(vpc.caller, f"http://{VM}/") == vpc.name
+        assert vpc.vm_server.connections[-1].source == vpc.caller.ip
+        channel = Channel(vpc.caller)
+        assert (channel.ask(PING, VM), channel.ask(PING, "10.42.1.101")) == (DONE, DENIED)
+        with vpc.vm.inside(), UdpServer(VM, 7) as server:
+            channel.open(1, VM, 7, vpc.name)
+            data, source = server.take()
+            assert (data.decode(), source[0]) == (vpc.name, vpc.caller.ip)
+            server.sendto(b"back", source)
+            assert channel.read() == (DATA, 1, DONE, b"back")
+    assert "10.42." not in site.near.switch.run("sh", "-c", "ss -Hantuw; ip route list table all")
+
+
+def test_only_the_director_adds_a_pod_to_a_vpc(site, tmp_path):
+    assert "only the director" in site.near.run("red-caller", "true").stderr
+    file = tmp_path / "endpoint.yaml"
+    file.write_text("{ workload_id: red-caller, pod_uid: theirs }")
+    assert "only the director" in site.near.novactl("endpoint", "apply", file, check=False).stderr
+
+
+def outlets(site, vpc):
+    namespace = os.stat(site.near.run_dir / f"netns/pods-{vpc.vni}").st_ino
+    found = subprocess.run(["pgrep", "-x", "nova-outlet"], text=True, stdout=subprocess.PIPE)
+    return [pid for pid in map(int, found.stdout.split())
+            if process.alive(pid) and os.stat(f"/proc/{pid}/ns/net").st_ino == namespace]
+
+
+def test_an_outlet_is_jailed_and_replaced_at_the_next_call(site):
+    pid, = outlets(site, site.red)
+    status = process.read(pid, "status")
+    assert "Seccomp:\t2" in status and "CapPrm:\t0000000000000000" in status
+    assert "Uid:\t0\t" not in status
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not process.alive(pid))
+    assert Channel(site.red.caller).ask(PING, VM) == DONE
+
+
+def test_pods_keep_their_vpcs_through_an_upgrade_and_a_restart(site):
+    def table():
+        return [(row["id"], row["network"], row["workload_ip"]) for row in site.near.endpoints()]
+    before = table()
+    site.near.novactl("upgrade")
+    assert [answer(vpc.caller, f"http://{vpc.name}-app/") for vpc in site.vpcs] == ["red", "blue"]
+    site.near.stop()
+    assert (site.near.state_dir / "endpoints").read_bytes()[6] == 5
+    site.near.start()
+    wait_served(site)
+    assert table() == before
+
+
+def test_pods_move_to_a_namespace_that_was_made_anew(site):
+    red, path = site.red, site.near.run_dir / f"netns/pods-{site.red.vni}"
+    assert Channel(red.caller).ask(PING, VM) == DONE
+    old, = outlets(site, red)
+    subprocess.run(["umount", "--lazy", path], check=True)
+    wait_for(lambda: f"{red.app.ip}:80 " in subprocess.run(
+        ["nsenter", f"--net={path}", "ss", "-Hltn"], text=True, capture_output=True).stdout)
+    assert red.vm.connect(red.app.ip, 80).ask("GET", "/", "Host: app").body == b"red"
+    assert Channel(red.caller).ask(PING, VM) == DONE
+    wait_for(lambda: not process.alive(old))
