@@ -10,6 +10,7 @@ static const char founding[] =
     "- { kind: Organization, metadata: { name: globex } }\n"
     "- { kind: Project, metadata: { name: prod, namespace: acme } }\n"
     "- { kind: Project, metadata: { name: prod, namespace: globex } }\n"
+    "- { kind: IPAMPool, metadata: { name: public }, spec: { cidr: 203.0.113.0/29 } }\n"
     "- { kind: Quota, metadata: { name: q, namespace: acme }, spec: { limits: { vms: 9 } } }\n";
 
 static struct caller *tenant;

@@ -103,6 +103,11 @@ def test_the_examples_of_the_manual_work(director):
         assert [(pod["node"], pod["phase"]) for pod in pods] == [("one", "RUNNING")] * 3
         assert acme.graphql(example.pop("Console"), pod=pods[0]["name"])["consoleTicket"]["path"]
 
+        director.operator.graphql(example.pop("Pool"))
+        network = acme.graphql(example.pop("Network"))
+        assert network["claimFloatingIp"] == {"address": "203.0.113.2"}
+        assert network["attachFloatingIp"] == {"phase": "Attached", "internalIP": "10.42.1.2"}
+
         assert acme.post(example["Fleet"]) == (200, {"data": {"admin": None}})
         admin = director.operator.graphql(example.pop("Fleet"))["admin"]
         assert admin["nodes"]["items"][0]["heardAt"]

@@ -49,7 +49,7 @@ read_protocol(const struct scope *scope, const struct node *node, json_t *rule)
 {
 	static const char *const protocols[] = { "tcp", "udp", "icmp", "any", NULL };
 	const struct node *proto = field_require(scope, node, "proto");
-	const struct node *list = values_find(node, "ports");
+	const struct node *list = field_find(node, "ports");
 	const size_t count = values_count(scope, list, ENTRIES_MAX);
 	uint32_t chosen = 0;
 
@@ -66,7 +66,7 @@ read_protocol(const struct scope *scope, const struct node *node, json_t *rule)
 
 	if (chosen > 1)
 		field_error(scope, list, "only tcp and udp have ports");
-	else if (field_count(list) == 0)
+	else if (list->kind == NODE_NULL || field_count(list) == 0)
 		field_error(scope, list, "\"ports\" is empty; to allow every port, leave it out");
 	for (size_t i = 0; i < count; i++)
 		read_port(scope, field_item(list, i), ports);

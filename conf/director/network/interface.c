@@ -47,9 +47,9 @@ interface_has(const json_t *interfaces, const char *vpc, uint32_t address)
 	return false;
 }
 
-/* The subnet that it names; else the one that has that address, or with 0 the only one. */
+/* The subnet that it names; else the one that has that address, or with NULL the only one. */
 static const struct entry *
-choose_subnet(const struct interface *interface, uint32_t address)
+choose_subnet(const struct interface *interface, const uint32_t *address)
 {
 	const char *name = document_text(interface->wanted, "subnet");
 	const struct entry *first =
@@ -57,15 +57,15 @@ choose_subnet(const struct interface *interface, uint32_t address)
 	struct batch *batch = interface->review->batch;
 
 	for (const struct entry *each = first; each != NULL; each = each->next) {
-		if (name[0] != '\0'    ? strcmp(each->name, name) == 0
-		        : address != 0 ? range_has(range_at(each->spec, "cidr"), address)
-		                       : first->next == NULL)
+		if (name[0] != '\0'       ? strcmp(each->name, name) == 0
+		        : address != NULL ? range_has(range_at(each->spec, "cidr"), *address)
+		                          : first->next == NULL)
 			return each;
 	}
 	if (name[0] != '\0')
 		batch_refuse(batch, interface->edit, REFUSAL_INVALID,
 		    "the VPC \"%s\" has no Subnet \"%s\"", interface->vpc, name);
-	else if (address != 0)
+	else if (address != NULL)
 		batch_refuse(batch, interface->edit, REFUSAL_INVALID,
 		    "%s is in no Subnet of the VPC \"%s\"",
 		    document_text(interface->wanted, "address"), interface->vpc);
@@ -90,7 +90,7 @@ take_wanted(const struct interface *interface, const struct entry *vpc)
 	const char *text = document_text(interface->wanted, "address");
 	const uint32_t address = range_parse(text).first;
 	const struct edit *edit = interface->edit;
-	const struct entry *subnet = choose_subnet(interface, address != 0 ? address : UINT32_MAX);
+	const struct entry *subnet = choose_subnet(interface, &address);
 	struct stock *stock =
 	    review_stock(interface->review, edit->namespace, vpc->name, vpc->spec);
 
@@ -186,7 +186,7 @@ keep_address(const struct interface *interface, size_t old_index)
 static void
 take_next(const struct interface *interface, const struct entry *vpc)
 {
-	const struct entry *subnet = choose_subnet(interface, 0);
+	const struct entry *subnet = choose_subnet(interface, NULL);
 	const struct edit *edit = interface->edit;
 
 	if (subnet == NULL)
