@@ -171,7 +171,11 @@ routing_settle(struct routing *routing)
 	/* bind(2) looks in the local table itself, whatever the rules say. */
 	if (routing->anywhere)
 		routing_want_route(routing, ROUTING_LOOPBACK, ROUTING_ANYWHERE, 0);
-	want_rule(&lookups, 0, RT_TABLE_LOCAL, routing->anywhere ? OVERLAY_INSIDE : NULL);
+	/* It follows the usual rule: a request to remove that takes the first for the table. */
+	if (routing->anywhere)
+		want_rule(&lookups, 1, RT_TABLE_LOCAL, OVERLAY_INSIDE);
+	else
+		want_rule(&lookups, 0, RT_TABLE_LOCAL, NULL);
 	want_rule(&lookups, MAIN_PRIORITY, RT_TABLE_MAIN, NULL);
 	want_rule(&lookups, MAIN_PRIORITY + 1, RT_TABLE_DEFAULT, NULL);
 	/* Routes are last, since a device loses them with its last address. */

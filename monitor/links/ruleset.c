@@ -230,17 +230,17 @@ static void
 add_listed(struct buffer *witness, const struct nlmsghdr *reply, bool is_table)
 {
 	const size_t fixed = sizeof(struct nfgenmsg);
-	const char *start = mnl_nlmsg_get_payload_offset(reply, fixed);
-	const char *end =
-	    is_table ? (const char *)kernel_find(reply, fixed, NFTA_TABLE_HANDLE) : NULL;
+	const char *end = mnl_nlmsg_get_payload_tail(reply);
 	char table[sizeof(TABLE) + 1] = "";
 
 	kernel_copy(kernel_find(reply, fixed, NAME_ATTRIBUTE), table, sizeof(table) - 1);
 	if (family == NFPROTO_INET && strcmp(table, TABLE) != 0)
 		return;
-	if (end == NULL)
-		end = mnl_nlmsg_get_payload_tail(reply);
-	buffer_append(witness, start, (size_t)(end - start));
+	for (const struct nlattr *each = mnl_nlmsg_get_payload_offset(reply, fixed);
+	     mnl_attr_ok(each, (int)(end - (const char *)each)); each = mnl_attr_next(each)) {
+		if (!is_table || mnl_attr_get_type(each) != NFTA_TABLE_HANDLE)
+			buffer_append(witness, each, each->nla_len);
+	}
 }
 
 /* What we would write, and then what the kernel has, in its own words. */

@@ -45,6 +45,7 @@ lint-links: $(SBIN)/novad
 	sh regress/lint/links.sh $(BUILD)
 
 budgets: $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open $(LIBEXEC)/nova-switch
+budgets: $(LIBEXEC)/nova-links
 budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch $(LIBEXEC)/nova-place
 	@sh regress/lint/budget.sh $(BUILD) novad 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-setup 1600
@@ -52,5 +53,6 @@ budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch $(LIBEXEC)/
 	@sh regress/lint/budget.sh $(BUILD) nova-place 1000
 	@sh regress/lint/budget.sh $(BUILD) nova-launch 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-switch 1800
+	@sh regress/lint/budget.sh $(BUILD) nova-links 3000
 	@sh regress/lint/budget.sh $(BUILD) nova-socket 1200
 	@sh regress/lint/budget.sh $(BUILD) nova-bpf 2600

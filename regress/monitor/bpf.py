@@ -2,17 +2,15 @@
 
 import collections
 import contextlib
-import fcntl
 import mmap
 import os
-import socket
 import struct
-import subprocess
 
-from harness import BUILD, PATIENCE
-from harness.node import SANITIZER_REPORT, is_inside
+from harness import BUILD
+from harness.node import is_inside
 
-from .protocol import Channel, encode, number
+from .helper import RootHelper, sealed
+from .protocol import encode, number
 
 DENY, ALLOW, CLOSED, REPORT, EXPECT, WATCHED = (1 << bit for bit in range(6))
 DENIED, CUT = 1, 2
@@ -33,42 +31,18 @@ def sealed_plan(opens, execs):
     entries = [_entry(behavior, str(text), marks)
                for behavior, values in ((OPEN, opens), (EXEC, execs))
                for text, marks in values.items() if text != "*"]
-    file = open(os.memfd_create("plan", os.MFD_ALLOW_SEALING), "wb", buffering=0)
-    file.write(encode(1, 1, opens.get("*", 0), execs.get("*", 0), 0, 0, 0, len(entries),
-                      *(field for entry in entries for field in entry)))
-    fcntl.fcntl(file, fcntl.F_ADD_SEALS,
-                fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE)
-    return file
+    return sealed(encode(1, 1, opens.get("*", 0), execs.get("*", 0), 0, 0, 0, len(entries),
+                         *(field for entry in entries for field in entry)))
 
 
-class Helper(contextlib.ExitStack):
+class Helper(RootHelper):
     """Outside a guest it is never allowed the hooks, which would see the whole machine."""
 
     def __init__(self, run_dir, hooks="none", cgroup_root="", role="engine"):
-        super().__init__()
         if hooks != "none" and not is_inside():
             raise RuntimeError("the hooks are loaded only in a guest")
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self.channel = Channel(ours)
-        self._log = self.enter_context(open(os.memfd_create("log"), "w+"))
-        with theirs, open(os.memfd_create("bounds"), "wb") as bounds:
-            kind = str(number(f"HOOKS_{hooks.upper()}"))
-            subprocess.run([BUILD / "monitor/bounds", run_dir, kind, cgroup_root], stdout=bounds,
-                           check=True)
-            self.process = subprocess.Popen(
-                ["/bin/sh", "-c", 'exec "$@" 3<&0 4<&1 </dev/null >/dev/null', "sh",
-                 BUILD / "libexec/nova/nova-bpf", str(number(f"ROLE_{role.upper()}")), "-v"],
-                stdin=theirs, stdout=bounds, stderr=self._log)
-        self.callback(self._check)
-        self.enter_context(self.channel)
-
-    def _check(self):
-        self.process.wait(PATIENCE)
-        assert not SANITIZER_REPORT.search(self.log()), self.log()
-
-    def log(self):
-        self._log.seek(0)
-        return self._log.read()
+        super().__init__(BUILD / "libexec/nova/nova-bpf", role, run_dir,
+                         str(number(f"HOOKS_{hooks.upper()}")), cgroup_root)
 
     def ask(self, *fields, descriptors=()):
         """Returns None if it hung up."""

@@ -1,18 +1,15 @@
 """A real root helper for VPCs, with the test as the engine. A plan is a list of records."""
 
 import collections
-import contextlib
 import fcntl
 import ipaddress
 import os
-import socket
 import struct
-import subprocess
 
-from harness import BUILD, PATIENCE
-from harness.node import SANITIZER_REPORT
+from harness import BUILD
 
-from .protocol import Channel, encode, number
+from .helper import RootHelper
+from .protocol import encode, number
 
 UNDERLAY, METADATA = "10.62.0.1", "169.254.77.7"
 VNI_START, VNI_END = 10000, 10999
@@ -90,36 +87,16 @@ def external(outside, inside):
     return _record("EXTERNAL", "2I", _ip(outside), _ip(inside))
 
 
-def settings(switch_dir, uplink_bridge=""):
-    return struct.pack("5I16s16s1024s", _ip(UNDERLAY), _ip(METADATA), VNI_START, VNI_END, True,
+def settings(switch_dir, uplink_bridge="", vnis=(VNI_START, VNI_END)):
+    return struct.pack("5I16s16s1024s", _ip(UNDERLAY), _ip(METADATA), *vnis, True,
                        b"tap", uplink_bridge.encode(), os.fsencode(switch_dir))
 
 
-class Helper(contextlib.ExitStack):
+class Helper(RootHelper):
     """nova-KIND, in the thread's present namespaces, with the result of settings() as bounds."""
 
-    def __init__(self, kind, run_dir, vpc, role="engine"):
-        super().__init__()
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self.channel = Channel(ours)
-        self._log = self.enter_context(open(os.memfd_create("log"), "w+"))
-        with theirs, open(os.memfd_create("bounds"), "wb") as bounds:
-            subprocess.run([BUILD / "monitor/bounds", run_dir], input=vpc, stdout=bounds,
-                           check=True)
-            self.process = subprocess.Popen(
-                ["/bin/sh", "-c", 'exec "$@" 3<&0 4<&1 </dev/null >/dev/null', "sh",
-                 BUILD / f"libexec/nova/nova-{kind}", str(number(f"ROLE_{role.upper()}"))],
-                stdin=theirs, stdout=bounds, stderr=self._log)
-        self.callback(self._check)
-        self.enter_context(self.channel)
-
-    def _check(self):
-        self.process.wait(PATIENCE)
-        assert not SANITIZER_REPORT.search(self.log()), self.log()
-
-    def log(self):
-        self._log.seek(0)
-        return self._log.read()
+    def __init__(self, kind, run_dir, vpc, role="engine", folder=BUILD / "libexec/nova"):
+        super().__init__(folder / f"nova-{kind}", role, run_dir, vpc=vpc)
 
     def apply(self, records, sealed=True):
         """Returns None if it hung up. The results are by the index of their record."""
