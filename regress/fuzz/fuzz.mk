@@ -89,7 +89,8 @@ $(FUZZ_BUILD)/fuzz_node_state: $(patsubst %,$(BUILD)/obj/fuzz/%.o,proxy/engine/d
     proxy/keeper/member_file proxy/keeper/vouch conf/session/session conf/session/object) \
     $(PRIVSEP)
 $(FUZZ_BUILD)/fuzz_apply: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/director/model/*.c \
-    conf/director/policy/*.c conf/yaml/*.c) conf/director/place/template.c) \
+    conf/director/policy/*.c conf/director/network/*.c conf/yaml/*.c) \
+    conf/director/place/template.c) \
     $(DIRECTOR) $(CONF) $(PRIVSEP) -lsqlite3 -lpq -lssl -lcap
 
 TEMPLATE_SOURCES = $(addprefix conf/director/,place/template.c place/secrets.c model/document.c)

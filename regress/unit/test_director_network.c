@@ -1,5 +1,6 @@
 /* The network kinds: what each takes, what it claims, and what it refuses. */
 #include "conf/director/network/network.h"
+#include "conf/director/policy/policy.h"
 #include "regress/unit/tenants.h"
 
 #define HERE "acme/prod"
@@ -115,6 +116,11 @@ static const struct {
 	{ "kim",
 	    FLOATING("f", "attachTo: { vm: m }") FLOATING("g", "attachTo: { vm: m }") VM("m", ""),
 	    "FAILED_PRECONDITION", "has the FloatingIP \"f\"" },
+	{ "kim", WORKLOAD("w", HERE, "vpc: { name: net }") SUBNET("s", "10.42.2.0/24"), "INVALID",
+	    "several Subnets" },
+	{ "kim", WORKLOAD("w", HERE, "vpc: { name: v }") VPC("v", ""), "INVALID", "no Subnet to" },
+	{ "kim", WORKLOAD("w", HERE, "vpc: { name: v, subnet: web }") VPC("v", ""), "INVALID",
+	    "no Subnet \"web\"" },
 	{ "owen", PORT("p", ""), "NOT_FOUND", "not found" },
 	{ "operator", PORT("p", "") PORT("q", ""), "FAILED_PRECONDITION", "already" },
 	{ "operator", PORT("p", "acl: { ingress: { proto: any, fromGroup: g } }"), "INVALID",
@@ -231,8 +237,8 @@ START_TEST(a_floating_ip_follows_its_interface_and_outlives_its_vm)
 
 #define USERS \
 	VM("m", "securityGroups: [g]") \
-	RULE("proto: any, fromGroup: h") GROUP("h", "egress: { proto: any, toGroup: h }") \
-	    FLOATING("f", "attachTo: { vm: m }")
+	RULE("proto: any, fromGroup: h") \
+	GROUP("h", "egress: { proto: any, toGroup: h }") FLOATING("f", "attachTo: { vm: m }")
 
 START_TEST(a_deletion_is_refused_and_never_cascades)
 {
@@ -311,16 +317,20 @@ START_TEST(every_kind_is_under_quota)
 	assert_held("", "public-203-0-113-3 ");
 }
 
-START_TEST(a_dry_run_or_a_held_change_claims_nothing)
+START_TEST(a_dry_run_claims_nothing_nor_a_held_change_until_it_is_approved)
 {
 	assert_done(apply_with("kim", USERS VPC("v", ""), ORDER(.dry_run = true)));
-	ck_assert_str_eq(at(apply("kim",
-	                        USERS VPC("v", "") WORKLOAD("w", HERE, "") OWN("Rule", "r",
-	                            "from: { workload: w }, to: { cidr: 10.9.0.0/16, port: 80 }")),
-	                     "state"),
-	    "WAITING");
+	const json_t *task = apply("kim",
+	    USERS VPC("v", "") WORKLOAD("w", HERE, "")
+	        OWN("Rule", "r", "from: { workload: w }, to: { cidr: 10.9.0.0/16, port: 80 }"));
+
+	ck_assert_str_eq(at(task, "state"), "WAITING");
 	assert_held("", "");
 	ck_assert_str_eq(column("operator", "vnis", "", "name"), "10000 ");
+	assert_done(apply("kim", VM("sooner", "")));
+	assert_done(keep(change_approve(as("operator"), at(task, "change.id"))));
+	assert_at("fip", "f", "status.internalIP", "10.42.1.4");
+	assert_at("VPC", "v", "status.vni", "10001");
 }
 
 START_TEST(specs_are_stored_in_one_spelling_and_apply_again_unchanged)
@@ -365,6 +375,6 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, pods_and_routers_claim_from_the_same_pools);
 	tcase_add_test(tests, a_workload_keeps_what_it_names);
 	tcase_add_test(tests, every_kind_is_under_quota);
-	tcase_add_test(tests, a_dry_run_or_a_held_change_claims_nothing);
+	tcase_add_test(tests, a_dry_run_claims_nothing_nor_a_held_change_until_it_is_approved);
 	tcase_add_test(tests, specs_are_stored_in_one_spelling_and_apply_again_unchanged);
 }

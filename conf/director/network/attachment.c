@@ -1,6 +1,5 @@
 /* How a VM's interface or a Workload says which VPC it is in. */
-#include "conf/director/network/network.h"
-#include "conf/director/network/range.h"
+#include "conf/director/network/claim.h"
 #include "conf/director/network/values.h"
 
 #define GROUPS_MAX 16
@@ -46,20 +45,6 @@ network_read_attachment(const struct scope *scope, const struct node *node, bool
 	return NULL;
 }
 
-struct search {
-	const char *vpc;
-	size_t count;
-};
-
-static int
-count_subnet(void *context, const struct batch_object *subnet)
-{
-	struct search *search = context;
-
-	search->count += values_is(subnet->spec, "vpc", search->vpc);
-	return 0;
-}
-
 /* Returns 1 if it will be there, and otherwise refuses the edit. */
 static int
 require(struct batch *batch, const struct edit *edit, const char *kind, const char *name)
@@ -73,36 +58,56 @@ require(struct batch *batch, const struct edit *edit, const char *kind, const ch
 }
 
 static int
-check_subnet(struct batch *batch, const struct edit *edit, const json_t *vpc)
+check_named_subnet(struct batch *batch, const struct edit *edit, const char *vpc, const char *name)
 {
-	const char *subnet = json_string_value(json_object_get(vpc, "subnet"));
-	struct search search = { .vpc = document_text(vpc, "name") };
-	const int error =
-	    batch_list_named(batch, KIND_SUBNET, edit->namespace, subnet, count_subnet, &search);
+	json_t *spec;
+	int error = batch_get(batch, KIND_SUBNET, edit->namespace, name, &spec);
 
-	if (error != 0 || search.count == 1)
-		return error;
-	if (subnet != NULL)
+	if (error == -ENOENT || (error == 0 && !values_is(spec, "vpc", vpc)))
+		error = batch_refuse(
+		    batch, edit, REFUSAL_INVALID, "the VPC \"%s\" has no Subnet \"%s\"", vpc, name);
+	json_decref(spec);
+	return error;
+}
+
+/* It counts by the index, since each of a batch's workloads may ask. */
+static int
+check_only_subnet(struct batch *batch, const struct edit *edit, const char *vpc)
+{
+	char owner[STORE_OWNER_SIZE];
+
+	claim_owner(&(struct network_holder){ KIND_VPC, edit->namespace, vpc }, owner);
+	int64_t count = store_count(
+	    batch->call->store, &(struct store_filter){ .kind = KIND_SUBNET, .owner = owner });
+
+	if (count < 0)
+		return (int)count;
+	for (size_t i = 0; count < 2 && i < batch->count; i++) {
+		const struct edit *other = batch->edits[i];
+
+		count += other->kind == &kind_subnet && other->outcome == EDIT_CREATED &&
+		    strcmp(other->owner, owner) == 0;
+	}
+	if (count == 0)
 		return batch_refuse(batch, edit, REFUSAL_INVALID,
-		    "the VPC \"%s\" has no Subnet \"%s\"", search.vpc, subnet);
-	if (search.count == 0)
-		return batch_refuse(batch, edit, REFUSAL_INVALID,
-		    "the VPC \"%s\" has no Subnet to take an address from", search.vpc);
+		    "the VPC \"%s\" has no Subnet to take an address from", vpc);
 	/* A Subnet that was added later does not unsettle what is in the VPC already. */
-	if (values_is(json_object_get(edit->old_spec, "vpc"), "name", search.vpc))
+	if (count == 1 || values_is(json_object_get(edit->old_spec, "vpc"), "name", vpc))
 		return 0;
 	return batch_refuse(batch, edit, REFUSAL_INVALID,
-	    "the VPC \"%s\" has %zu Subnets: name one as \"subnet\"", search.vpc, search.count);
+	    "the VPC \"%s\" has several Subnets: name one as \"subnet\"", vpc);
 }
 
 int
 network_check_attachment(struct batch *batch, const struct edit *edit, const json_t *vpc)
 {
 	const json_t *groups = json_object_get(vpc, "securityGroups");
-	int result = vpc != NULL ? require(batch, edit, KIND_VPC, document_text(vpc, "name")) : 0;
+	const char *name = document_text(vpc, "name"), *subnet = document_text(vpc, "subnet");
+	int result = vpc != NULL ? require(batch, edit, KIND_VPC, name) : 0;
 
 	if (result > 0)
-		result = check_subnet(batch, edit, vpc);
+		result = subnet[0] != '\0' ? check_named_subnet(batch, edit, name, subnet)
+		                           : check_only_subnet(batch, edit, name);
 	for (size_t i = 0; result >= 0 && i < json_array_size(groups); i++) {
 		const char *group = json_string_value(json_array_get(groups, i));
 

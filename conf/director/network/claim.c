@@ -184,8 +184,11 @@ int
 network_claim_private(struct store *store, const struct network_holder *holder, const char *vpc,
     const char *subnet, struct network_claim *claim)
 {
+	char owner[STORE_OWNER_SIZE];
 	const struct store_filter filter = { .kind = KIND_SUBNET,
 		.namespace = holder->namespace,
+		.owner = claim_owner(
+		    &(struct network_holder){ KIND_VPC, holder->namespace, vpc }, owner),
 		.name = subnet != NULL && subnet[0] != '\0' ? subnet : NULL };
 	struct store_list subnets = { 0 };
 	struct store_object network;
@@ -196,8 +199,7 @@ network_claim_private(struct store *store, const struct network_holder *holder, 
 	for (size_t i = 0; i < subnets.count && (error == -ENOENT || error == -ENOSPC); i++) {
 		const struct store_object *each = &subnets.items[i];
 
-		if (strcmp(document_text(each->spec, "vpc"), vpc) != 0 ||
-		    (error = claim_next(store, holder, &network, each->spec, claim)) != 0)
+		if ((error = claim_next(store, holder, &network, each->spec, claim)) != 0)
 			continue;
 		claim->vni = (uint32_t)json_integer_value(json_object_get(network.status, "vni"));
 		snprintf(claim->subnet, sizeof(claim->subnet), "%.*s", NAME_SIZE - 1, each->name);

@@ -21,7 +21,8 @@
  *                 defaultIngress, defaultEgress: "allow" | "deny"}
  *
  * Owners in the store's index: a VirtualMachine's is its node, or ""; a PortSecurity's its TAP; an
- * IPAllocation's "Kind/namespace/name" of its holder, and so an attached FloatingIP's of its VM.
+ * IPAllocation's "Kind/namespace/name" of its holder, and so an attached FloatingIP's of its VM,
+ * and a Subnet's of its VPC.
  */
 #ifndef CONF_DIRECTOR_NETWORK_NETWORK_H
 #define CONF_DIRECTOR_NETWORK_NETWORK_H

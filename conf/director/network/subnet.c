@@ -16,6 +16,9 @@ read_subnet(struct batch *batch, struct edit *edit, const struct scope *scope)
 	values_read_segment(scope, edit->node, edit->spec);
 	field_flag(scope, values_find(edit->node, "dhcp"), &dhcp);
 	values_set(edit->spec, "dhcp", json_boolean(dhcp));
+	edit->owner = claim_owner(
+	    &(struct network_holder){ KIND_VPC, edit->namespace, document_text(edit->spec, "vpc") },
+	    arena_array(&batch->arena, STORE_OWNER_SIZE, 1));
 }
 
 static void
