@@ -77,6 +77,9 @@ enum session_result {
 	OUTCOME_REMOVED, /* a withdrawal is complete: a pod has ended */
 };
 
+/* In the "why" of a node that has had a later revision of a DIRECTIVE_NETWORK. */
+#define OUTCOME_TOO_OLD " is older than "
+
 enum session_refusal {
 	REFUSED_UNAVAILABLE = 1, /* try again, at any director */
 	REFUSED_TOKEN,           /* unknown, spent, expired, or for another node */

@@ -105,7 +105,7 @@ check_address(struct vpc *vpc, const struct host_objects *objects)
 		    "its objects are those of VNI %u on the node %s", objects->vni, objects->node);
 	else if (objects->revision < last)
 		snprintf(vpc->refusal, sizeof(vpc->refusal),
-		    "revision %" PRIu64 " is older than %" PRIu64 ", which this host has had",
+		    "revision %" PRIu64 OUTCOME_TOO_OLD "%" PRIu64 ", which this host has had",
 		    objects->revision, last);
 }
 

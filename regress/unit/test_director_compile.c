@@ -373,6 +373,67 @@ START_TEST(a_vpc_that_went_between_two_turns_is_withdrawn)
 }
 END_TEST
 
+/* A write behind the change log shows in whatever is compiled afterwards. */
+START_TEST(a_change_compiles_only_the_vpcs_that_it_touches)
+{
+	const json_t *before = told("n1", VNI);
+
+	change(PROD("VPC", "other", "cidr: 10.7.0.0/16")
+	        PROD("Subnet", "b", "vpc: other, cidr: 10.7.1.0/24"));
+	store_execute(store, "UPDATE objects SET spec = '{}' WHERE kind = 'SecurityGroup'");
+	change(PROD(
+	    "VirtualMachine", "far", "node: n1, networkInterfaces: [{ vpc: { name: other } }]"));
+	join("n9", false);
+	answer("n1", "", "");
+	ck_assert_ptr_nonnull(told("n1", VNI + 1));
+	ck_assert(json_equal(before, told("n1", VNI)));
+	change(MACHINE("near", "n2", ""));
+	assert_at(port_of("n1", "tap-web"), "acl.ingress", "[]");
+}
+END_TEST
+
+START_TEST(a_host_with_a_later_revision_is_sent_a_new_one_once)
+{
+	const char *cause = "OverlayNetwork vpc-10000: revision 1" OUTCOME_TOO_OLD "2";
+	const json_t *restored = told("n1", VNI);
+
+	answer("n1", cause, "");
+	const json_t *again = told("n1", VNI);
+
+	ck_assert_str_ne(at(restored, "revision"), at(again, "revision"));
+	ck_assert_str_eq(at(restored, "objects"), at(again, "objects"));
+	answer("n1", cause, "");
+	ck_assert(json_equal(again, told("n1", VNI)));
+	answer("n1", "", "");
+}
+END_TEST
+
+START_TEST(objects_too_large_to_send_are_shown_and_cannot_stop_a_suspension)
+{
+	static char filler[1 << 20];
+
+	for (int i = 0; i < 32; i++)
+		stored(TEXT(MACHINE("m%d", "n1", "web"), i, i));
+	change(PROD("VirtualMachine", "web",
+	    "node: n1, userData: hello, networkInterfaces: [{ vpc: { name: net } }]"));
+	const json_t *before = told("n1", VNI);
+
+	memset(filler, 'x', sizeof(filler) - 1);
+	put_object(&(struct network_holder){ KIND_SECURITY_GROUP, "acme/prod", "web" }, "",
+	    json_pack("{s[{ss s[s]}]}", "ingress", "proto", "any", "from", filler), NULL);
+	const int64_t revision = store_revision(store);
+
+	compile();
+	ck_assert(json_equal(before, told("n1", VNI)));
+	assert_has(at(status_of("VPC", "net"), "message"), "exceed 32 MiB");
+	ck_assert(progress_of("SecurityGroup", "web", revision).failed);
+	ck_assert_ptr_nonnull(find_spec(before, "DHCPLease", "userData", "hello"));
+	change(SUSPEND("Suspended"));
+	assert_at(port_of("n1", "tap-m0"), "blocked", "true");
+	ck_assert_ptr_null(find_spec(told("n1", VNI), "DHCPLease", "userData", "hello"));
+}
+END_TEST
+
 void
 unit_add_tests(TCase *tests)
 {
@@ -389,5 +450,8 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, a_machine_says_what_it_waits_for);
 	tcase_add_test(tests, an_operators_port_security_replaces_the_compiled_one);
 	tcase_add_test(tests, suspension_blocks_every_port_until_it_is_lifted);
+	tcase_add_test(tests, a_change_compiles_only_the_vpcs_that_it_touches);
+	tcase_add_test(tests, a_host_with_a_later_revision_is_sent_a_new_one_once);
+	tcase_add_test(tests, objects_too_large_to_send_are_shown_and_cannot_stop_a_suspension);
 	tcase_add_loop_test(tests, a_vpc_that_went_between_two_turns_is_withdrawn, 0, 4);
 }

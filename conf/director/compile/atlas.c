@@ -168,12 +168,13 @@ atlas_is_connected(const char *node)
 static void
 update_site(struct atlas_site *site, const struct directive *directive, const int64_t *built)
 {
-	if (site->revision != directive->revision)
+	if (site->revision != directive->revision) {
 		site->built = built != NULL ? *built : atlas.seen;
+		snprintf(site->digest, sizeof(site->digest), "%s", directive->note);
+	}
 	site->revision = directive->revision;
 	site->state = directive->state;
 	snprintf(site->node, sizeof(site->node), "%s", directive->node);
-	snprintf(site->digest, sizeof(site->digest), "%s", directive->note);
 	snprintf(site->why, sizeof(site->why), "%s", directive->why);
 	json_decref(site->report);
 	site->report = json_loadb(directive->report.data, directive->report.length, 0, NULL);
@@ -214,5 +215,13 @@ atlas_take(const struct directive *directive, void *context)
 		site =
 		    add_entry(&vpc->sites, directive->node, strlen(directive->node), sizeof(*site));
 	update_site(site, directive, context);
+	site->reissued &= site->state != DIRECTIVE_APPLIED;
+	/* After a restore the host may have a later revision, and then needs one later still. */
+	if (site->state == DIRECTIVE_FAILED && !site->reissued &&
+	    strstr(site->why, OUTCOME_TOO_OLD) != NULL) {
+		site->reissued = true;
+		site->digest[0] = '\0';
+		atlas_mark(vpc, NEED_COMPILING);
+	}
 	return 0;
 }

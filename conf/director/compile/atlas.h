@@ -23,6 +23,7 @@ struct atlas_site {
 	char node[NAME_SIZE], digest[SIGN_DIGEST_SIZE], why[ATLAS_WHY_SIZE];
 	enum directive_state state;
 	uint64_t revision;
+	bool reissued;  /* for being too old, since it was last applied */
 	json_t *report; /* the host's word, unchecked; or NULL */
 	/* The store's revisions: that this was built from, and that the host is known to have. */
 	int64_t built, in_force;

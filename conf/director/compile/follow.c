@@ -191,7 +191,8 @@ follow_node(struct store *store, const struct store_change *change)
 
 	if (need != NEED_NOTHING)
 		mark_users(KIND_NODE, change->name, need);
-	if (need == NEED_COMPILING)
+	if (need == NEED_COMPILING &&
+	    json_is_true(json_object_get(json_object_get(object.status, "vpc"), "gateway")))
 		mark_users(ATLAS_ROUTER, "", need);
 	store_object_free(&object);
 	return error == -ENOENT ? 0 : error;

@@ -137,7 +137,8 @@ describe_port(struct build *build, const struct layout_port *port, json_t *named
 	    "address", port->address, "allowedMac", port->mac, "allowedIps",
 	    json_sprintf("%s/32", port->address), "dhcpClientOnly", true));
 
-	/* With no rules, so that a tenant cannot make its suspension too large to deliver. */
+	/* With no rules, keys or user data, by which a tenant could make it too large to deliver.
+	 */
 	if (build->layout->sources->suspended)
 		json_object_update_new(spec,
 		    document_built(
@@ -174,12 +175,13 @@ add_lease(const struct layout *layout, const struct layout_port *port, json_t *o
 {
 	const struct store_object *machine = port->owner;
 	const char *hostname = document_text(machine->spec, "hostname");
+	const json_t *served = layout->sources->suspended ? NULL : machine->spec;
 
 	add_object(objects, "DHCPLease", json_string(port->name),
 	    json_pack("{ss ss ss ss so sO* sO*}", "address", port->address, "mac", port->mac,
 	        "hostname", hostname[0] != '\0' ? hostname : machine->name, "instanceId",
-	        machine->uid, "sshKeys", list_at(machine->spec, "sshKeys"), "userData",
-	        json_object_get(machine->spec, "userData"), "zone",
+	        machine->uid, "sshKeys", list_at(served, "sshKeys"), "userData",
+	        json_object_get(served, "userData"), "zone",
 	        json_object_get(json_object_get(layout->vpc->spec, "router"), "zone")));
 }
 
