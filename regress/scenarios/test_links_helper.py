@@ -273,6 +273,7 @@ def test_host_never_hears_a_guest(host, network):
 
 def test_pods_bind_any_address_and_reach_each_other_only_through_the_switch(host):
     host.apply(pod=True)
+    wait_for(lambda: devices()[f"nvp{VNI}"]["operstate"] == "UP")
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as switch:
         switch.bind((f"nvp{VNI}", 0x0800))
         switch.settimeout(PATIENCE)
