@@ -7,6 +7,7 @@ policy: policy.yaml                 # a file, or a folder of them
 secrets_dir: secrets                # TENANT/NAME, a file each
 sandbox: namespace                  # for novactl run; "vm" gives each pod a kernel of its own
 # vm: { accel: auto, memory: 512m, cpus: 1 }
+# vpc: { underlay: 192.0.2.11 }     # with a director: see nova-vpc(7)
 
 # The defaults:
 #trust_domain: nova.internal

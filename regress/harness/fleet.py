@@ -127,6 +127,8 @@ class FleetNode(Node):
     def _stop_all(self):
         """Wardens outlive novad, and go after it so that it starts no others."""
         yield from super()._stop_all()
+        for path in self.run_dir.glob("netns/*"):  # VPCs' namespaces outlive it too
+            subprocess.run(["umount", "--lazy", "--quiet", path])
         wardens = self.wardens()
         for pid in wardens.values():
             with contextlib.suppress(ProcessLookupError):

@@ -1,12 +1,11 @@
 """How a host keeps its VPCs, on a real Open vSwitch. A scripted director gives the objects."""
 
 import json
-import os
-import signal
+import socket
 
 import pytest
 
-from harness import kernel, process, wait_for
+from harness import PATIENCE, kernel, wait_for
 from harness.bundles import Signer
 from harness.cloud import METADATA
 from harness.fleet import Fleet
@@ -103,7 +102,8 @@ def test_a_host_takes_only_what_is_signed_for_it_and_refuses_object_by_object(
     assert script.give(10100, None) == REMOVED
 
     # The port that cannot stand does not keep the other from being shut.
-    why = "PortSecurity vm-eth0: tap \"eth0\" does not start with this host's vpc.tap_prefix, \"tap\""
+    why = ('PortSecurity vm-eth0: tap "eth0" does not start with this host\'s vpc.tap_prefix, '
+           '"tap"')
     assert script.apply(10001, "tap-a", "eth0", blocked=True) == (Outcome.FAILED, why)
     assert {"tap-b", "eth0"}.isdisjoint(node.switch.vsctl("list-ports br-vpc10001").split())
     assert [each["name"] for each in script.reports["vpc-10001"]["refused"]] == ["vm-eth0"]
@@ -127,6 +127,16 @@ def test_a_host_repairs_by_itself_and_prunes_only_on_a_directors_word(node, scri
     switch.ofctl("add-flow", "br-vpc10001", "priority=65535,actions=normal")
     wait_for(lambda: script.reports["vpc-10001"]["removed"] == 1, "a report of the drift")
     assert switch.flows("br-vpc10001") == flows and node.metric("nova_vpc_repairs_total") >= 1
+
+    # A bridge that does not answer holds up no other.
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind(str(switch.folder / "silent"))
+        silent.listen()
+        silent.settimeout(PATIENCE)
+        (switch.folder / "silent").rename(switch.folder / "br-vpc10001.mgmt")
+        with silent.accept()[0]:
+            assert script.apply(10002, "tap-b", "tap-c") == APPLIED
+            assert script.outcome(Kind.NETWORK, "vpc-10001") == APPLIED
 
     switch.stop_switch()
     wait_for(lambda: script.outcome(Kind.NETWORK, "vpc-10001")[0] == Outcome.FAILED, "the fault")
