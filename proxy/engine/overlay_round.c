@@ -2,7 +2,7 @@
  * A round gives one VPC's plan to nova-links and then to nova-overlay. Pruning is a round too: it
  * gives them the list of VPCs, in the other order. Each request has a helper of its own.
  *
- * Rounds take turns, changes first. One that is slow is left to run, and the next starts beside it.
+ * There is one round at a time, since the helpers take turns on the host anyway. Changes go first.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,13 +17,12 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/overlay_vpc.h"
 
-#define ROUNDS_MAX 4
-#define SLOW_MS 1000
+#define REST_MOST_MS 1000
 #define ANSWER_MS 125000 /* the monitor has ended the helper by then */
 #define SOON_MS 200      /* after a repair: a new router announces itself once it is plugged in */
 #define PRUNING 0        /* in place of a VNI */
 
-static struct round {
+struct round {
 	bool running;
 	bool routine; /* nothing is known to have changed */
 	uint32_t vni;
@@ -34,10 +33,10 @@ static struct round {
 	bool linked, relinked; /* nova-links went through the plan; and changed something */
 	uint64_t removals;     /* as a pruning began */
 	uint32_t kept[OVERLAY_VPCS_MAX], kept_count; /* the VNIs that it spares */
-} rounds[ROUNDS_MAX];
+};
 
 static uint64_t prune_due, prune_backoff, prune_tried;
-static uint64_t rest_end; /* routine rounds take at most half of the time */
+static uint64_t rest_end; /* after a routine round, there is as long a pause */
 
 static const char *
 helper_name(const struct round *round)
@@ -141,6 +140,9 @@ finish_vpc(struct vpc *vpc, struct round *round)
 		overlays.serial++;
 	}
 	vpc->due = next_due(finding->flawed, &vpc->backoff);
+	/* One that is slow to fail must not fill the others' time. */
+	if (finding->flawed)
+		vpc->due += clock_ms() - round->start;
 	if (round->relinked && !vpc->hurried)
 		vpc->due = MIN(vpc->due, clock_ms() + SOON_MS);
 	vpc->hurried = round->relinked;
@@ -160,7 +162,7 @@ finish(struct round *round)
 	overlays.flows_added += round->finding.summary.added;
 	overlays.flows_removed += round->finding.summary.removed;
 	if (round->routine)
-		rest_end = now + MIN(now - round->start, SLOW_MS);
+		rest_end = now + MIN(now - round->start, REST_MOST_MS);
 	if (round->vni == PRUNING)
 		finish_pruning(round);
 	else if (vpc != NULL && vpc->wanted != NULL)
@@ -303,6 +305,7 @@ ask(struct round *round, enum helper_kind helper)
 
 	round->helper = helper;
 	round->asked = clock_ms();
+	engine_reached(round->asked + ANSWER_MS);
 	message_start(&request, round->vni == PRUNING ? OVERLAY_KEEP : OVERLAY_APPLY);
 	for (size_t i = 0; i < round->kept_count; i++)
 		message_put_number(&request, round->kept[i]);
@@ -328,7 +331,6 @@ start_pruning(struct round *round)
 
 	round->removals = prune_tried = overlays.removals;
 	TAILQ_FOREACH (vpc, &overlays.all, entry) {
-		vpc->listed = true;
 		if (vpc->vni >= settings->vni_start && vpc->vni <= settings->vni_end)
 			round->kept[round->kept_count++] = vpc->vni;
 	}
@@ -348,31 +350,7 @@ start_vpc(struct round *round, struct vpc *vpc)
 	ask(round, HELPER_LINKS);
 }
 
-/* Pruning and a round on a VPC that its list lacks would undo each other's work. */
-static bool
-may_start(const struct vpc *vpc)
-{
-	for (const struct round *round = rounds; round < rounds + ROUNDS_MAX; round++) {
-		if (!round->running)
-			continue;
-		if (vpc == NULL ? round->vni == PRUNING || overlays_get(round->vni) == NULL
-		                : round->vni == vpc->vni || (round->vni == PRUNING && !vpc->listed))
-			return false;
-	}
-	return vpc == NULL ? overlays.known : vpc->wanted != NULL;
-}
-
-/* When its next round may start. Of those that may, the earliest goes first. */
-static uint64_t
-turn_of(const struct vpc *vpc)
-{
-	if (!may_start(vpc))
-		return UINT64_MAX;
-	if (vpc == NULL)
-		return prune_tried != overlays.removals ? 0 : prune_due;
-	return vpc->changed ? vpc->changed_at : vpc->due;
-}
-
+/* In these two, NULL stands for pruning. */
 static bool
 is_routine(const struct vpc *vpc)
 {
@@ -380,21 +358,28 @@ is_routine(const struct vpc *vpc)
 	                   : !vpc->changed && vpc->wanted == vpc->found.edition;
 }
 
-/* Changes go before routine, unless that is a whole interval late. */
+/* The lowest goes first, and UINT64_MAX not yet. Routine waits for changes, for one interval. */
 static uint64_t
 rank_of(const struct vpc *vpc)
 {
-	const uint64_t turn = turn_of(vpc);
-
-	if (turn == UINT64_MAX || !engine_reached(is_routine(vpc) ? MAX(turn, rest_end) : turn))
+	if (vpc == NULL ? !overlays.known : vpc->wanted == NULL)
 		return UINT64_MAX;
-	return is_routine(vpc) ? MAX(turn, rest_end) + engine.ruleset->config.vpc_check : turn;
+	if (!is_routine(vpc) && vpc == NULL)
+		return 0;
+	if (!is_routine(vpc) && vpc->changed)
+		return vpc->changed_at;
+	const uint64_t due = vpc == NULL ? prune_due : vpc->due;
+
+	if (!is_routine(vpc))
+		return engine_reached(due) ? due : UINT64_MAX;
+	return engine_reached(MAX(due, rest_end)) ? due + engine.ruleset->config.vpc_check
+	                                          : UINT64_MAX;
 }
 
 static void
 start_next(struct round *round)
 {
-	struct vpc *vpc, *chosen = NULL; /* which stands for pruning */
+	struct vpc *vpc, *chosen = NULL;
 	uint64_t best = rank_of(NULL);
 
 	TAILQ_FOREACH (vpc, &overlays.all, entry) {
@@ -414,7 +399,6 @@ start_next(struct round *round)
 		start_pruning(round);
 	else
 		start_vpc(round, chosen);
-	engine_reached(round->start + SLOW_MS);
 }
 
 static void
@@ -435,17 +419,10 @@ attend(struct round *round)
 void
 overlay_rounds_review(void)
 {
-	struct round *idle = NULL;
-	bool busy = false;
+	static struct round round;
 
-	for (struct round *round = rounds; round < rounds + ROUNDS_MAX; round++) {
-		if (round->running)
-			attend(round);
-		if (!round->running)
-			idle = round;
-		else if (!engine_reached(round->start + SLOW_MS))
-			busy = true;
-	}
-	if (idle != NULL && !busy && !child.retiring)
-		start_next(idle);
+	if (round.running)
+		attend(&round);
+	if (!round.running && !child.retiring)
+		start_next(&round);
 }

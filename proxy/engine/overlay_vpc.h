@@ -53,7 +53,6 @@ struct vpc {
 	bool retried;            /* its first round failed, and has been repeated */
 	bool hurried;            /* its last round made a repair, and brought the next forward */
 	bool unsure;             /* nova-links may have changed what it did not tell of */
-	bool listed;             /* in the last OVERLAY_KEEP */
 
 	/* For overlay_tell.c. */
 	bool told;

@@ -128,18 +128,19 @@ def test_a_host_repairs_by_itself_and_prunes_only_on_a_directors_word(node, scri
     wait_for(lambda: script.reports["vpc-10001"]["removed"] == 1, "a report of the drift")
     assert switch.flows("br-vpc10001") == flows and node.metric("nova_vpc_repairs_total") >= 1
 
-    # A bridge that does not answer holds up no other.
+    # While a helper waits for the switch, the engine goes on.
     with socket.socket(socket.AF_UNIX) as silent:
         silent.bind(str(switch.folder / "silent"))
         silent.listen()
         silent.settimeout(PATIENCE)
         (switch.folder / "silent").rename(switch.folder / "br-vpc10001.mgmt")
         with silent.accept()[0]:
-            assert script.apply(10002, "tap-b", "tap-c") == APPLIED
-            assert script.outcome(Kind.NETWORK, "vpc-10001") == APPLIED
+            script.publish("workloads: [{ name: web }]")
+            assert script.outcome() == APPLIED
+    wait_for(lambda: script.outcome(Kind.NETWORK, "vpc-10001")[0] == Outcome.FAILED, "the fault")
+    assert script.apply(10002, "tap-b", "tap-c") == APPLIED
 
     switch.stop_switch()
-    wait_for(lambda: script.outcome(Kind.NETWORK, "vpc-10001")[0] == Outcome.FAILED, "the fault")
     switch.start_switch()
     wait_for(lambda: script.outcome(Kind.NETWORK, "vpc-10001") == APPLIED, "the repair")
     assert switch.flows("br-vpc10001") == flows
