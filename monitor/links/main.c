@@ -267,7 +267,7 @@ keep(void)
 	if (error != 0 || other != 0)
 		return error != 0 ? error : other;
 	/* A VPC that is kept and has no device would only make the table again. */
-	if (sealed > 0 || memchr(kept, true, sizeof(kept)) != NULL)
+	if (sealed > 0 || memchr(kept, 1, sizeof(kept)) != NULL)
 		return 0;
 	return ruleset_remove_from_host(host_rules);
 }
