@@ -83,9 +83,9 @@ def site():
             cloud.add_host(name, vpc={"check": "500ms"}, director={"labels": {"host": name}})
             for name in ("near", "far"))
         machines = {name: cloud.cable("near", f"tap-{name}") for name in ("red", "blue")}
-        site.tenant.apply(*declare(site, "red"), *declare(site, "blue"),
-                          member("red", "remote", "far"),
-                          rule("remote", "red-remote", workload="red-app"))
+        site.tenant.run(*declare(site, "red"), *declare(site, "blue"),
+                        member("red", "remote", "far"),
+                        rule("remote", "red-remote", workload="red-app"))
         site.vpcs = site.red, site.blue = [inhabit(site, *each) for each in machines.items()]
         site.remote = site.far.placed_pod("red-remote")
         wait_served(site)
