@@ -58,14 +58,15 @@ require(struct batch *batch, const struct edit *edit, const char *kind, const ch
 }
 
 static int
-check_named_subnet(struct batch *batch, const struct edit *edit, const char *vpc, const char *name)
+check_named_subnet(
+    struct batch *batch, const struct edit *edit, const char *vpc, const char *subnet)
 {
 	json_t *spec;
-	int error = batch_get(batch, KIND_SUBNET, edit->namespace, name, &spec);
+	int error = batch_get(batch, KIND_SUBNET, edit->namespace, subnet, &spec);
 
 	if (error == -ENOENT || (error == 0 && !values_is(spec, "vpc", vpc)))
-		error = batch_refuse(
-		    batch, edit, REFUSAL_INVALID, "the VPC \"%s\" has no Subnet \"%s\"", vpc, name);
+		error = batch_refuse(batch, edit, REFUSAL_INVALID,
+		    "the VPC \"%s\" has no Subnet \"%s\"", vpc, subnet);
 	json_decref(spec);
 	return error;
 }

@@ -14,15 +14,15 @@ read_pool(struct batch *batch, struct edit *edit, const struct scope *scope)
 	edit->spec = document_built(json_object());
 	if (!field_map(scope, edit->node, WORDS("cidr", "kind", "gateway", "exclude")))
 		return;
-	const bool private = field_choice(scope, kind, WORDS("public", "private"), 0) == 1;
+	const bool of_vpc = field_choice(scope, kind, WORDS("public", "private"), 0) == 1;
 
 	/* What "get" printed of a project can be applied again. */
-	if (private && values_is(edit->old_spec, "kind", "private")) {
+	if (of_vpc && values_is(edit->old_spec, "kind", "private")) {
 		json_decref(edit->spec);
 		edit->spec = document_json(edit->node);
 		return;
 	}
-	if (private)
+	if (of_vpc)
 		field_error(scope, kind, "a private pool is made with its VPC; apply a VPC");
 	else if (edit->namespace[0] != '\0')
 		field_error(scope, edit->document,

@@ -68,7 +68,7 @@ range_within(struct range inner, struct range outer)
 bool
 range_overlaps(struct range one, struct range other)
 {
-	return range_within(one, other) || range_within(other, one);
+	return range_has(one, other.first) || range_has(other, one.first);
 }
 
 bool

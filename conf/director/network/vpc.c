@@ -13,18 +13,18 @@
 static void
 read_cidr(const struct scope *scope, const struct node *node, json_t *spec)
 {
-	const char *const *private =
+	const char *const *block =
 	    WORDS("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10");
 	struct range range;
 
 	if (!range_read(scope, node, &range))
 		return;
-	while (*private != NULL && !range_within(range, range_parse(*private)))
-	private++;
+	while (*block != NULL && !range_within(range, range_parse(*block)))
+		block++;
 	if (range.length < POOL_LENGTH_MIN || range.length > LENGTH_MAX)
 		field_error(scope, node, "its cidr must be from /%d to /%d, not /%u",
 		    POOL_LENGTH_MIN, LENGTH_MAX, range.length);
-	else if (*private == NULL)
+	else if (*block == NULL)
 		field_error(scope, node,
 		    "its cidr must lie in 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 or "
 		    "100.64.0.0/10");
