@@ -240,6 +240,24 @@ def test_unworkable_addresses_are_refused_singly(host):
         assert run("ip address").count(" 198.18.") == 1024
 
 
+def test_nothing_is_joined_or_forwarded_without_its_rules(host):
+    def forwards():
+        with host.inside("router"):
+            return run("cat /proc/sys/net/ipv4/ip_forward") == "1\n"
+    seal, router = (host.folder / f"netns/{each}.rules" for each in ("host", f"router-{VNI}"))
+    seal.mkdir(parents=True)
+    assert host.links.apply(plan(taps=["tap-a"])).error == errno.EISDIR and devices() == {}
+    seal.rmdir()
+    host.apply(externals={FLOATING: A})
+    router.unlink()
+    router.mkdir()
+    why, = host.refusals(externals={FLOATING: B})
+    assert why.endswith("Is a directory") and not forwards()
+    router.rmdir()
+    host.apply(externals={FLOATING: B})
+    assert forwards()
+
+
 def frame(destination, source, to, text):
     """UDP to port 9."""
     header = struct.pack("!BBH4xBBH4s4s", 0x45, 0, 28 + len(text), 64, socket.IPPROTO_UDP, 0,
