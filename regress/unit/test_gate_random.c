@@ -24,6 +24,7 @@ enum part {
 
 struct sketch {
 	const char *workloads[3];
+	bool in_vpc[3];
 	const char *rules[RULES_MAX][PARTS];
 	size_t count;
 };
@@ -49,6 +50,7 @@ struct theme {
 	const char *const *choices[PARTS];
 	void (*probe_all)(struct policy *const policies[2], struct gains *gains);
 	bool graduates; /* x learns at first, and stops in every other round */
+	bool networked; /* some workloads are in a VPC, with the addresses of the rest */
 };
 
 static const char *const workloads[3][4] = {
@@ -124,7 +126,8 @@ build(const struct sketch *sketch, size_t turn, struct buffer *text)
 	buffer_printf(text, "authorities: [{name: ca, file: ca.crt}]\n");
 	buffer_printf(text, "credentials: [{name: k}, {name: j}]\nworkloads:\n");
 	for (size_t i = turn; i < turn + 3; i++)
-		buffer_printf(text, "- {name: %c, %s}\n", "xab"[i % 3], sketch -> workloads[i % 3]);
+		buffer_printf(text, "- {name: %c, %s%s}\n", "xab"[i % 3],
+		    sketch -> in_vpc[i % 3] ? "network: 7, " : "", sketch->workloads[i % 3]);
 	buffer_printf(text, "rules:\n");
 	for (size_t i = 0; i < sketch->count; i++) {
 		const char *const *rule = sketch->rules[(i + turn) % sketch->count];
@@ -473,10 +476,12 @@ check_report(struct policy *const policies[2], const struct gate_report *report)
 }
 
 static const struct theme themes[] = {
-	{ { only_x, one_host, methods, many_paths, effects }, probe_paths, false },
-	{ { insiders, destinations, methods, few_paths, effects }, probe_egress, false },
-	{ { callers, callees, methods, few_paths, effects }, probe_ingress, false },
-	{ { only_x, destinations, methods, few_paths, effects }, probe_egress, true },
+	{ { only_x, one_host, methods, many_paths, effects }, probe_paths, false, false },
+	{ { insiders, destinations, methods, few_paths, effects }, probe_egress, false, false },
+	{ { callers, callees, methods, few_paths, effects }, probe_ingress, false, false },
+	{ { only_x, destinations, methods, few_paths, effects }, probe_egress, true, false },
+	{ { insiders, destinations, methods, few_paths, effects }, probe_egress, false, true },
+	{ { callers, callees, methods, few_paths, effects }, probe_ingress, false, true },
 };
 
 static struct sketch
@@ -485,6 +490,8 @@ sketch_policy(const struct theme *theme)
 	struct sketch sketch = { .workloads = { workloads[0][theme->graduates ? 3 : 0],
 		                     workloads[1][0], workloads[2][0] } };
 
+	for (size_t i = 0; theme->networked && i < COUNT(sketch.in_vpc); i++)
+		sketch.in_vpc[i] = roll(3) != 0;
 	for (size_t count = 2 + roll(RULES_MAX - 2); sketch.count < count;)
 		mutate(theme, &sketch, true);
 	for (size_t i = roll(4); i > 0; i--)
