@@ -135,14 +135,12 @@ static const char *const conflicts[] = {
 	[OVERLAY_SEGMENT] = "it is outside the VPC, or its gateway is outside it or is taken",
 	[OVERLAY_SET] = "another has its id",
 	[OVERLAY_SET_ADDRESS] = "one of its addresses is outside the VPC",
-	[OVERLAY_PORT] = "its address is no member's on this host, its address or tap is another "
-	                 "port's, its tap is no device's name, or its MAC is reserved",
+	[OVERLAY_PORT] = "it is no member's on this host, or its tap or MAC is taken or invalid",
 	[OVERLAY_PORT_RANGE] = "one of its allowedIps cannot stand",
-	[OVERLAY_PORT_RULE] = "its rules name a set that is missing, or too many sets",
+	[OVERLAY_PORT_RULE] = "its rules name a set that is missing",
 	[OVERLAY_ROUTER] =
 	    "this host is not the routerHost, has a router already, or an address is not unicast",
-	[OVERLAY_EXTERNAL] = "it has no router, its address is repeated or is not unicast, or its "
-	                     "internalIP is outside the VPC",
+	[OVERLAY_EXTERNAL] = "its address is taken or invalid, or it leads outside the VPC",
 };
 
 const char *

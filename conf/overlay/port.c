@@ -94,6 +94,26 @@ read_rule(struct intake *intake, json_t *rule, const struct direction *direction
 	}
 }
 
+/* The plan's check would find this too, but a tenant could then use up its patience. */
+static void
+read_rules(struct intake *intake, const json_t *rules, const struct direction *direction)
+{
+	struct hash sets = { 0 };
+
+	for (size_t i = 0; i < json_array_size(rules) && intake->why[0] == '\0'; i++) {
+		json_t *rule = json_array_get(rules, i);
+		const json_int_t set = json_integer_value(intake_find(rule, direction->set));
+
+		read_rule(intake, rule, direction);
+		if (set != 0)
+			arena_index(&sets, &set, sizeof(set), rule);
+		if (sets.count > OVERLAY_PORT_SETS_MAX)
+			intake_fail(intake, "its %s rules name more than %d groups",
+			    direction->rules, OVERLAY_PORT_SETS_MAX);
+	}
+	hash_free(&sets, NULL);
+}
+
 static uint32_t
 read_flags(struct intake *intake, const json_t *spec)
 {
@@ -160,10 +180,6 @@ intake_port(struct intake *intake, json_t *spec)
 	}
 	if (acl != NULL)
 		intake_keys(intake, acl, "acl", INTAKE_KEYS("ingress", "egress"));
-	for (size_t i = 0; i < COUNT(directions); i++) {
-		const json_t *rules = intake_list(intake, acl, directions[i].rules);
-
-		for (size_t rule = 0; rule < json_array_size(rules); rule++)
-			read_rule(intake, json_array_get(rules, rule), &directions[i]);
-	}
+	for (size_t i = 0; i < COUNT(directions); i++)
+		read_rules(intake, intake_list(intake, acl, directions[i].rules), &directions[i]);
 }

@@ -22,8 +22,7 @@ is_sound(const struct bounds *bounds)
 	    bounds->uid_count >= ROLE_WORKER + bounds->workers &&
 	    bounds->uid_count <= UINT32_MAX - bounds->uid_first &&
 	    address_is_ipv4(&subnet->address) && subnet->bits >= 96 + 8 &&
-	    (bounds->has_network || subnet->address.bytes[12] == 127) &&
-	    (bounds->vpc.underlay == 0 || overlay_settings_sound(&bounds->vpc));
+	    (bounds->has_network || subnet->address.bytes[12] == 127);
 }
 
 static gid_t

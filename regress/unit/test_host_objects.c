@@ -9,7 +9,7 @@
 #define OBJECT(kind, name, spec) ",{'kind':'" kind "','name':'" name "','spec':{" spec "}}"
 #define MEMBER(last, host) \
 	"{'address':'10.42.1." last "','mac':'02:00:00:00:00:0" last "','host':'10.62.0." host "'" \
-	                                                                                       "}"
+	"}"
 #define MEMBERS \
 	"'peers':['10.62.0.2'],'members':[" MEMBER("2", "1") "," MEMBER("3", "1") "," MEMBER( \
 	    "4", "2") "]"
@@ -58,7 +58,7 @@ static const struct fault {
 	{ LIST(NETWORK_WITH(HERE "'routerHost':'10.62.0.9'") SEGMENT), "routerHost" },
 }, local[] = {
 	{ VM("'tap':'eth0'") POD, "vpc.tap_prefix" },
-	{ VM("'tap':'tap/../x'") POD, "no device's name" },
+	{ VM("'tap':'tap/../x'") POD, "taken or invalid" },
 	{ VM("'tap':'tap0\\u0000x'") POD, "must be a line of text" },
 	{ VM("'tap':'tap4567890123456'") POD, "longer than 15" },
 	{ VM("'tap':'tap0','pod':'b'") POD, "either tap or pod" },
@@ -181,11 +181,27 @@ START_TEST(a_host_that_is_no_gateway_keeps_its_ports)
 	host_objects_free(&objects);
 }
 
+START_TEST(a_port_names_only_so_many_groups)
+{
+	struct buffer rules = { 0 }, text = { 0 };
+
+	for (int set = 1; set <= OVERLAY_PORT_SETS_MAX; set++)
+		buffer_printf(&rules, "'proto':'any','fromSet':%d},{", set);
+	buffer_printf(
+	    &text, LIST(NETWORK RULE("%s'proto':'any','fromSet':99")), buffer_slice(&rules).data);
+	ck_assert_int_eq(load(buffer_slice(&text).data, &gateway), 0);
+	ck_assert_str_eq(objects.objects[1].refusal, "its ingress rules name more than 32 groups");
+	host_objects_free(&objects);
+	buffer_free(&rules);
+	buffer_free(&text);
+}
+
 void
 unit_add_tests(TCase *tests)
 {
 	tcase_add_test(tests, objects_become_a_plan_and_leases);
 	tcase_add_loop_test(tests, without_its_network_there_is_no_plan, 0, COUNT(fatal));
 	tcase_add_loop_test(tests, a_bad_object_is_left_out_alone, 0, COUNT(local));
+	tcase_add_test(tests, a_port_names_only_so_many_groups);
 	tcase_add_test(tests, a_host_that_is_no_gateway_keeps_its_ports);
 }
