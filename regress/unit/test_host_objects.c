@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "conf/overlay/objects.h"
+#include "privsep/buffer.h"
 #include "regress/unit/unit.h"
 
 /* Apostrophes stand for quotes. */
