@@ -115,8 +115,13 @@ flows_plan_fixed(struct plan *plan, const struct bounds *bounds, const struct su
 	    patch);
 	plan_add(plan, 0,
 	    "table=" TRACK ",priority=20,udp,in_port=%u,nw_frag=no "
-	    "actions=ct(commit,zone=" ZONE "),output:%u",
-	    port, patch);
+	    "actions=ct(commit,table=" DELIVER ",zone=" ZONE ")",
+	    port);
+	/* The userspace tracker lets go of other bridges' unfinished fragments among our packets.
+	 */
+	plan_add(plan, 0,
+	    "table=" DELIVER ",priority=20,udp,in_port=%u,nw_frag=no actions=output:%u", port,
+	    patch);
 	plan_add(
 	    plan, 0, "table=" TRACK ",priority=10,ip,in_port=%u actions=output:%u", port, patch);
 	if (address_is_ipv4(&bounds->ovs.address))
