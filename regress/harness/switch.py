@@ -23,6 +23,8 @@ def example(word):
 class Host(contextlib.ExitStack):
     """Its switch is empty until cable() and lay_out() have been called."""
 
+    switch_options = ("--disable-system",)
+
     def __init__(self, subnet, gateway):
         super().__init__()
         self.subnet, self.gateway = subnet, gateway
@@ -68,7 +70,7 @@ class Host(contextlib.ExitStack):
         return daemon
 
     def start_switch(self):
-        self.vswitchd = self._daemon("ovs-vswitchd", "--disable-system", "--pidfile")
+        self.vswitchd = self._daemon("ovs-vswitchd", *self.switch_options, "--pidfile")
 
     def stop_switch(self):
         self.vswitchd.kill()

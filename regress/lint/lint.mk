@@ -46,6 +46,7 @@ lint-links: $(SBIN)/novad
 
 budgets: $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open $(LIBEXEC)/nova-switch
 budgets: $(LIBEXEC)/nova-links
+budgets: $(LIBEXEC)/nova-overlay
 budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch $(LIBEXEC)/nova-place
 	@sh regress/lint/budget.sh $(BUILD) novad 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-setup 1600
@@ -54,5 +55,6 @@ budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch $(LIBEXEC)/
 	@sh regress/lint/budget.sh $(BUILD) nova-launch 2000
 	@sh regress/lint/budget.sh $(BUILD) nova-switch 1800
 	@sh regress/lint/budget.sh $(BUILD) nova-links 3000
+	@sh regress/lint/budget.sh $(BUILD) nova-overlay 2600
 	@sh regress/lint/budget.sh $(BUILD) nova-socket 1200
 	@sh regress/lint/budget.sh $(BUILD) nova-bpf 2600

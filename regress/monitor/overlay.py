@@ -87,8 +87,8 @@ def external(outside, inside):
     return _record("EXTERNAL", "2I", _ip(outside), _ip(inside))
 
 
-def settings(switch_dir, uplink_bridge="", vnis=(VNI_START, VNI_END)):
-    return struct.pack("5I16s16s1024s", _ip(UNDERLAY), _ip(METADATA), *vnis, True,
+def settings(switch_dir, uplink_bridge="", vnis=(VNI_START, VNI_END), userspace=True):
+    return struct.pack("5I16s16s1024s", _ip(UNDERLAY), _ip(METADATA), *vnis, userspace,
                        b"tap", uplink_bridge.encode(), os.fsencode(switch_dir))
 
 

@@ -1,4 +1,7 @@
-"""nova-overlay on a real switch. The test plays the engine, and the far end of every port."""
+"""nova-overlay on a real switch. The test plays the engine, and the far end of every port.
+
+`make kernel-datapath` runs this file in a guest, where it takes the kernel's datapath.
+"""
 
 import contextlib
 import errno
@@ -11,12 +14,15 @@ import pytest
 
 from harness import PATIENCE, frames, process, wait_for
 from harness.frames import ACK, BROADCAST, SYN, arp, ethernet, icmp, tcp, udp
+from harness.node import is_inside
 from harness.switch import Host
 from monitor import overlay
 from monitor.overlay import (
     BLOCKED, DHCP_CLIENT, EGRESS, INGRESS, METADATA, METADATA_MAC, PODS_MAC, ROUTER_MAC, UNDERLAY,
     address_set, mac_of, member, peer, port, port_range, rule, segment)
 
+USERSPACE = not is_inside()
+DATAPATH = "netdev" if USERSPACE else "system"
 VNI, OTHER_VNI, BRIDGE = 10042, 10043, "br-vpc10042"
 CIDR, GATEWAY, OUTSIDE = "10.42.0.0/16", "10.42.1.1", "192.0.2.80"
 A, B, C = "10.42.1.2", "10.42.1.3", "10.42.2.2"
@@ -45,14 +51,21 @@ def plan(ports=None, sets=(), gone=()):
 class Stage(Host):
     """A gateway with two tenants' VPCs on one range."""
 
+    switch_options = Host.switch_options if USERSPACE else ()
+
+    def _daemon(self, *arguments):
+        """A guest's /tmp is read-only, and ovsdb-server will use no other."""
+        mount = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs tmp /tmp && exec "$@"', "sh")
+        return super()._daemon(*(() if USERSPACE else mount), *arguments)
+
     def _build(self):
         super()._build()
         self.run("sysctl", "-qw", "net.ipv6.conf.default.disable_ipv6=1")
         self.ends = {}
         self.wire(*DEVICES)
-        self.vsctl("add-br br-ex -- set Bridge br-ex datapath_type=netdev -- add-br br-phy -- set "
-                   f"Bridge br-phy datapath_type=netdev other_config:hwaddr={UNDERLAY_MAC} "
-                   "-- add-port br-phy eth1")
+        self.vsctl(f"add-br br-ex -- set Bridge br-ex datapath_type={DATAPATH} -- add-br br-phy "
+                   f"-- set Bridge br-phy datapath_type={DATAPATH} "
+                   f"other_config:hwaddr={UNDERLAY_MAC} -- add-port br-phy eth1")
         self.ip(f"address add {UNDERLAY}/24 dev br-phy", "link set br-phy arp off up")
         self.helper = self.start_helper()
         self.apply(THEIRS)
@@ -68,9 +81,9 @@ class Stage(Host):
                 self.ends[name] = end
 
     def start_helper(self, uplink="br-ex", role="engine", vpc=None):
+        vpc = vpc or overlay.settings(self.folder, uplink, userspace=USERSPACE)
         with self.inside():
-            return self.enter_context(overlay.Helper(
-                "overlay", self.folder, vpc or overlay.settings(self.folder, uplink), role))
+            return self.enter_context(overlay.Helper("overlay", self.folder, vpc, role))
 
     def apply(self, records):
         reply = self.helper.apply(records)
@@ -80,12 +93,12 @@ class Stage(Host):
         return reply
 
     def send(self, name, *sent):
-        """Returns the frames that came out, by where. The second ARP answer follows them all."""
+        """Returns the frames that came out, by where. The last ARP answer follows them all."""
         for frame in sent:
             self.ends[name].send(frame)
         witness, heard = self.ends["their b"], {}
         witness.settimeout(PATIENCE)
-        for _ in range(2):
+        for _ in range(2 if USERSPACE else 6):
             witness.send(arp(mac_of(B), B, "10.42.2.1"))
             while frames.read(frame := witness.recv(2048)).source != "10.42.2.1":
                 heard.setdefault("their b", []).append(frame)
@@ -233,6 +246,17 @@ def test_rules_allow_just_their_protocol_ports_and_range(stage):
         assert stage.reaches(*frames.fragments(packet, 1400, next(fresh))) == arrive
 
 
+def test_fragments_that_the_tracker_held_never_reach_the_other_tenant(stage):
+    """It hands back 32 at a time, and the rest with the next packet that it sees."""
+    number = next(fresh)
+    assert stage.reaches(udp(A, B, number, 53)) + stage.reaches(udp(B, A, 53, number)) == [B, A]
+    stage.apply(plan({B: [INGRESS]}))
+    packet = udp(A, B, number, 53, bytes(48000))
+    assert stage.reaches(*frames.fragments(packet, 1200, next(fresh))) == []
+    frame = ethernet(mac_of(A), mac_of(B), udp(A, B, next(fresh), 53))
+    assert stage.send("their a", frame) == {"their b": [frame]}
+
+
 def test_answers_pass_until_the_rule_is_withdrawn(stage):
     closed = INGRESS | EGRESS
     caller, callee = [closed, rule("tcp", B, 22, egress=True)], [closed, rule("tcp", A, 22)]
@@ -312,6 +336,7 @@ def test_tunnel_takes_frames_only_from_peers(stage):
         inner = ethernet(mac_of(FAR), mac_of(target), icmp(FAR, target))
         return stage.send("underlay", ethernet(
             PEER_MAC, UNDERLAY_MAC, frames.vxlan(source, UNDERLAY, vni, inner)))
+    stage.ip(f"neighbour replace {PEER} lladdr {PEER_MAC} dev br-phy")
     stage.run("ovs-appctl", "tnl/neigh/set", "br-phy", PEER, PEER_MAC)
     assert list(through(PEER, VNI)) == [A]
     assert through("10.62.0.66", VNI) == through(PEER, OTHER_VNI) == through(PEER, VNI, FAR) == {}
@@ -386,7 +411,7 @@ def test_port_that_cannot_be_had_holds_up_no_other(stage):
 def test_only_our_own_leftovers_are_pruned(stage):
     before = stage.layout()
     others = {"br-vpc10050": 'note="a,\\"b\\nc"', "br-vpc9999": "nova-vni=9999"}
-    stage.vsctl(" ".join(f"-- add-br {name} -- set Bridge {name} datapath_type=netdev "
+    stage.vsctl(" ".join(f"-- add-br {name} -- set Bridge {name} datapath_type={DATAPATH} "
                          f"external_ids:{mark}" for name, mark in others.items()))
     reply = stage.helper.apply([overlay.network(10050, CIDR)])
     assert reply.error == errno.EEXIST and "br-vpc10050 is another's" in reply.fault

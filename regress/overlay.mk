@@ -1,0 +1,15 @@
+# The tests of nova-overlay.
+
+OVERLAY_PURE = monitor/overlay/inventory monitor/overlay/pipeline monitor/overlay/vpc \
+	monitor/switch/plan
+
+$(BUILD)/unit/test_pipeline: $(OVERLAY_PURE:%=$(BUILD)/obj/%.o)
+$(BUILD)/fuzz/fuzz_inventory: $(BUILD)/obj/fuzz/monitor/overlay/inventory.o
+$(BUILD)/fuzz/fuzz_pipeline: \
+    $(patsubst %,$(BUILD)/obj/fuzz/%.o,$(OVERLAY_PURE) privsep/overlay privsep/file)
+
+# The scenarios of its flows again, in a guest that has the kernel's datapath. It takes minutes.
+.PHONY: kernel-datapath
+kernel-datapath: $(LIBEXEC)/nova-overlay $(BUILD)/monitor/bounds kernel
+	cd regress && NOVA_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -B -c \
+	    'from harness import outer; outer.run_scenarios("test_overlay_flows.py", folder=".")'
