@@ -40,7 +40,7 @@ packages_for() {
 	bench)
 		packages_for demo
 		echo busybox-static haproxy libnginx-mod-stream nghttp2-client nginx socat wrk
-		echo postgresql-15
+		echo ethtool openvswitch-switch postgresql-15
 		;;
 	*)
 		echo "usage: $0 build|guest|demo|test|fuzz|lint|bench ..." >&2

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bench import fleet, growth, hooks, packets, report, vm
+from bench import fleet, growth, hooks, packets, report, vm, vpc
 from bench.contender import Contender, Site
 from bench.measures import MEASURES, Trial, memory, warm_up
 from bench.nova import ENTRIES, Nova
@@ -42,13 +42,14 @@ def parse_options() -> argparse.Namespace:
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
     measures = [*MEASURES, *growth.MEASURES, *packets.MEASURES, *vm.MEASURES, *hooks.MEASURES,
-                *fleet.MEASURES]
+                *fleet.MEASURES, *vpc.MEASURES]
     add("--measures", type=some_of(measures), default=",".join(measures), help="what to measure")
     add("--contenders", type=some_of(CONTENDERS), default=",".join(CONTENDERS), help="whom")
     add("--rounds", type=up_to(25), default=3, help="rounds; memory is measured once")
     add("--seconds", type=up_to(60), default=2, help="the length of a round")
     add("--idle", type=up_to(3000), default=1000, help="idle connections to hold")
     add("--nodes", type=up_to(2000), default=1000, help="simulated nodes, and a tenth of that")
+    add("--ports", type=up_to(2000), default=1000, help="a VPC's ports, and a tenth of that")
     add("--workers", type=up_to(64), default=2, help="nova's workers")
     add("--relay", choices=ENTRIES, default="proxy", help="the mode of nova's relay")
     add("--accel", choices=("tcg", "kvm"), default="tcg", help="the microVM's accelerator")
@@ -122,7 +123,8 @@ def main() -> None:
     print(report.describe_machine())
     for known, run in ((MEASURES, compare), (growth.MEASURES, growth.measure),
                        (packets.MEASURES, packets.measure), (vm.MEASURES, vm.measure),
-                       (hooks.MEASURES, hooks.measure), (fleet.MEASURES, fleet.measure)):
+                       (hooks.MEASURES, hooks.measure), (fleet.MEASURES, fleet.measure),
+                       (vpc.MEASURES, vpc.measure)):
         if chosen := [key for key in options.measures if key in known]:
             run(chosen, options)
 

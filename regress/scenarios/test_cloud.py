@@ -1,0 +1,308 @@
+"""Two compute hosts and a gateway on real Open vSwitch: the guide to VPCs as it is written, a second
+tenant with the same addresses, and then faults. One VM is a QEMU guest; the rest are namespaces."""
+
+import contextlib
+import re
+import signal
+import socket
+import struct
+import subprocess
+
+import pytest
+import yaml
+
+from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, wait_for
+from harness.cloud import INTERNET, METADATA, Cloud, blocks
+from harness.director import Director
+from harness.node import SANITIZER_REPORT
+from harness.tap_guest import TapGuest
+from harness.tenant import Tenant
+
+ACME = "acme/default"
+NETWORK, MACHINES, ORDERS = blocks("yaml")[1:]
+SILENCE = 0.3  # seconds after which a call counts as dropped
+WEB, DB = 80, 5432
+
+
+def machine(name, host, subnet, groups=(), **interface):
+    return {"kind": "VirtualMachine", "metadata": {"name": name},
+            "spec": {"node": host, "networkInterfaces": [
+                {**interface,
+                 "vpc": {"name": "shop", "subnet": subnet, "securityGroups": list(groups)}}]}}
+
+
+def floating(name, **spec):
+    return {"kind": "FloatingIP", "metadata": {"name": name}, "spec": {"pool": "public", **spec}}
+
+
+def reaches(caller, address, port):
+    with contextlib.suppress(OSError), caller.connect(address, port, SILENCE) as wire:
+        return wire.send("ping").read(4) == b"ping"
+    return False
+
+
+def packet(source, destination, payload, mac=None, address=None):
+    """A frame with a UDP datagram, from a Machine that may lie about itself."""
+    head = struct.pack("!BBHHHBBH4s4s", 0x45, 0, 28 + len(payload), 0, 0, 64, socket.IPPROTO_UDP, 0,
+                       socket.inet_aton(address or source.address),
+                       socket.inet_aton(destination.address))
+    total = sum(struct.unpack("!10H", head))
+    head = head[:10] + struct.pack("!H", 0xffff - total % 0xffff) + head[12:]
+    return (octets(destination.mac) + octets(mac or source.mac) + b"\x08\x00" + head +
+            struct.pack("!4H", 9, 9, 8 + len(payload), 0) + payload)
+
+
+def arp_reply(source, destination, payload, mac, address):
+    return (octets(destination.mac) + octets(source.mac) + b"\x08\x06" +
+            struct.pack("!HHBBH", 1, 0x0800, 6, 4, 2) + octets(mac) + socket.inet_aton(address) +
+            octets(destination.mac) + socket.inet_aton(destination.address) + payload)
+
+
+def octets(mac):
+    return bytes.fromhex(mac.replace(":", ""))
+
+
+def heard_until(sock, mark):
+    heard = b""
+    while mark not in heard:
+        heard += sock.recv(2048)
+    return heard
+
+
+class World:
+    """Acme is the guide's tenant. Each tenant also has `one` and `two`, which are in no group."""
+
+    def __init__(self, cloud, folder):
+        self.cloud, self.operator = cloud, cloud.director.operator
+        self.follow_the_guide(folder)
+        self.other = Tenant(cloud.director)
+        self.other.run(*yaml.safe_load_all(NETWORK))
+        self.acme = self.add_pair(ACME, 1)
+        self.strangers = self.add_pair(self.other.namespace, 2)
+        self.db = self.add("db-2", "compute-2", "back", ["db"])
+
+    def follow_the_guide(self, folder):
+        for text in (NETWORK, MACHINES, ORDERS):
+            (folder / text.split()[1]).write_text(text)
+        environment = self.operator.environment()
+        environment["PATH"] = f"{BUILD}/sbin:{environment['PATH']}"
+        done = subprocess.run(["sh", "-ec", "".join(blocks("sh")[2:])], cwd=folder, env=environment,
+                              stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                              timeout=4 * PATIENCE)
+        assert done.returncode == 0 and not SANITIZER_REPORT.search(done.stderr), done.stderr
+        shown = ".*".join(re.escape(text.strip()) for text in blocks("text"))
+        assert re.search(shown, done.stdout, re.S), done.stdout
+
+    def apply(self, *documents, namespace=ACME):
+        self.operator.wait_task(self.operator.apply(list(documents), namespace))
+
+    def add(self, name, host, subnet, groups=(), namespace=ACME, address=None):
+        tap = f"tap-{name}-{namespace[:3]}"
+        made = self.cloud.cable(host, tap)
+        made.document = machine(name, host, subnet, groups, tap=tap)
+        if address:
+            made.document["spec"]["networkInterfaces"][0].update(mac=f"52:54:00:00:00:{address}")
+            made.document["spec"]["networkInterfaces"][0]["vpc"]["address"] = f"10.42.1.{address}"
+        self.apply(made.document, namespace=namespace)
+        self.cloud.plug(made, namespace, name)
+        made.servers = {port: made.server(echo, port) for port in (WEB, DB)}
+        return made
+
+    def add_pair(self, namespace, number):
+        """Both tenants' pairs have the same hosts, addresses and MACs."""
+        pair = [self.add(name, f"compute-{host}", "front", namespace=namespace, address=20 + host)
+                for host, name in enumerate(("one", "two"), 1)]
+        wait_for(lambda: reaches(pair[0], pair[1].address, WEB), "the tunnel")
+        return pair
+
+    def regroup(self, made, *groups):
+        made.document["spec"]["networkInterfaces"][0]["vpc"]["securityGroups"] = list(groups)
+        self.apply(made.document)
+
+    def status(self, kind, name, namespace=ACME):
+        return self.operator.get(kind, name, namespace)["status"]
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with Network() as network, Director(listen=f"{OUTSIDE}:7443") as director, \
+            Cloud(network, director.start()) as cloud:
+        for name in ("compute-1", "compute-2", "gateway"):
+            cloud.add_host(name, gateway=name == "gateway", vpc={"check": "500ms"})
+        for node in cloud.hosts.values():
+            node.wait_connected()
+        yield World(cloud, tmp_path_factory.mktemp("guide"))
+
+
+@pytest.fixture
+def world(shared):
+    yield shared
+    for node in shared.cloud.hosts.values():
+        print(node.config["node"], node.log()[-4000:])
+
+
+def test_two_tenants_with_one_cidr_see_no_frame_of_each_other(world):
+    pairs = {b"acme": world.acme, b"strangers": world.strangers}
+    ears = {name: [each.frames() for each in pair] for name, pair in pairs.items()}
+    for mark in (b"-first", b"-last"):
+        for name, (one, two) in pairs.items():
+            for source, destination in ((one, two), (two, one)):
+                frame = packet(source, destination, name + mark + source.address.encode())
+                with source.frames() as sock:
+                    sock.send(b"\xff" * 6 + frame[6:-1] + b"?")
+                    sock.send(frame)
+    for name, other in zip(pairs, reversed(pairs)):
+        for ear, source in zip(ears[name], reversed(pairs[name])):
+            assert other not in heard_until(ear, name + b"-last" + source.address.encode())
+
+
+def test_a_spoofed_mac_address_or_arp_reply_dies_at_its_port(world):
+    liar, victim = world.acme
+    neighbour = world.db
+    with victim.frames() as ear, liar.frames() as mouth:
+        for frame in (packet(liar, victim, b"forged", mac=neighbour.mac),
+                      packet(liar, victim, b"forged", address=neighbour.address),
+                      arp_reply(liar, victim, b"forged", liar.mac, neighbour.address),
+                      arp_reply(liar, victim, b"forged", neighbour.mac, liar.address),
+                      packet(liar, victim, b"honest")):
+            mouth.send(frame)
+        assert b"forged" not in heard_until(ear, b"honest")
+
+
+def test_from_group_follows_membership(world):
+    caller, db = world.acme[0], world.db
+    assert not reaches(caller, db.address, DB)
+    world.regroup(caller, "web")
+    try:
+        wire = caller.connect(db.address, DB)
+        assert wire.send("in").read(2) == b"in"
+        assert not reaches(caller, db.address, WEB)
+        assert not reaches(world.acme[1], db.address, DB)
+    finally:
+        world.regroup(caller)
+    wait_for(lambda: not reaches(caller, db.address, DB))
+    wire.socket.settimeout(SILENCE)
+    with pytest.raises(TimeoutError):
+        wire.send("out").read(3)
+
+
+def test_a_floating_ip_reaches_its_vm_and_moves(world):
+    internet = world.cloud.internet
+    outside = internet.server(echo, 7)
+    one, two = world.acme
+    wait_for(lambda: reaches(one, INTERNET, 7))
+    router = world.status("VPC", "shop")["publicAddress"]
+    assert outside.connections[-1].source == router
+    assert not reaches(internet, router, WEB)
+
+    for name, made in (("one", one), ("two", two)):
+        world.apply(floating("moving", attachTo={"vm": name}))
+        address = world.status("FloatingIP", "moving")["address"]
+        made.servers[WEB].connections.clear()
+        wait_for(lambda: reaches(internet, address, WEB))
+        assert {wire.source for wire in made.servers[WEB].connections} == {"203.0.113.1"}
+        assert reaches(made, INTERNET, 7) and outside.connections[-1].source == address
+    world.apply(floating("moving"))
+    assert not reaches(internet, address, WEB)
+
+
+def test_a_real_guest_gets_its_address_and_identity_and_serves_the_internet(world):
+    host, interface = world.cloud.interface(ACME, "web-1")
+    with host.inside(), TapGuest(interface["tap"], interface["mac"]) as guest:
+        assert guest.dhcp() == interface["address"]
+        assert guest.metadata(METADATA, "meta-data/local-ipv4") == interface["address"]
+        guest.run("mkdir /www; echo hello >/www/index.html; httpd -h /www")
+        with world.cloud.internet.connect(world.status("FloatingIP", "www")["address"], WEB) as wire:
+            assert wire.ask("GET", "/", "Host: www").body == b"hello\n"
+        assert guest.run(f"echo query | nc {world.db.address} {DB}") == "query\n"
+
+
+def test_a_pod_and_a_vm_call_each_other_only_as_both_rule_and_group_allow(world):
+    def run(*documents):
+        world.apply(*documents)
+
+    def rule(name, caller, callee):
+        return {"kind": "Rule", "metadata": {"name": name}, "spec": {"from": caller, "to": callee}}
+
+    def calls(made, port):
+        """The supervisor's answer, or None while the switch drops the call."""
+        with pod.connect() as wire, contextlib.suppress(TimeoutError):
+            wire.send(f"CONNECT {made.address}:{port} HTTP/1.1\r\nHost: {made.address}:{port}\r\n\r\n")
+            wire.socket.settimeout(2 * SILENCE)
+            return wire.read_response("CONNECT").status
+        return None
+
+    stranger, (one, two), db = world.strangers[0], world.acme, world.db
+    orders = next(yaml.safe_load_all(ORDERS))
+    orders["metadata"]["name"] = "desk"
+    orders["spec"]["ports"] = [{"name": f"p{port}", "port": port, "target_port": 8000 + port,
+                                "mode": "tcp", "protocol": "tcp"} for port in (WEB, 81)]
+    task = world.operator.apply([
+        orders, *(rule(f"out-{port}", {"workload": "desk"}, {"cidr": "10.42.2.0/24", "port": port})
+                  for port in (WEB, DB)),
+        *(rule(f"in-{port}", {"cidr": f"{one.address}/32"}, {"workload": "desk", "port": f"p{port}"})
+          for port in (WEB, 81))], ACME)
+    placed = wait_for(lambda: [pod["spec"] for pod in world.operator.list("Pod", ACME)
+                               if pod["spec"]["workload"] == "desk"])
+    node = world.cloud.hosts[placed[0]["node"]]
+    pod = node.placed_pod("desk", "PENDING")
+    apps = [pod.server(echo, 8000 + port) for port in (WEB, 81)]
+    world.operator.wait_task(task)
+    assert pod.ip.startswith("10.42.1.")
+
+    wait_for(lambda: calls(db, DB) == 200, "the rule and the group to allow")
+    assert db.servers[DB].connections[-1].source == pod.ip
+    assert calls(db, WEB) is None, "the rule allows, and the group does not"
+    assert calls(one, WEB) == 403, "the group allows, and no rule does"
+
+    wait_for(lambda: reaches(one, pod.ip, WEB))
+    assert not reaches(one, pod.ip, 81), "the rule allows, and the group does not"
+    assert not reaches(two, pod.ip, WEB), "the group allows, and no rule does"
+    node.wait_audit(direction="ingress", verdict="deny", src_ip=two.address)
+    assert not reaches(stranger, pod.ip, WEB), "it has the address that the rule names"
+    assert not node.audit(direction="ingress", src_ip=one.address, dest=f"{pod.ip}:81") and apps
+
+
+def test_suspending_an_organisation_drops_its_ports(world):
+    one, two = world.strangers
+    world.other.set_phase("Suspended")
+    try:
+        wait_for(lambda: not reaches(one, two.address, WEB))
+        assert reaches(world.acme[0], two.address, WEB)
+    finally:
+        world.other.set_phase("Active")
+    wait_for(lambda: reaches(one, two.address, WEB))
+
+
+def test_everything_converges_after_the_switch_novad_or_the_director_restarts(world):
+    (one, two), db, director = world.acme, world.db, world.cloud.director
+    host, gateway = one.host, world.cloud.hosts["gateway"]
+    world.cloud.internet.server(echo, 8)
+    flows = host.switch.flows(one.bridge)
+
+    def converges():
+        wait_for(lambda: reaches(one, two.address, WEB) and reaches(one, INTERNET, 8))
+        assert not reaches(one, db.address, DB)
+        assert host.switch.flows(one.bridge) == flows
+
+    for switch in (host.switch, gateway.switch):
+        switch.stop_switch()
+        switch.start_switch()
+    converges()
+
+    wire = one.connect(INTERNET, 8)
+    director.stop(signal.SIGKILL)
+    host.stop(signal.SIGKILL)
+    gateway.stop()
+    assert wire.send("still").read(5) == b"still"
+    host.switch.ofctl("del-flows", one.bridge)
+    host.start()
+    gateway.start()
+    converges()
+
+    director.start()
+    late = world.add("late", "compute-1", "back")
+    wait_for(lambda: reaches(late, two.address, WEB))
+    world.operator.wait_task(world.operator.delete("VirtualMachine", "late", ACME))
+    converges()
+    wait_for(lambda: world.status("VPC", "shop")["phase"] == "Ready")
