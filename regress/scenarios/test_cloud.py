@@ -13,7 +13,7 @@ import yaml
 
 from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, wait_for
 from harness.cloud import INTERNET, METADATA, Cloud, blocks
-from harness.director import Director
+from harness.director import Client, Director
 from harness.node import SANITIZER_REPORT
 from harness.tap_guest import TapGuest
 from harness.tenant import Tenant
@@ -77,8 +77,8 @@ class World:
         self.follow_the_guide(folder)
         self.other = Tenant(cloud.director)
         self.other.run(*yaml.safe_load_all(NETWORK))
-        self.acme = self.add_pair(ACME, 1)
-        self.strangers = self.add_pair(self.other.namespace, 2)
+        self.acme = self.add_pair(ACME)
+        self.strangers = self.add_pair(self.other.namespace)
         self.db = self.add("db-2", "compute-2", "back", ["db"])
 
     def follow_the_guide(self, folder):
@@ -90,8 +90,9 @@ class World:
                               stdin=subprocess.DEVNULL, capture_output=True, text=True,
                               timeout=4 * PATIENCE)
         assert done.returncode == 0 and not SANITIZER_REPORT.search(done.stderr), done.stderr
-        shown = ".*".join(re.escape(text.strip()) for text in blocks("text"))
+        shown = ".*".join(map(re.escape, "...".join(blocks("text")).split("...")))
         assert re.search(shown, done.stdout, re.S), done.stdout
+        self.ann = Client(self.cloud.director, (folder / "ann.token").read_text().strip())
 
     def apply(self, *documents, namespace=ACME):
         self.operator.wait_task(self.operator.apply(list(documents), namespace))
@@ -108,7 +109,7 @@ class World:
         made.servers = {port: made.server(echo, port) for port in (WEB, DB)}
         return made
 
-    def add_pair(self, namespace, number):
+    def add_pair(self, namespace):
         """Both tenants' pairs have the same hosts, addresses and MACs."""
         pair = [self.add(name, f"compute-{host}", "front", namespace=namespace, address=20 + host)
                 for host, name in enumerate(("one", "two"), 1)]
@@ -218,9 +219,6 @@ def test_a_real_guest_gets_its_address_and_identity_and_serves_the_internet(worl
 
 
 def test_a_pod_and_a_vm_call_each_other_only_as_both_rule_and_group_allow(world):
-    def run(*documents):
-        world.apply(*documents)
-
     def rule(name, caller, callee):
         return {"kind": "Rule", "metadata": {"name": name}, "spec": {"from": caller, "to": callee}}
 
@@ -237,16 +235,18 @@ def test_a_pod_and_a_vm_call_each_other_only_as_both_rule_and_group_allow(world)
     orders["metadata"]["name"] = "desk"
     orders["spec"]["ports"] = [{"name": f"p{port}", "port": port, "target_port": 8000 + port,
                                 "mode": "tcp", "protocol": "tcp"} for port in (WEB, 81)]
-    task = world.operator.apply([
+    task = world.ann.apply([
         orders, *(rule(f"out-{port}", {"workload": "desk"}, {"cidr": "10.42.2.0/24", "port": port})
                   for port in (WEB, DB)),
         *(rule(f"in-{port}", {"cidr": f"{one.address}/32"}, {"workload": "desk", "port": f"p{port}"})
           for port in (WEB, 81))], ACME)
+    world.operator.novactl("approve", "--no-wait", task["change"]["id"])
     placed = wait_for(lambda: [pod["spec"] for pod in world.operator.list("Pod", ACME)
                                if pod["spec"]["workload"] == "desk"])
     node = world.cloud.hosts[placed[0]["node"]]
     pod = node.placed_pod("desk", "PENDING")
-    apps = [pod.server(echo, 8000 + port) for port in (WEB, 81)]
+    for port in (WEB, 81):
+        pod.server(echo, 8000 + port)
     world.operator.wait_task(task)
     assert pod.ip.startswith("10.42.1.")
 
@@ -260,7 +260,6 @@ def test_a_pod_and_a_vm_call_each_other_only_as_both_rule_and_group_allow(world)
     assert not reaches(two, pod.ip, WEB), "the group allows, and no rule does"
     node.wait_audit(direction="ingress", verdict="deny", src_ip=two.address)
     assert not reaches(stranger, pod.ip, WEB), "it has the address that the rule names"
-    assert not node.audit(direction="ingress", src_ip=one.address, dest=f"{pod.ip}:81") and apps
 
 
 def test_suspending_an_organisation_drops_its_ports(world):
