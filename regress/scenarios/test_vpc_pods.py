@@ -1,5 +1,6 @@
 """Supervised pods in two VPCs that have the same addresses, on real switches."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 
 from harness import OUTSIDE, Network, process, wait_for
 from harness.cloud import Cloud
-from harness.datagram import DATA, DENIED, DONE, PING, Channel, UdpServer
+from harness.datagram import ANSWER, DATA, DENIED, DONE, PING, Channel, UdpServer, frame
 from harness.director import Director
 from harness.servers import response
 from harness.tenant import Tenant, workload
@@ -25,6 +26,12 @@ def document(kind, name, **spec):
 
 def rule(name, caller, **to):
     return document("Rule", name, **{"from": {"workload": caller}, "to": to})
+
+
+def ping_rule(name, caller, **to):
+    made = rule(name, caller, protocol="icmp", **to)
+    made["spec"]["icmp"] = {"rate_per_s": 1000}
+    return made
 
 
 def member(vpc, role, host="near", **spec):
@@ -43,12 +50,13 @@ def declare(site, vpc):
             {"tap": f"tap-{vpc}", "vpc": {"name": vpc, "address": VM}}]), site.tenant.namespace)
     caller = f"{vpc}-caller"
     return [rule(f"{vpc}-app", caller, workload=f"{vpc}-app"),
+            ping_rule(f"{vpc}-echo", caller, workload=f"{vpc}-app"),
             rule(f"{vpc}-self", f"{vpc}-app", workload=f"{vpc}-app"),
             document("Rule", f"{vpc}-in", to={"workload": f"{vpc}-app", "port": "plain"},
                      **{"from": {"cidr": f"{VM}/32"}}),
             rule(f"{vpc}-tcp", caller, cidr=f"{VM}/32", port=80),
             rule(f"{vpc}-udp", caller, cidr=f"{VM}/32", port=7, protocol="udp"),
-            rule(f"{vpc}-ping", caller, cidr=f"{VM}/32", protocol="icmp")]
+            ping_rule(f"{vpc}-ping", caller, cidr=f"{VM}/32")]
 
 
 def inhabit(site, name, machine):
@@ -69,6 +77,16 @@ def answer(pod, url):
     return reply.body.decode() if reply.status == 200 else reply.status
 
 
+def outlets(node, vpc):
+    """Those in the VPC's present namespace on that node."""
+    namespace, found = os.stat(node.run_dir / f"netns/pods-{vpc.vni}").st_ino, []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            if os.stat(f"/proc/{pid}/ns/net").st_ino == namespace:
+                found.append(pid)
+    return found
+
+
 def wait_served(site):
     for vpc in site.vpcs:
         wait_for(lambda: answer(vpc.caller, f"http://{vpc.name}-app/") == vpc.name)
@@ -85,7 +103,9 @@ def site():
         machines = {name: cloud.cable("near", f"tap-{name}") for name in ("red", "blue")}
         site.tenant.run(*declare(site, "red"), *declare(site, "blue"),
                         member("red", "remote", "far"),
-                        rule("remote", "red-remote", workload="red-app"))
+                        rule("remote", "red-remote", workload="red-app"),
+                        member("blue", "late", "far", replicas=0),
+                        rule("late", "blue-late", workload="blue-app"))
         site.vpcs = site.red, site.blue = [inhabit(site, *each) for each in machines.items()]
         site.remote = site.far.placed_pod("red-remote")
         wait_served(site)
@@ -134,6 +154,28 @@ def test_tcp_udp_and_ping_leave_in_the_pods_own_vpc_and_never_by_the_host(site):
     assert "10.42." not in site.near.switch.run("sh", "-c", "ss -Hantuw; ip route list table all")
 
 
+def test_a_group_stands_between_two_pods_on_one_host(site):
+    def join(*groups):
+        each = workload("blue-caller", vpc={"name": "blue", "securityGroups": list(groups)},
+                        nodeSelector={"host": "near"})
+        site.tenant.run(each)
+
+    def neighbour_answers():
+        """Sooner than five echoes from the VM, one after another."""
+        channel = Channel(site.blue.caller).send(frame(PING, 1, "blue-app"))
+        answers = [channel.send(frame(PING, 2, VM)).read()[:3] for _ in range(5)]
+        assert set(answers) <= {(ANSWER, 1, DONE), (ANSWER, 2, DONE)}
+        return (ANSWER, 1, DONE) in answers
+
+    wait_for(neighbour_answers)
+    site.tenant.run(
+        document("SecurityGroup", "only-vm", egress=[{"proto": "any", "to": [f"{VM}/32"]}]))
+    join("only-vm")
+    wait_for(lambda: not any(neighbour_answers() for _ in range(10)))
+    join()
+    wait_for(neighbour_answers)
+
+
 def test_only_the_director_adds_a_pod_to_a_vpc(site, tmp_path):
     assert "only the director" in site.near.run("red-caller", "true").stderr
     file = tmp_path / "endpoint.yaml"
@@ -141,21 +183,28 @@ def test_only_the_director_adds_a_pod_to_a_vpc(site, tmp_path):
     assert "only the director" in site.near.novactl("endpoint", "apply", file, check=False).stderr
 
 
-def outlets(site, vpc):
-    namespace = os.stat(site.near.run_dir / f"netns/pods-{vpc.vni}").st_ino
-    found = subprocess.run(["pgrep", "-x", "nova-outlet"], text=True, stdout=subprocess.PIPE)
-    return [pid for pid in map(int, found.stdout.split())
-            if process.alive(pid) and os.stat(f"/proc/{pid}/ns/net").st_ino == namespace]
-
-
 def test_an_outlet_is_jailed_and_replaced_at_the_next_call(site):
-    pid, = outlets(site, site.red)
+    pid, = outlets(site.near, site.red)
     status = process.read(pid, "status")
     assert "Seccomp:\t2" in status and "CapPrm:\t0000000000000000" in status
     assert "Uid:\t0\t" not in status
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not process.alive(pid))
     assert Channel(site.red.caller).ask(PING, VM) == DONE
+
+
+def test_a_pod_waits_for_its_port_and_the_last_takes_the_outlet_with_it(site):
+    site.far.switch.stop_switch()
+    site.tenant.apply(member("blue", "late", "far"))
+    wait_for(lambda: [pod.get("reason") for pod in site.tenant.pods("blue-late")]
+             == ["AwaitingNetwork"])
+    assert [row["workload_id"] for row in site.far.endpoints()] == ["red-remote"]
+    site.far.switch.start_switch()
+    late = site.far.placed_pod("blue-late")
+    wait_for(lambda: answer(late, "http://blue-app:8443/") == "blue")
+    outlet, = outlets(site.far, site.blue)
+    site.tenant.apply(member("blue", "late", "far", replicas=0))
+    wait_for(lambda: not process.alive(outlet))
 
 
 def test_pods_keep_their_vpcs_through_an_upgrade_and_a_restart(site):
@@ -174,7 +223,7 @@ def test_pods_keep_their_vpcs_through_an_upgrade_and_a_restart(site):
 def test_pods_move_to_a_namespace_that_was_made_anew(site):
     red, path = site.red, site.near.run_dir / f"netns/pods-{site.red.vni}"
     assert Channel(red.caller).ask(PING, VM) == DONE
-    old, = outlets(site, red)
+    old, = outlets(site.near, red)
     subprocess.run(["umount", "--lazy", path], check=True)
     wait_for(lambda: f"{red.app.ip}:80 " in subprocess.run(
         ["nsenter", f"--net={path}", "ss", "-Hltn"], text=True, capture_output=True).stdout)
