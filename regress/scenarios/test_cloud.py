@@ -1,5 +1,6 @@
-"""Two compute hosts and a gateway on real Open vSwitch: the guide to VPCs as it is written, a second
-tenant with the same addresses, and then faults. One VM is a QEMU guest; the rest are namespaces."""
+"""Two compute hosts and a gateway on real Open vSwitch: the guide to VPCs as it is written, a
+second tenant with the same addresses, and faults. One VM is a QEMU guest; the rest are namespaces.
+"""
 
 import contextlib
 import re
@@ -11,7 +12,7 @@ import subprocess
 import pytest
 import yaml
 
-from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, wait_for
+from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, request_head, wait_for
 from harness.cloud import INTERNET, METADATA, Cloud, blocks
 from harness.director import Client, Director
 from harness.node import SANITIZER_REPORT
@@ -213,7 +214,8 @@ def test_a_real_guest_gets_its_address_and_identity_and_serves_the_internet(worl
         assert guest.dhcp() == interface["address"]
         assert guest.metadata(METADATA, "meta-data/local-ipv4") == interface["address"]
         guest.run("mkdir /www; echo hello >/www/index.html; httpd -h /www")
-        with world.cloud.internet.connect(world.status("FloatingIP", "www")["address"], WEB) as wire:
+        public = world.status("FloatingIP", "www")["address"]
+        with world.cloud.internet.connect(public, WEB) as wire:
             assert wire.ask("GET", "/", "Host: www").body == b"hello\n"
         assert guest.run(f"echo query | nc {world.db.address} {DB}") == "query\n"
 
@@ -225,7 +227,8 @@ def test_a_pod_and_a_vm_call_each_other_only_as_both_rule_and_group_allow(world)
     def calls(made, port):
         """The supervisor's answer, or None while the switch drops the call."""
         with pod.connect() as wire, contextlib.suppress(TimeoutError):
-            wire.send(f"CONNECT {made.address}:{port} HTTP/1.1\r\nHost: {made.address}:{port}\r\n\r\n")
+            target = f"{made.address}:{port}"
+            wire.send(request_head("CONNECT", target, f"Host: {target}"))
             wire.socket.settimeout(2 * SILENCE)
             return wire.read_response("CONNECT").status
         return None
@@ -238,7 +241,8 @@ def test_a_pod_and_a_vm_call_each_other_only_as_both_rule_and_group_allow(world)
     task = world.ann.apply([
         orders, *(rule(f"out-{port}", {"workload": "desk"}, {"cidr": "10.42.2.0/24", "port": port})
                   for port in (WEB, DB)),
-        *(rule(f"in-{port}", {"cidr": f"{one.address}/32"}, {"workload": "desk", "port": f"p{port}"})
+        *(rule(f"in-{port}", {"cidr": f"{one.address}/32"},
+               {"workload": "desk", "port": f"p{port}"})
           for port in (WEB, 81))], ACME)
     world.operator.novactl("approve", "--no-wait", task["change"]["id"])
     placed = wait_for(lambda: [pod["spec"] for pod in world.operator.list("Pod", ACME)
