@@ -5,14 +5,12 @@ second tenant with the same addresses, and faults. One VM is a QEMU guest; the r
 import contextlib
 import re
 import signal
-import socket
-import struct
 import subprocess
 
 import pytest
 import yaml
 
-from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, request_head, wait_for
+from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, frames, request_head, wait_for
 from harness.cloud import INTERNET, METADATA, Cloud, blocks
 from harness.director import Client, Director
 from harness.node import SANITIZER_REPORT
@@ -23,6 +21,7 @@ ACME = "acme/default"
 NETWORK, MACHINES, ORDERS = blocks("yaml")[1:]
 SILENCE = 0.3  # seconds after which a call counts as dropped
 WEB, DB = 80, 5432
+ARP_REPLY = 2
 
 
 def machine(name, host, subnet, groups=(), **interface):
@@ -42,25 +41,10 @@ def reaches(caller, address, port):
     return False
 
 
-def packet(source, destination, payload, mac=None, address=None):
+def packet(source, target, data, mac=None, address=None, to=None):
     """A frame with a UDP datagram, from a Machine that may lie about itself."""
-    head = struct.pack("!BBHHHBBH4s4s", 0x45, 0, 28 + len(payload), 0, 0, 64, socket.IPPROTO_UDP, 0,
-                       socket.inet_aton(address or source.address),
-                       socket.inet_aton(destination.address))
-    total = sum(struct.unpack("!10H", head))
-    head = head[:10] + struct.pack("!H", 0xffff - total % 0xffff) + head[12:]
-    return (octets(destination.mac) + octets(mac or source.mac) + b"\x08\x00" + head +
-            struct.pack("!4H", 9, 9, 8 + len(payload), 0) + payload)
-
-
-def arp_reply(source, destination, payload, mac, address):
-    return (octets(destination.mac) + octets(source.mac) + b"\x08\x06" +
-            struct.pack("!HHBBH", 1, 0x0800, 6, 4, 2) + octets(mac) + socket.inet_aton(address) +
-            octets(destination.mac) + socket.inet_aton(destination.address) + payload)
-
-
-def octets(mac):
-    return bytes.fromhex(mac.replace(":", ""))
+    return frames.ethernet(mac or source.mac, to or target.mac,
+                           frames.udp(address or source.address, target.address, 9, 9, data))
 
 
 def heard_until(sock, mark):
@@ -149,10 +133,9 @@ def test_two_tenants_with_one_cidr_see_no_frame_of_each_other(world):
     for mark in (b"-first", b"-last"):
         for name, (one, two) in pairs.items():
             for source, destination in ((one, two), (two, one)):
-                frame = packet(source, destination, name + mark + source.address.encode())
                 with source.frames() as sock:
-                    sock.send(b"\xff" * 6 + frame[6:-1] + b"?")
-                    sock.send(frame)
+                    sock.send(packet(source, destination, name, to=frames.BROADCAST))
+                    sock.send(packet(source, destination, name + mark + source.address.encode()))
     for name, other in zip(pairs, reversed(pairs)):
         for ear, source in zip(ears[name], reversed(pairs[name])):
             assert other not in heard_until(ear, name + b"-last" + source.address.encode())
@@ -164,8 +147,10 @@ def test_a_spoofed_mac_address_or_arp_reply_dies_at_its_port(world):
     with victim.frames() as ear, liar.frames() as mouth:
         for frame in (packet(liar, victim, b"forged", mac=neighbour.mac),
                       packet(liar, victim, b"forged", address=neighbour.address),
-                      arp_reply(liar, victim, b"forged", liar.mac, neighbour.address),
-                      arp_reply(liar, victim, b"forged", neighbour.mac, liar.address),
+                      frames.arp(liar.mac, neighbour.address, victim.address, ARP_REPLY,
+                                 to=victim.mac) + b"forged",
+                      frames.arp(liar.mac, liar.address, victim.address, ARP_REPLY, neighbour.mac,
+                                 victim.mac) + b"forged",
                       packet(liar, victim, b"honest")):
             mouth.send(frame)
         assert b"forged" not in heard_until(ear, b"honest")
