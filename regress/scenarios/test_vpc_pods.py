@@ -163,7 +163,8 @@ def test_a_group_stands_between_two_pods_on_one_host(site):
     def neighbour_answers():
         """Sooner than five echoes from the VM, one after another."""
         channel = Channel(site.blue.caller).send(frame(PING, 1, "blue-app"))
-        answers = [channel.send(frame(PING, 2, VM)).read()[:3] for _ in range(5)]
+        with channel.wire:
+            answers = [channel.send(frame(PING, 2, VM)).read()[:3] for _ in range(5)]
         assert set(answers) <= {(ANSWER, 1, DONE), (ANSWER, 2, DONE)}
         return (ANSWER, 1, DONE) in answers
 
