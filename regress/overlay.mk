@@ -11,5 +11,5 @@ $(BUILD)/fuzz/fuzz_pipeline: \
 # The scenarios of its flows again, in a guest that has the kernel's datapath. It takes minutes.
 .PHONY: kernel-datapath
 kernel-datapath: $(LIBEXEC)/nova-overlay $(BUILD)/monitor/bounds kernel
-	cd regress && NOVA_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -B -c \
+	PYTHONPATH=regress NOVA_BUILD=$(abspath $(BUILD)) $(PYTHON) -c \
 	    'from harness import outer; outer.run_scenarios("test_overlay_flows.py", folder=".")'

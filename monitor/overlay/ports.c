@@ -110,7 +110,7 @@ is_plain(const char *name)
 {
 	const size_t length = strspn(name, SWITCH_NAME_LETTERS);
 
-	return name[length] == '\0' && length < NAME_SIZE && strchr("-.", name[0]) == NULL;
+	return length < NAME_SIZE && name[length] == '\0' && strchr("-.", name[0]) == NULL;
 }
 
 static void
