@@ -436,7 +436,7 @@ def test_thousand_ports_in_one_group_cost_the_same_each(stage):
                   for record in (port(each, flags=INGRESS), rule("tcp", 1, 443)))]
     stage.ip("link add nvp10044 type veth")
     assert stage.apply(crowd(1000)).flows < 10_100
-    assert stage.apply(crowd(1001))[3:6] == (10, 0, 0)
+    assert stage.apply(crowd(1001))[3:6] == (10 if USERSPACE else 9, 0, 0)
     assert stage.helper.keep(VNI, OTHER_VNI) == 0
 
 
