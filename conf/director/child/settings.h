@@ -40,6 +40,8 @@ DURATION(timeouts, task, 3600000, 10)
 DURATION(keep, tasks, 86400000, 10)
 DURATION(keep, records, UINT64_C(90) * 86400000, 10)
 NUMBER(limits, objects, 10000, 1, 1000000)
+NUMBER(limits, vpcs, 500, 0, 16777215)
+NUMBER(limits, floating_ips, 500, 0, 16777215)
 
 /* Nodes' sessions and certificates. */
 DURATION(nodes, heartbeat, 2000, 20)

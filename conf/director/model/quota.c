@@ -4,7 +4,9 @@
  */
 #include <inttypes.h>
 
+#include "conf/director/child/child.h"
 #include "conf/director/model/steps.h"
+#include "conf/director/network/network.h"
 
 static const char *const meters[METERS + 1] = {
 	[METER_VCPU] = "vcpu",
@@ -24,6 +26,7 @@ struct account {
 	const struct edit *taker[METERS]; /* the last that wants more */
 	uint64_t used[METERS];            /* before the batch, once it is known */
 	bool known;
+	bool stated[METERS]; /* by a Quota of its own, if only as 0 */
 };
 
 static int
@@ -80,6 +83,8 @@ check_quota(void *context, const struct batch_object *quota)
 	for (size_t i = 0; i < METERS; i++) {
 		const uint64_t limit = limit_of(json_object_get(quota->spec, "limits"), i);
 
+		account->stated[i] |=
+		    json_object_get(json_object_get(quota->spec, "limits"), meters[i]) != NULL;
 		if (limit == 0 || account->taken[i] <= account->given_back[i])
 			continue;
 		const uint64_t more = account->taken[i] - account->given_back[i];
@@ -98,6 +103,32 @@ check_quota(void *context, const struct batch_object *quota)
 			    more);
 	}
 	return 0;
+}
+
+/*
+ * VNIs and public addresses are everyone's, so they have a limit where no Quota states one. It is
+ * the organisation's, whose admin can make any number of projects.
+ */
+static int
+check_default(const struct hash *accounts, const struct account *project, enum quota_meter meter,
+    const char *kind, uint32_t limit)
+{
+	char name[NAMESPACE_SIZE];
+
+	namespace_organization(project->namespace, name);
+	const struct account *whole = hash_get(accounts, name, strlen(name));
+
+	if (limit == 0 || whole == project || project->taker[meter] == NULL ||
+	    project->stated[meter] || whole->stated[meter])
+		return 0;
+	const int64_t used = store_count(project->batch->call->store,
+	    &(struct store_filter){ .kind = kind, .namespace = name, .beneath = true });
+
+	if (used < 0 || (uint64_t)used + whole->taken[meter] <= limit + whole->given_back[meter])
+		return used < 0 ? (int)used : 0;
+	return batch_refuse(project->batch, project->taker[meter], REFUSAL_QUOTA_EXCEEDED,
+	    "%s may have %" PRIu32 " %s until an operator gives it a Quota for them", name, limit,
+	    meters[meter]);
 }
 
 static void
@@ -148,6 +179,14 @@ quota_check(struct batch *batch)
 		if (error == 0)
 			error = batch_list(
 			    batch, kind_quota.name, account->namespace, check_quota, account);
+	}
+	HASH_FOREACH (entry, &accounts) {
+		if (error == 0)
+			error = check_default(&accounts, entry->value, METER_VPCS, KIND_VPC,
+			    director.config.limits_vpcs);
+		if (error == 0)
+			error = check_default(&accounts, entry->value, METER_FLOATING_IPS,
+			    KIND_FLOATING_IP, director.config.limits_floating_ips);
 	}
 	hash_free(&accounts, NULL);
 	return error;
