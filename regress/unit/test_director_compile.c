@@ -8,6 +8,10 @@
 	    ", vpc: { name: net, securityGroups: [" groups "] } }]")
 #define POOL(name, cidr) OBJECT("IPAMPool", "name: " name, "kind: public, cidr: " cidr)
 #define FLOATING(machine) PROD("FloatingIP", "front", "attachTo: { vm: " machine " }")
+#define BOX(node) \
+	OBJECT("PortSecurity", "name: box", \
+	    "tap: tap-box, node: " node \
+	    ", allowedMac: '52:54:00:ab:cd:ef', allowedIps: [10.42.0.0/16]")
 #define SUSPEND(phase) \
 	OBJECT("Organization", "name: acme", "owner: owen") "status: { phase: " phase " }\n"
 
@@ -316,8 +320,7 @@ END_TEST
 
 START_TEST(an_operators_port_security_replaces_the_compiled_one)
 {
-	change(OBJECT("PortSecurity", "name: box",
-	    "tap: tap-box, allowedMac: '52:54:00:ab:cd:ef', allowedIps: [10.42.0.0/16]"));
+	change(BOX(""));
 	assert_at(get("operator", "PortSecurity", "", "box"), "status.phase", "Pending");
 	change(MACHINE("box", "n1", "db"));
 	const json_t *body = told("n1", VNI);
@@ -333,6 +336,13 @@ START_TEST(an_operators_port_security_replaces_the_compiled_one)
 	assert_at(shown, "status.phase", "Ready");
 	assert_at(shown, "status.cookie", "0x5ec0a1");
 	assert_at(shown, "status.flows", "14");
+
+	change(BOX("n2"));
+	assert_at(port_of("n1", "tap-box"), "defaultIngress", "deny");
+	assert_has(at(get("operator", "PortSecurity", "", "box"), "status.message"), "on n2 has");
+	change(BOX("n1"));
+	assert_at(port_of("n1", "tap-box"), "defaultIngress", "allow");
+	assert_at(port_of("n1", "tap-box"), "node", "(absent)");
 	drop("PortSecurity", "", "box");
 	assert_at(port_of("n1", "tap-box"), "defaultIngress", "deny");
 }

@@ -70,6 +70,10 @@ static const struct {
 	    "globex/prod has no VPC" },
 	{ "kim", POOL("p", "cidr: 198.51.100.0/24"), "NOT_FOUND", "not found" },
 	{ "operator", POOL("p", "cidr: 203.0.113.0/24"), "INVALID", "overlaps the IPAMPool" },
+	{ "operator", POOL("p", "cidr: 10.42.9.0/24"), "FAILED_PRECONDITION",
+	    "overlaps the VPC acme/prod/net" },
+	{ "operator", POOL("p", "cidr: 10.7.0.0/24") OWN("VPC", "v", "cidr: 10.7.0.0/16"),
+	    "INVALID", "10.7.0.0/16 overlaps the IPAMPool \"p\"" },
 	{ "operator", POOL("p", "cidr: 169.254.0.0/24"), "INVALID", "link-local" },
 	{ "operator", POOL("p", "cidr: 10.0.0.0/24, kind: private"), "INVALID", "with its VPC" },
 	{ "operator", POOL("p", "cidr: 10.0.0.0/24, exclude: 10.0.1.1"), "INVALID", "not inside" },
@@ -205,6 +209,17 @@ START_TEST(only_operators_place_and_no_two_ports_clash)
 	assert_refused(apply("operator", PLACED("n", HERE, "n2", "01")), "FAILED_PRECONDITION",
 	    "52:54:00:00:00:01 is in use");
 	assert_done(apply("operator", PLACED("n", "globex/prod", "n2", "01")));
+
+	/* Now two tenants have "tap-a", and a PortSecurity must say whose it means. */
+	assert_refused(apply("operator", PORT("p", "")), "FAILED_PRECONDITION", "a \"node\"");
+	assert_done(apply("operator", PORT("p", "node: n1") PORT("q", "node: n2")));
+	assert_refused(apply("operator", PORT("q", "node: n1")), "FAILED_PRECONDITION", "already");
+	assert_done(erase("operator", "PortSecurity", "", "q", false));
+	assert_done(erase("operator", "vm", "globex/prod", "n", false));
+	assert_done(apply("operator", PORT("p", "")));
+	assert_refused(apply("operator", PLACED("n", "globex/prod", "n2", "01")),
+	    "FAILED_PRECONDITION", "would both have the TAP");
+
 	assert_done(apply("operator", OBJECT("Node", "name: n3", "organization: globex")));
 	assert_refused(apply("operator", PLACED("m", HERE, "n3", "01")), "FAILED_PRECONDITION",
 	    "another organisation");
@@ -317,6 +332,54 @@ START_TEST(every_kind_is_under_quota)
 	assert_held("", "public-203-0-113-3 ");
 }
 
+START_TEST(what_no_quota_limits_has_a_limit_for_the_organisation)
+{
+	director.config.limits_vpcs = 2;
+	director.config.limits_floating_ips = 1;
+	assert_done(apply("kim", VPC("a", "") FLOATING("f", "")));
+	assert_done(apply("gus", OBJECT("VPC", "name: a", "cidr: 10.0.0.0/16")));
+	assert_refused(apply("kim", FLOATING("g", "")), "QUOTA_EXCEEDED", "may have 1 floatingIps");
+	assert_done(apply("owen", OBJECT("Project", "name: more, namespace: acme", "")));
+	assert_refused(
+	    apply("owen", OBJECT("VPC", "name: b, namespace: acme/more", "cidr: 10.0.0.0/16")),
+	    "QUOTA_EXCEEDED", "acme may have 2 vpcs");
+	assert_done(apply("operator", OWN("Quota", "q", "limits: { vpcs: 3 }")));
+	assert_done(apply("kim", VPC("b", "")));
+	assert_refused(apply("kim", FLOATING("g", "")), "QUOTA_EXCEEDED", "may have 1 floatingIps");
+	assert_done(apply(
+	    "operator", OBJECT("Quota", "name: q, namespace: acme", "limits: { floatingIps: 0 }")));
+	assert_done(apply("kim", FLOATING("g", "")));
+}
+
+/* A group whose ingress names those from "p<first>" to "p<last>", which come with it. */
+static const char *
+naming(const char *name, int first, int last)
+{
+	const char *peers = "", *rules = "";
+
+	for (int i = first; i <= last; i++) {
+		peers = json_string_value(keep(json_sprintf("%s" GROUP("p%d", ""), peers, i)));
+		rules = json_string_value(
+		    keep(json_sprintf("%s{ proto: any, fromGroup: p%d }, ", rules, i)));
+	}
+	return json_string_value(
+	    keep(json_sprintf("%s" GROUP("%s", "ingress: [%s]"), peers, name, rules)));
+}
+
+START_TEST(a_ports_groups_name_no_more_groups_than_a_host_takes)
+{
+	const char *member = _i == 0
+	    ? VM("m", "securityGroups: [g, h]")
+	    : WORKLOAD("m", HERE, "vpc: { name: net, securityGroups: [g, h] }");
+
+	assert_done(apply("kim", naming("g", 1, 20)));
+	assert_done(apply("kim", naming("h", 10, 33)));
+	assert_refused(apply("kim", member), "INVALID", "more than 32 groups in their ingress");
+	assert_done(apply("kim", naming("h", 10, 32)));
+	assert_done(apply("kim", member));
+	assert_refused(apply("kim", naming("h", 10, 33)), "INVALID", "\"m\" would together name");
+}
+
 START_TEST(a_dry_run_claims_nothing_nor_a_held_change_until_it_is_approved)
 {
 	assert_done(apply_with("kim", USERS VPC("v", ""), ORDER(.dry_run = true)));
@@ -375,6 +438,8 @@ unit_add_tests(TCase *tests)
 	tcase_add_test(tests, pods_and_routers_claim_from_the_same_pools);
 	tcase_add_test(tests, a_workload_keeps_what_it_names);
 	tcase_add_test(tests, every_kind_is_under_quota);
+	tcase_add_test(tests, what_no_quota_limits_has_a_limit_for_the_organisation);
+	tcase_add_loop_test(tests, a_ports_groups_name_no_more_groups_than_a_host_takes, 0, 2);
 	tcase_add_test(tests, a_dry_run_claims_nothing_nor_a_held_change_until_it_is_approved);
 	tcase_add_test(tests, specs_are_stored_in_one_spelling_and_apply_again_unchanged);
 }

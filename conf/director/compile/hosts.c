@@ -148,6 +148,7 @@ describe_port(struct build *build, const struct layout_port *port, json_t *named
 		json_object_update(spec, port->override->spec);
 	else
 		groups_apply(&build->groups, port, spec, named);
+	json_object_del(spec, "node"); /* an override's, which only chose the port */
 	return spec;
 }
 

@@ -7,6 +7,8 @@
 #include "conf/director/place/pod.h"
 #include "conf/session/session.h"
 
+#define TAP_KEY_SIZE ((size_t)2 * NAME_SIZE)
+
 static bool
 has_label(const json_t *labels, const char *key)
 {
@@ -81,6 +83,24 @@ add_port(struct layout *layout, struct layout_port *port)
 	ARENA_APPEND(&layout->arena, layout->ports, layout->port_count, *port);
 }
 
+/* Names a TAP of that node, or with "" of any. Returns the length. */
+static size_t
+name_tap(const char *node, const char *tap, char key[TAP_KEY_SIZE])
+{
+	snprintf(key, TAP_KEY_SIZE, "%s/%s", node, tap);
+	return strlen(key);
+}
+
+static const struct store_object *
+find_override(const struct hash *taps, const struct layout_port *port)
+{
+	char key[TAP_KEY_SIZE];
+	const struct store_object *found =
+	    hash_get(taps, key, name_tap(port->node, port->tap, key));
+
+	return found != NULL ? found : hash_get(taps, key, name_tap("", port->tap, key));
+}
+
 static void
 add_interfaces(struct layout *layout, const struct store_object *machine, const struct hash *taps)
 {
@@ -103,7 +123,7 @@ add_interfaces(struct layout *layout, const struct store_object *machine, const 
 		};
 
 		layout_port_name(machine, i, port.name);
-		port.override = hash_get(taps, port.tap, strlen(port.tap));
+		port.override = find_override(taps, &port);
 		/* Frames for it must go to the MAC that it may answer from. */
 		if (port.override != NULL && document_text(port.override->spec, "allowedMac")[0])
 			port.mac = document_text(port.override->spec, "allowedMac");
@@ -143,10 +163,13 @@ layout_start(
 
 	*layout = (struct layout){ .sources = sources, .vpc = vpc, .vni = layout_vni(vpc->status) };
 	for (size_t i = 0; i < sources->overrides.count; i++) {
-		const char *tap = document_text(sources->overrides.items[i].spec, "tap");
+		const struct store_object *each = &sources->overrides.items[i];
+		char key[TAP_KEY_SIZE];
+		const size_t length = name_tap(
+		    document_text(each->spec, "node"), document_text(each->spec, "tap"), key);
 
-		if (hash_get(&taps, tap, strlen(tap)) == NULL)
-			arena_index(&taps, tap, strlen(tap), &sources->overrides.items[i]);
+		if (hash_get(&taps, key, length) == NULL)
+			arena_index(&taps, key, length, each);
 	}
 	for (size_t i = 0; i < sources->machines.count; i++)
 		add_interfaces(layout, &sources->machines.items[i], &taps);

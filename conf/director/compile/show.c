@@ -208,12 +208,13 @@ set_flows(struct store_object *object, const json_t *port)
 		    document_built(json_pack("{ss sO}", "cookie", cookie, "flows", flows)));
 }
 
-/* Should VMs on several hosts have that TAP, the one in the lowest VNI is shown. */
+/* While its port moves between two VPCs, the one of the lower VNI is shown. */
 static int
 show_override(struct store *store, struct store_object *object)
 {
 	const struct atlas_vpc *vpc = NULL;
 	const json_t *reported = NULL;
+	const char *node = document_text(object->spec, "node");
 	struct verdict verdict = { .phase = PHASE_PENDING };
 
 	HASH_FOREACH (entry, &atlas.vpcs) {
@@ -224,8 +225,8 @@ show_override(struct store *store, struct store_object *object)
 			vpc = each;
 	}
 	if (vpc == NULL) {
-		VERDICT(verdict, PHASE_PENDING, "no VirtualMachine on a host has the TAP %.15s",
-		    document_text(object->spec, "tap"));
+		VERDICT(verdict, PHASE_PENDING, "no VirtualMachine on %.63s has the TAP %.15s",
+		    node[0] != '\0' ? node : "a host", document_text(object->spec, "tap"));
 	} else {
 		const json_t *place = json_object_get(vpc->overridden, object->name);
 		const char *host = json_string_value(json_array_get(place, 0));

@@ -99,10 +99,24 @@ read_rule(const struct scope *scope, const struct node *node, const struct way *
 }
 
 static json_t *
+named_by(const json_t *rules, const struct way *way)
+{
+	json_t *named = document_built(json_object());
+
+	for (size_t i = 0; i < json_array_size(rules); i++) {
+		const char *group = document_text(json_array_get(rules, i), way->group);
+
+		if (group[0] != '\0')
+			values_set(named, group, json_true());
+	}
+	return named;
+}
+
+static json_t *
 read_rules(const struct scope *scope, const struct node *list, const struct way *way, bool groups)
 {
 	const size_t count = list->kind != NODE_NULL ? values_count(scope, list, RULES_MAX) : 0;
-	json_t *rules = document_built(json_array()), *named = document_built(json_object());
+	json_t *rules = document_built(json_array());
 	size_t matches = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -111,10 +125,10 @@ read_rules(const struct scope *scope, const struct node *list, const struct way 
 		const size_t ranges = json_array_size(json_object_get(rule, way->ranges));
 
 		matches += MAX(ports, 1) * MAX(ranges, 1);
-		if (json_object_get(rule, way->group) != NULL)
-			values_set(named, document_text(rule, way->group), json_true());
 		json_array_append_new(rules, rule);
 	}
+	json_t *named = named_by(rules, way);
+
 	if (matches > MATCHES_MAX)
 		field_error(scope, list,
 		    "its %s has %zu pairs of a port and a range, and the limit is %d", way->key,
@@ -124,6 +138,42 @@ read_rules(const struct scope *scope, const struct node *list, const struct way 
 		    OVERLAY_PORT_SETS_MAX);
 	json_decref(named);
 	return rules;
+}
+
+json_t *
+acl_named(const json_t *spec)
+{
+	json_t *named = document_built(json_object());
+
+	for (const struct way *way = ways; way < ways + COUNT(ways); way++)
+		values_set(named, way->key, named_by(json_object_get(spec, way->key), way));
+	return named;
+}
+
+const char *
+acl_join(json_t *all, json_t *named)
+{
+	const char *crowded = NULL;
+
+	for (const struct way *way = ways; way < ways + COUNT(ways); way++) {
+		if (json_object_get(all, way->key) == NULL)
+			values_set(all, way->key, json_object());
+		json_t *groups = json_object_get(all, way->key);
+
+		json_object_update(groups, json_object_get(named, way->key));
+		if (json_object_size(groups) > OVERLAY_PORT_SETS_MAX)
+			crowded = way->key;
+	}
+	return crowded;
+}
+
+int
+acl_refuse_crowded(struct batch *batch, const struct edit *edit, const char *way, const char *kind,
+    const char *name)
+{
+	return batch_refuse(batch, edit, REFUSAL_INVALID,
+	    "the groups of the %s \"%s\" would together name more than %d groups in their %s rules",
+	    kind, name, OVERLAY_PORT_SETS_MAX, way);
 }
 
 /* "egress:" with its last rule commented out stays closed: it is an empty list, not an absent one.

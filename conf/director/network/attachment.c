@@ -1,4 +1,5 @@
 /* How a VM's interface or a Workload says which VPC it is in. */
+#include "conf/director/network/acl.h"
 #include "conf/director/network/claim.h"
 #include "conf/director/network/values.h"
 
@@ -47,9 +48,10 @@ network_read_attachment(const struct scope *scope, const struct node *node, bool
 
 /* Returns 1 if it will be there, and otherwise refuses the edit. */
 static int
-require(struct batch *batch, const struct edit *edit, const char *kind, const char *name)
+require(
+    struct batch *batch, const struct edit *edit, const char *kind, const char *name, json_t **spec)
 {
-	const int error = batch_get(batch, kind, edit->namespace, name, NULL);
+	const int error = batch_get(batch, kind, edit->namespace, name, spec);
 
 	if (error == -ENOENT)
 		return batch_refuse(batch, edit, REFUSAL_INVALID, "%s has no %s \"%s\"",
@@ -99,20 +101,40 @@ check_only_subnet(struct batch *batch, const struct edit *edit, const char *vpc)
 	    "the VPC \"%s\" has several Subnets: name one as \"subnet\"", vpc);
 }
 
+static int
+check_groups(struct batch *batch, const struct edit *edit, const json_t *groups)
+{
+	json_t *all = document_built(json_object());
+	const char *crowded = NULL;
+	int result = 0;
+
+	for (size_t i = 0; result >= 0 && i < json_array_size(groups); i++) {
+		const char *group = json_string_value(json_array_get(groups, i));
+		json_t *spec = NULL;
+
+		result =
+		    require(batch, edit, KIND_SECURITY_GROUP, group != NULL ? group : "", &spec);
+		json_t *named = acl_named(spec);
+
+		crowded = acl_join(all, named);
+		json_decref(named);
+		json_decref(spec);
+	}
+	json_decref(all);
+	if (crowded != NULL)
+		acl_refuse_crowded(batch, edit, crowded, edit->kind->name, edit->name);
+	return result < 0 ? result : 0;
+}
+
 int
 network_check_attachment(struct batch *batch, const struct edit *edit, const json_t *vpc)
 {
-	const json_t *groups = json_object_get(vpc, "securityGroups");
 	const char *name = document_text(vpc, "name"), *subnet = document_text(vpc, "subnet");
-	int result = vpc != NULL ? require(batch, edit, KIND_VPC, name) : 0;
+	int result = vpc != NULL ? require(batch, edit, KIND_VPC, name, NULL) : 0;
 
 	if (result > 0)
 		result = subnet[0] != '\0' ? check_named_subnet(batch, edit, name, subnet)
 		                           : check_only_subnet(batch, edit, name);
-	for (size_t i = 0; result >= 0 && i < json_array_size(groups); i++) {
-		const char *group = json_string_value(json_array_get(groups, i));
-
-		result = require(batch, edit, KIND_SECURITY_GROUP, group != NULL ? group : "");
-	}
-	return result < 0 ? result : 0;
+	return result < 0 ? result
+	                  : check_groups(batch, edit, json_object_get(vpc, "securityGroups"));
 }

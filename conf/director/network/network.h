@@ -17,8 +17,8 @@
  *                 networkInterfaces: [{mac?, tap?, vpc: {name, subnet?, address?,
  *                 securityGroups?}}]}
  *                 status {interfaces: [{vpc, vni, subnet, address, mac, tap, bridge}], phase}
- * PortSecurity    spec {tap, allowedMac, allowedIps, dhcpClientOnly, acl: {ingress, egress},
- *                 defaultIngress, defaultEgress: "allow" | "deny"}
+ * PortSecurity    spec {tap, node?, allowedMac, allowedIps, dhcpClientOnly, acl: {ingress,
+ *                 egress}, defaultIngress, defaultEgress: "allow" | "deny"}
  *
  * Owners in the store's index: a VirtualMachine's is its node, or ""; a PortSecurity's its TAP; an
  * IPAllocation's "Kind/namespace/name" of its holder, and so an attached FloatingIP's of its VM,

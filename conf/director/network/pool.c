@@ -40,16 +40,10 @@ read_pool(struct batch *batch, struct edit *edit, const struct scope *scope)
 }
 
 void
-pool_review(struct review *review, struct edit *edit)
+pool_refuse_overlap(struct review *review, const struct edit *edit)
 {
-	if (edit->namespace[0] != '\0') {
-		batch_refuse(review->batch, edit, REFUSAL_FAILED_PRECONDITION,
-		    "a private pool changes and goes only with its VPC");
-		return;
-	}
-	use_refuse_held(review, edit, edit->name);
-	for (const struct entry *other = review_list(review, KIND_POOL, "");
-	     edit->spec != NULL && other != NULL; other = other->next) {
+	for (const struct entry *other = review_list(review, KIND_POOL, ""); other != NULL;
+	     other = other->next) {
 		if (other->edit != edit &&
 		    range_overlaps(range_at(edit->spec, "cidr"), range_at(other->spec, "cidr"))) {
 			batch_refuse(review->batch, edit, REFUSAL_INVALID,
@@ -59,6 +53,38 @@ pool_review(struct review *review, struct edit *edit)
 			return;
 		}
 	}
+}
+
+/* A router cannot have one range on both of its sides. New VPCs answer for themselves. */
+static void
+check_vpcs(struct review *review, const struct edit *edit)
+{
+	for (const struct entry *vpc = review_everywhere(review, KIND_VPC); vpc != NULL;
+	     vpc = vpc->next) {
+		if (vpc->status != NULL &&
+		    range_overlaps(range_at(edit->spec, "cidr"), range_at(vpc->spec, "cidr"))) {
+			batch_refuse(review->batch, edit, REFUSAL_FAILED_PRECONDITION,
+			    "%s overlaps the VPC %s, which is %s",
+			    document_text(edit->spec, "cidr"), vpc->name,
+			    document_text(vpc->spec, "cidr"));
+			return;
+		}
+	}
+}
+
+void
+pool_review(struct review *review, struct edit *edit)
+{
+	if (edit->namespace[0] != '\0') {
+		batch_refuse(review->batch, edit, REFUSAL_FAILED_PRECONDITION,
+		    "a private pool changes and goes only with its VPC");
+		return;
+	}
+	use_refuse_held(review, edit, edit->name);
+	if (edit->spec == NULL)
+		return;
+	pool_refuse_overlap(review, edit);
+	check_vpcs(review, edit);
 }
 
 const struct kind kind_pool = {

@@ -13,8 +13,10 @@ static const struct {
 	{ &kind_vpc, vpc_review },
 	{ &kind_subnet, subnet_review },
 	{ &kind_security_group, group_review },
+	{ &kind_machine, group_review_machine },
 	{ &kind_machine, interface_reserve },
 	{ &kind_machine, interface_complete },
+	{ &kind_machine, port_review_machine },
 	{ &kind_floating_ip, floating_review },
 	{ &kind_port_security, port_review },
 };
@@ -116,6 +118,49 @@ review_list(struct review *review, const char *kind, const char *namespace)
 	if (review_once(review, "loaded %s %s", kind, namespace))
 		load(review, kind, namespace);
 	return head_of(review, "list", namespace, kind)->next;
+}
+
+static void
+push_qualified(struct review *review, struct entry *head, const char *namespace, struct entry entry)
+{
+	char name[STORE_OWNER_SIZE];
+
+	snprintf(name, sizeof(name), "%s/%s", namespace, entry.name);
+	entry.name = arena_text(&review->batch->arena, slice_of(name));
+	push(review, head, entry);
+}
+
+const struct entry *
+review_everywhere(struct review *review, const char *kind)
+{
+	const struct batch *batch = review->batch;
+	struct entry *head = head_of(review, "everywhere", "", kind);
+	struct store_list list = { 0 };
+
+	if (review->error != 0 || !review_once(review, "loaded everywhere %s", kind))
+		return head->next;
+	review->error =
+	    store_list(batch->call->store, &(struct store_filter){ .kind = kind }, &list);
+	for (size_t i = 0; i < list.count; i++) {
+		const struct store_object *item = &list.items[i];
+
+		if (review_changes(batch, kind, item->namespace, item->name))
+			continue;
+		json_array_append_new(
+		    review->kept, document_built(json_pack("[OO]", item->spec, item->status)));
+		push_qualified(review, head, item->namespace,
+		    (struct entry){ item->name, item->spec, item->status, NULL, NULL });
+	}
+	store_list_free(&list);
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct edit *edit = batch->edits[i];
+
+		if (edit->spec != NULL && edit->outcome != EDIT_UNCHANGED &&
+		    strcmp(edit->kind->name, kind) == 0)
+			push_qualified(review, head, edit->namespace,
+			    (struct entry){ edit->name, edit->spec, edit->old_status, edit, NULL });
+	}
+	return head->next;
 }
 
 const struct entry *

@@ -37,6 +37,8 @@ void *review_note(struct review *review, const void *value, const char *format, 
 
 /* Every object of a kind in that very namespace. */
 const struct entry *review_list(struct review *review, const char *kind, const char *namespace);
+/* The same of every namespace, where each is named "namespace/name". For operators' edits. */
+const struct entry *review_everywhere(struct review *review, const char *kind);
 /* By uid or name; or NULL. */
 const struct entry *review_find(
     struct review *review, const char *kind, const char *namespace, const char *name);
@@ -69,12 +71,16 @@ void pool_review(struct review *review, struct edit *edit);
 void vpc_review(struct review *review, struct edit *edit);
 void subnet_review(struct review *review, struct edit *edit);
 void group_review(struct review *review, struct edit *edit);
+void group_review_machine(struct review *review, struct edit *edit);
 /* What a VM asks for by number goes before what any VM leaves to the director. */
 void interface_reserve(struct review *review, struct edit *edit);
 void interface_complete(struct review *review, struct edit *edit);
+void port_review_machine(struct review *review, struct edit *edit);
 void floating_review(struct review *review, struct edit *edit);
 void port_review(struct review *review, struct edit *edit);
 
+/* Refuses a public pool or a VPC that overlaps a public pool. */
+void pool_refuse_overlap(struct review *review, const struct edit *edit);
 /* Whether one of a status's interfaces has that address. */
 bool interface_has(const json_t *interfaces, const char *vpc, uint32_t address);
 /* Once a VM is written: its floating IPs follow their interfaces, or are detached. */

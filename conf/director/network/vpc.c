@@ -127,6 +127,8 @@ vpc_review(struct review *review, struct edit *edit)
 {
 	if (edit->outcome == EDIT_DELETED)
 		use_refuse_named(review, edit);
+	if (edit->outcome == EDIT_CREATED)
+		pool_refuse_overlap(review, edit);
 	review_fixed(review, edit, "cidr");
 }
 
