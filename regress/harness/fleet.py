@@ -124,11 +124,21 @@ class FleetNode(Node):
         self.pods.append(PlacedPod(self, wait_for(find, f"a {state} pod of {workload}")))
         return self.pods[-1].wait_state(state)
 
+    def _unmount_spaces(self):
+        """VPCs' namespaces outlive novad, and a helper that is still at work would remake them."""
+        def is_helper(pid):
+            return (process.read(pid, "comm") in ("nova-links\n", "nova-overlay\n")
+                    and str(self._log) in process.descriptors(pid).values())
+        wait_for(lambda: not any(map(is_helper, filter(str.isdigit, os.listdir("/proc")))),
+                 "the VPCs' helpers to end")
+        for path in self.run_dir.glob("netns/*[0-9]"):
+            subprocess.run(["umount", "--lazy", "--quiet", path])
+
     def _stop_all(self):
         """Wardens outlive novad, and go after it so that it starts no others."""
         yield from super()._stop_all()
-        for path in self.run_dir.glob("netns/*"):  # VPCs' namespaces outlive it too
-            subprocess.run(["umount", "--lazy", "--quiet", path])
+        if "vpc" in self.config:
+            self._unmount_spaces()
         wardens = self.wardens()
         for pid in wardens.values():
             with contextlib.suppress(ProcessLookupError):
