@@ -4,6 +4,7 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <netinet/ip_icmp.h>
+#include <netinet/tcp.h>
 
 #include <libnftnl/chain.h>
 #include <libnftnl/expr.h>
@@ -17,6 +18,8 @@
 #define TABLE "nova-vpc"
 #define NAME_ATTRIBUTE NFTA_TABLE_NAME /* a chain and a rule name their table by the same */
 #define WITNESS_MAX (16 << 20)
+#define TYPE_ADDRESS 7 /* by which nft(8) knows how to print a set */
+#define TCP_FLAGS_WORD 12
 
 static struct buffer batch;
 static uint8_t family;
@@ -187,6 +190,15 @@ ruleset_match_ping(void)
 	compare(NFT_CMP_EQ, &(uint8_t){ ICMP_ECHO }, 1);
 }
 
+void
+ruleset_match_syn(void)
+{
+	ruleset_match_meta(NFT_META_L4PROTO, &(uint8_t){ IPPROTO_TCP }, 1);
+	load(NFT_PAYLOAD_TRANSPORT_HEADER, TCP_FLAGS_WORD, sizeof(uint32_t));
+	mask(htonl(TH_SYN << 16));
+	compare(NFT_CMP_NEQ, &(uint32_t){ 0 }, sizeof(uint32_t));
+}
+
 static void
 end_rule(void)
 {
@@ -223,6 +235,32 @@ ruleset_translate(enum ruleset_field field, uint32_t address)
 	nftnl_expr_set_u32(expression, NFTNL_EXPR_NAT_FAMILY, NFPROTO_IPV4);
 	nftnl_expr_set_u32(expression, NFTNL_EXPR_NAT_REG_ADDR_MIN, NFT_REG_1);
 	end_rule();
+}
+
+void
+ruleset_limit(const char *name, uint32_t rate)
+{
+	struct nlmsghdr *request = about_table(NFT_MSG_NEWSET, NLM_F_CREATE);
+	struct nftnl_expr *limit = required(nftnl_expr_alloc("limit"));
+
+	mnl_attr_put_strz(request, NFTA_SET_NAME, name);
+	mnl_attr_put_u32(request, NFTA_SET_ID, 0);
+	mnl_attr_put_u32(request, NFTA_SET_FLAGS, htonl(NFT_SET_EVAL));
+	mnl_attr_put_u32(request, NFTA_SET_KEY_TYPE, htonl(TYPE_ADDRESS));
+	mnl_attr_put_u32(request, NFTA_SET_KEY_LEN, htonl(sizeof(uint32_t)));
+	append(request);
+
+	nftnl_expr_set_u64(limit, NFTNL_EXPR_LIMIT_RATE, rate);
+	nftnl_expr_set_u64(limit, NFTNL_EXPR_LIMIT_UNIT, 1);
+	nftnl_expr_set_u32(limit, NFTNL_EXPR_LIMIT_BURST, rate * RULESET_BURST_SECONDS);
+	nftnl_expr_set_u32(limit, NFTNL_EXPR_LIMIT_FLAGS, NFT_LIMIT_F_INV);
+	load(NFT_PAYLOAD_NETWORK_HEADER, RULESET_SOURCE, sizeof(uint32_t));
+	struct nftnl_expr *each = add("dynset");
+	nftnl_expr_set_u32(each, NFTNL_EXPR_DYNSET_SREG_KEY, NFT_REG_1);
+	nftnl_expr_set_u32(each, NFTNL_EXPR_DYNSET_OP, NFT_DYNSET_OP_ADD);
+	nftnl_expr_set_str(each, NFTNL_EXPR_DYNSET_SET_NAME, name);
+	nftnl_expr_add_expr(each, NFTNL_EXPR_DYNSET_EXPR, limit);
+	ruleset_verdict(NF_DROP);
 }
 
 /* A table's handle is left out: it differs each time, and two novads may share the host's table. */

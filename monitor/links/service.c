@@ -1,4 +1,7 @@
+#include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
 #include <netinet/ether.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -7,6 +10,7 @@
 #include "monitor/links/device.h"
 #include "monitor/links/kernel.h"
 #include "monitor/links/routing.h"
+#include "monitor/links/ruleset.h"
 #include "monitor/links/space.h"
 #include "privsep/log.h"
 
@@ -15,6 +19,9 @@
 #define CHILDREN_MAX 32 /* in one namespace: generations overlap in an upgrade */
 #define FD_CHANNEL 3
 #define FD_PLACE 4
+/* A second, for each port. Connections get twice the rate at which nova-metadata answers 429. */
+#define DHCP_RATE 10
+#define CONNECTION_RATE 200
 
 /* A new namespace copies some of these from the machine's first. The last two are the pods' alone.
  */
@@ -29,6 +36,22 @@ static const struct sysctl settings[] = {
 	{ "ipv4/conf/all/accept_local", "1" },
 	{ "ipv4/ping_group_range", "0\t2147483647" },
 };
+
+/* The ports share two sockets, so a flood must be dropped before it fills their queues. */
+static int
+limit_ports(void)
+{
+	char path[SPACE_PATH_SIZE];
+
+	space_path(path, SPACE_METADATA, links.vni, SPACE_RULES);
+	ruleset_begin(false);
+	ruleset_chain("input", "filter", NF_INET_LOCAL_IN, 0, NF_ACCEPT);
+	ruleset_match_meta(NFT_META_L4PROTO, &(uint8_t){ IPPROTO_UDP }, 1);
+	ruleset_limit("dhcp", DHCP_RATE);
+	ruleset_match_syn();
+	ruleset_limit("http", CONNECTION_RATE);
+	return ruleset_settle(path, NULL);
+}
 
 int
 service_settle(int space, enum space kind)
@@ -47,7 +70,8 @@ service_settle(int space, enum space kind)
 		routing_want_address(&routing, inside.index,
 		    (struct overlay_range){ helper.bounds.vpc.metadata, 32 });
 	routing_want_route(&routing, inside.index, ROUTING_ANYWHERE, 0);
-	return routing_settle(&routing);
+	error = routing_settle(&routing);
+	return error != 0 || pods ? error : limit_ports();
 }
 
 /* Each child holds a name in its namespace for as long as it lives, which limits their number. */

@@ -17,7 +17,6 @@
 
 #include <linux/rtnetlink.h>
 
-#include "privsep/clock.h"
 #include "privsep/file.h"
 #include "privsep/link.h"
 #include "privsep/log.h"
@@ -66,7 +65,7 @@ on_dhcp(evutil_socket_t fd, short events, void *argument)
 	/* The switch wrote this address, and readdresses what is sent to it. */
 	struct port *port = count > 0 ? ports_find(ntohl(peer.sin_addr.s_addr)) : NULL;
 
-	if (port == NULL || !port_spend(&port->dhcp_spent, PORT_DHCP_RATE, clock_ms()) ||
+	if (port == NULL ||
 	    !dhcp_answer(
 	        ports_network(), &port->instance, (struct slice){ request, (size_t)count }, &reply))
 		return;

@@ -7,14 +7,13 @@
 #include "proxy/metadata/roster.h"
 
 /* A second; and a port that has been quiet may use PORT_BURST_SECONDS' worth at once. */
-#define PORT_DHCP_RATE 10
 #define PORT_HTTP_RATE 100
 #define PORT_BURST_SECONDS 3
 
 struct port {
 	struct roster_instance instance;
-	uint64_t dhcp_spent, http_spent; /* for port_spend() */
-	TAILQ_HEAD(, visitor) visitors;  /* the oldest first */
+	uint64_t http_spent;            /* for port_spend() */
+	TAILQ_HEAD(, visitor) visitors; /* the oldest first */
 	uint32_t visitor_count;
 };
 

@@ -10,6 +10,7 @@ import shutil
 import socket
 import struct
 import subprocess
+import time
 
 import pytest
 
@@ -308,6 +309,39 @@ def test_pods_bind_any_address_and_reach_each_other_only_through_the_switch(host
         assert other.recvfrom(99) == (b"hello", (A, 9))
 
 
+def test_a_port_that_floods_the_metadata_service_leaves_room_in_its_queues(host, network):
+    def knock(source):
+        with guests.inside(), socket.socket() as sock:
+            sock.bind((source, 0))
+            sock.setblocking(False)
+            sock.connect_ex((METADATA, 80))
+            return bool(select.select([], [sock], [], 0)[1])
+
+    host.apply(taps=["tap-a"])
+    network.ip("link add vpc up type bridge ageing_time 0", f"link set nvm{VNI} master vpc")
+    with host.inside("metadata"):
+        dhcp = host.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        dhcp.bind((METADATA, 67))
+        dhcp.settimeout(PATIENCE)
+        host.enter_context(socket.create_server((METADATA, 80), backlog=4096))
+        mac = devices()["vpc0"]["address"]
+    guests = host.machine("guests", "vpc", f"link set eth0 address {mac}",
+                          f"address add {A} dev eth0", f"address add {B} dev eth0",
+                          f"route add {METADATA} dev eth0",
+                          f"neighbour add {METADATA} lladdr {mac} dev eth0")
+    wait_for(lambda: knock(B))
+
+    # Nothing reads the sockets meanwhile.
+    began, flooder = time.monotonic(), udp(guests, A)
+    for _ in range(1000):
+        flooder.sendto(bytes(1400), (METADATA, 67))
+    udp(guests, B).sendto(bytes(1400), (METADATA, 67))
+    while dhcp.recvfrom(1500)[1][0] != B:
+        pass
+    assert sum(knock(A) for _ in range(1500)) <= 601 + 200 * (time.monotonic() - began)
+    wait_for(lambda: knock(B))
+
+
 DRIFT = [
     (None, "nft flush ruleset"),
     (None, "nft insert rule inet nova-vpc seal accept"),
@@ -328,6 +362,7 @@ DRIFT = [
     ("pods", "ip rule add pref 0 lookup local; ip route flush table local"),
     ("pods", "ip link set vpc0 down name other; ip link set lo down"),
     ("metadata", "ip address flush dev vpc0; ip link set vpc0 arp on"),
+    ("metadata", "nft flush chain ip nova-vpc input"),
 ]
 
 
