@@ -282,6 +282,8 @@ class Director:
         """A connected http.client.HTTPSConnection."""
         if self._context is None:
             self._context = ssl.create_default_context(cafile=self.ca_file)
+            # A system's OpenSSL config may prefer P-384, which costs more than most calls do.
+            self._context.set_ecdh_curve("prime256v1")
         connection = http.client.HTTPSConnection(
             self.address, self.port, context=self._context, timeout=PATIENCE)
         with self.inside():

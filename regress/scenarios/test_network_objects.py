@@ -14,6 +14,15 @@ from harness.websocket import Operations
 
 DIRECTOR = {"server": {"rate": 1000000}}
 CLAIMS = 200
+CLAIM = """
+kind: VirtualMachine
+metadata: { name: %(name)s }
+spec: { networkInterfaces: [{ vpc: { name: net } }] }
+---
+kind: FloatingIP
+metadata: { name: %(name)s }
+spec: { pool: %(pool)s, attachTo: { vm: %(name)s } }
+"""
 
 EXAMPLES = """
 kind: VPC
@@ -95,8 +104,7 @@ def document(kind, name, **spec):
 
 def claim(tenant, pool, name):
     """A private address and a public one, in one apply."""
-    tenant.apply([document("VirtualMachine", name, networkInterfaces=[{"vpc": {"name": "net"}}]),
-                  document("FloatingIP", name, pool=pool, attachTo={"vm": name})])
+    tenant.apply(CLAIM % {"name": name, "pool": pool})
 
 
 def claimants(director, name):
@@ -116,7 +124,7 @@ def claimants(director, name):
 
 def test_a_network_applies_shows_and_goes_with_novactl(director):
     tenant, operator = make_tenant(director, "acme"), director.operator
-    operator.novactl("apply", "--no-wait", "-f", "-", input=EXAMPLES)
+    operator.novactl("apply", "-f", "-", input=EXAMPLES)
     assert {each["outcome"] for each in operator.apply(EXAMPLES)["results"]} == {"UNCHANGED"}
     assert tenant.novactl("get", "fips").stdout.split()[-6:] == [
         "web-01-public", "203.0.113.3", "Attached", "web-01", "10.42.1.2", "public-zone-a"]
@@ -137,6 +145,23 @@ def test_concurrent_claims_get_different_addresses(director, make_director):
     with concurrent.futures.ThreadPoolExecutor(CLAIMS) as pool:
         list(pool.map(claim, itertools.cycle(clients), itertools.repeat("crowd"), names))
     assert claimants(director, "crowd") == set(names)
+
+
+def test_concurrent_claims_cannot_pass_a_quota(director):
+    tenant = make_network(director, "race", "198.19.0.0/24")
+    director.operator.apply(document("Quota", "q", limits={"floatingIps": 3}), "race/prod")
+
+    def attempt(name):
+        try:
+            claim(tenant, "race", name)
+        except Refused as refusal:
+            return refusal.code
+        return "claimed"
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        outcomes = sorted(pool.map(attempt, (f"m{number}" for number in range(8))))
+    assert outcomes == ["QUOTA_EXCEEDED"] * 5 + ["claimed"] * 3
+    assert len(claimants(director, "race")) == 3
 
 
 def test_a_director_killed_in_mid_claim_leaves_nothing_to_repair(director):

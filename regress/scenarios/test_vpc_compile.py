@@ -87,6 +87,30 @@ def test_a_vpc_reaches_its_hosts_shows_their_answers_and_outlives_the_controller
     assert [port["blocked"] for port in specs(one, "PortSecurity")] == [True] * 100
 
 
+def test_a_reload_steers_new_vpcs_and_leaves_the_old_alone(make_director, simulation):
+    director = make_director()
+    operator = director.operator
+    join(simulation, director, "a", "192.0.2.1", gateway=True)
+    join(simulation, director, "b", "192.0.2.2", gateway=True)
+    operator.apply([
+        {"kind": "Node", "metadata": {"name": "b", "labels": {"edge": "yes"}}},
+        {"kind": "IPAMPool", "metadata": {"name": "one"}, "spec": {"cidr": "203.0.113.0/24"}},
+        {"kind": "IPAMPool", "metadata": {"name": "two"}, "spec": {"cidr": "198.51.100.0/24"}},
+        {"kind": "Project", "metadata": {"name": "later", "namespace": "default"}}])
+
+    def routed(namespace):
+        operator.apply(NETWORK, namespace)
+        operator.wait_task(operator.apply(machine("m", "a"), namespace))
+        status = operator.get("VPC", "net", namespace)["status"]
+        return status["vni"], status["routerNode"], status["publicAddress"]
+
+    assert routed(NAMESPACE) == (10000, "a", "203.0.113.2")
+    assert not director.reload(vpc={"vni_start": 9, "vni_end": 8})
+    assert director.reload(vpc={"vni_start": 20000, "gateway_label": "edge", "public_pool": "two"})
+    assert routed("default/later") == (20000, "b", "198.51.100.2")
+    assert routed(NAMESPACE) == (10000, "a", "203.0.113.2")
+
+
 def test_an_underlay_address_is_unicast_and_one_nodes_only(make_director, simulation):
     director = make_director()
     join(simulation, director, "first", "192.0.2.1", later="a key of a later version")
