@@ -116,9 +116,12 @@ judge(struct plan *plan, const struct listed *listed, struct buffer *changes)
 		if (flow->counters != NULL)
 			*flow->counters = listed->counters;
 	} else {
-		buffer_printf(changes,
-		    "delete_strict cookie=%#" PRIx64 "/-1,table=%" PRIu64 ",%.*s\n", listed->cookie,
-		    listed->table, length, listed->match.data);
+		buffer_printf(changes, "delete_strict ");
+		/* Given a cookie, the switch goes through all that have it, for each deletion. */
+		if (!plan->exclusive)
+			buffer_printf(changes, "cookie=%#" PRIx64 "/-1,", listed->cookie);
+		buffer_printf(
+		    changes, "table=%" PRIu64 ",%.*s\n", listed->table, length, listed->match.data);
 		plan->removed++;
 	}
 }

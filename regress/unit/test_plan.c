@@ -67,6 +67,20 @@ START_TEST(only_our_own_differences_are_changed)
 	plan_free(&plan);
 }
 
+/* Open vSwitch would take minutes over a port's many flows, and hold up every other bridge. */
+START_TEST(on_our_own_bridge_a_deletion_names_no_cookie)
+{
+	struct buffer changes = { 0 };
+	struct plan plan;
+
+	plan_init(&plan);
+	plan.exclusive = true;
+	ck_assert_int_eq(plan_compare(&plan, SLICE(HAS_FIXED), &changes), 0);
+	ck_assert(slice_equal(
+	    buffer_slice(&changes), SLICE("delete_strict table=0,priority=10,in_port=1\n")));
+	buffer_free(&changes);
+}
+
 START_TEST(a_listing_that_is_not_understood_is_refused)
 {
 	struct buffer changes = { 0 };
@@ -81,6 +95,7 @@ void
 unit_add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, only_our_own_differences_are_changed, 0, COUNT(cases));
+	tcase_add_test(tests, on_our_own_bridge_a_deletion_names_no_cookie);
 	tcase_add_loop_test(
 	    tests, a_listing_that_is_not_understood_is_refused, 0, COUNT(unreadable));
 }
