@@ -224,6 +224,19 @@ read_heads(struct intake *intake, json_t *root)
 	return intake->why[0] == '\0' ? list : NULL;
 }
 
+/* Leaves out that object and all after it. Leases are judged later. */
+static void
+refuse_rest(struct host_objects *objects, struct host_object *object, const char *why)
+{
+	objects->record_count = object->first;
+	for (; object < objects->objects + objects->count; object++) {
+		if (object->count > 0)
+			object->refusal = why;
+		object->first = (uint32_t)objects->record_count;
+		object->count = 0;
+	}
+}
+
 /* Leaves out each object that the root helpers would refuse the whole plan for. */
 static void
 resolve_conflicts(struct host_objects *objects, const struct overlay_settings *settings)
@@ -236,11 +249,13 @@ resolve_conflicts(struct host_objects *objects, const struct overlay_settings *s
 
 		if (overlay_plan_check(&plan, settings, &index) == 0)
 			return;
+		struct host_object *owner =
+		    network + (host_objects_owner(objects, index) - network);
+
 		if (found == CONFLICTS_MAX)
-			refuse(objects, network, end, "too many of its objects conflict");
+			refuse_rest(objects, owner, "too many objects before it conflict");
 		else
-			refuse(objects, network + (host_objects_owner(objects, index) - network),
-			    end, conflicts[objects->records[index].kind]);
+			refuse(objects, owner, end, conflicts[objects->records[index].kind]);
 	}
 }
 
@@ -267,6 +282,18 @@ read_specs(struct intake *intake, const json_t *list)
 	}
 }
 
+static bool
+blocks_a_port(const json_t *list)
+{
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *spec = json_object_get(json_array_get(list, i), "spec");
+
+		if (json_is_true(json_object_get(spec, "blocked")))
+			return true;
+	}
+	return false;
+}
+
 int
 host_objects_read(struct slice text, const struct overlay_settings *settings,
     struct host_objects *objects, char fault[OBJECTS_FAULT_SIZE])
@@ -283,6 +310,7 @@ host_objects_read(struct slice text, const struct overlay_settings *settings,
 		intake_fail(&intake, "the JSON is broken at byte %d", error.position);
 	const json_t *list = read_heads(&intake, root);
 
+	objects->blocks = blocks_a_port(json_object_get(root, "objects"));
 	if (list != NULL)
 		read_specs(&intake, list);
 	if (list == NULL)

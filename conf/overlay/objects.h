@@ -55,6 +55,7 @@ struct host_objects {
 	char node[HOST_SIZE];
 	uint32_t vni, mtu;
 	uint64_t revision;
+	bool blocks; /* some port is blocked */
 	uint32_t dns[OBJECTS_DNS_MAX];
 	size_t dns_count;
 	struct host_object *objects;
@@ -71,8 +72,8 @@ struct host_objects {
 /*
  * Gives 0, and a plan that overlay_plan_check() passes. An object that cannot stand here is left
  * out, with whatever needs it, so that it holds up no change to the others. Without the network
- * itself there is no plan: that gives -EINVAL, and its fault. Free the objects, whatever the
- * result.
+ * itself there is no plan: that gives -EINVAL, its fault, and what could be read of node, vni,
+ * revision and blocks. Free the objects, whatever the result.
  */
 int host_objects_read(struct slice text, const struct overlay_settings *settings,
     struct host_objects *objects, char fault[OBJECTS_FAULT_SIZE]);

@@ -80,6 +80,8 @@ read_rule(struct intake *intake, json_t *rule, const struct direction *direction
 	    INTAKE_KEYS("proto", "ports", direction->ranges, direction->set));
 	model.rule.egress = direction->flag == OVERLAY_PORT_EGRESS;
 	model.rule.protocol = read_protocol(intake, rule);
+	if (ports != NULL && json_array_size(ports) == 0)
+		intake_fail(intake, "ports is empty; a rule for every port leaves it out");
 	if (ranges == NULL && set == NULL)
 		intake_fail(intake, "a rule needs %s or %s", direction->ranges, direction->set);
 	if (set != NULL) {
@@ -94,7 +96,7 @@ read_rule(struct intake *intake, json_t *rule, const struct direction *direction
 	}
 }
 
-/* The plan's check would find this too, but a tenant could then use up its patience. */
+/* The plan's check finds too many groups as well, but only in so many ports. */
 static void
 read_rules(struct intake *intake, const json_t *rules, const struct direction *direction)
 {

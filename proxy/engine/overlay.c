@@ -14,8 +14,8 @@
 
 struct overlays overlays = { .all = TAILQ_HEAD_INITIALIZER(overlays.all) };
 
-/* For each VNI of the range, the newest revision taken. It outlasts the VPC, against replays. */
-static uint64_t *newest;
+/* For each VNI of the range, the least that is taken. It outlasts the VPC, against replays. */
+static uint64_t *revisions;
 
 struct edition *
 edition_hold(struct edition *edition)
@@ -76,9 +76,18 @@ enter(uint32_t vni)
 	return vpc;
 }
 
+/* Its VNI must be in the range, as is that of any whose objects could be read. */
+static uint64_t *
+least_revision(const struct vpc *vpc)
+{
+	return &revisions[vpc->vni - engine.ruleset->config.vpc.vni_start];
+}
+
 static void
 forget(struct vpc *vpc)
 {
+	if (vpc->wanted != NULL)
+		(*least_revision(vpc))++;
 	log_info("%s leaves this host", vpc->name);
 	hash_remove(&overlays.by_vni, &vpc->vni, sizeof(vpc->vni));
 	TAILQ_REMOVE(&overlays.all, vpc, entry);
@@ -91,52 +100,77 @@ forget(struct vpc *vpc)
 	overlays.serial++;
 }
 
-/* Leaves a refusal if the objects, though signed, are not for here and now. */
-static void
-check_address(struct vpc *vpc, const struct host_objects *objects)
+/* Are the objects, which are signed, for here and now? If not, the VPC is left with a refusal. */
+static bool
+is_meant(struct vpc *vpc, const struct host_objects *objects)
 {
 	const struct config *config = &engine.ruleset->config;
-	const uint64_t last = newest[objects->vni - config->vpc.vni_start];
-	char node[HOST_SIZE];
+	char node[HOST_SIZE], why[OBJECTS_FAULT_SIZE];
 
 	if (objects->vni != vpc->vni ||
 	    strcmp(objects->node, config_fleet_name(config, engine.host, node)) != 0)
-		snprintf(vpc->refusal, sizeof(vpc->refusal),
-		    "its objects are those of VNI %u on the node %s", objects->vni, objects->node);
-	else if (objects->revision < last)
-		snprintf(vpc->refusal, sizeof(vpc->refusal),
-		    "revision %" PRIu64 OUTCOME_TOO_OLD "%" PRIu64 ", which this host has had",
-		    objects->revision, last);
+		snprintf(why, sizeof(why), "its objects are those of VNI %u on the node %s",
+		    objects->vni, objects->node);
+	else if (objects->revision < *least_revision(vpc))
+		snprintf(why, sizeof(why),
+		    "revision %" PRIu64 OUTCOME_TOO_OLD "%" PRIu64
+		    ", the least that this host takes",
+		    objects->revision, *least_revision(vpc));
+	else
+		return true;
+	if (vpc->refusal[0] == '\0')
+		memcpy(vpc->refusal, why, sizeof(why));
+	return false;
+}
+
+static void
+note_change(struct vpc *vpc, uint64_t revision)
+{
+	*least_revision(vpc) = revision;
+	if (!vpc->changed)
+		vpc->changed_at = clock_ms();
+	vpc->changed = true;
+	vpc->retried = false;
+}
+
+/* A suspension must land, though it came in a list that cannot. No later engine may undo it. */
+static void
+block_ports(struct vpc *vpc, uint64_t revision)
+{
+	const struct host_objects *objects = &vpc->wanted->objects;
+
+	for (size_t i = 0; i < objects->record_count; i++) {
+		if (objects->records[i].kind == OVERLAY_PORT)
+			objects->records[i].port.flags |= OVERLAY_PORT_BLOCKED;
+	}
+	directive_keep(directives_find(DIRECTIVE_NETWORK, vpc->name), SLICE(""));
+	note_change(vpc, revision);
 }
 
 /* After a refusal, the VPC keeps the objects that it had. */
 static bool
 offer(struct vpc *vpc, struct slice statement)
 {
-	const struct overlay_settings *settings = &engine.ruleset->config.vpc;
 	struct edition *edition = edition_hold(engine_allocate(sizeof(*edition)));
+	struct host_objects *objects = &edition->objects;
 	struct buffer text = { 0 };
 	const char *fault = director_policy_verify(STATEMENT_NETWORK, statement, &text);
 
-	if (fault != NULL)
+	if (fault != NULL) {
 		snprintf(
 		    vpc->refusal, sizeof(vpc->refusal), "its objects are not believed: %s", fault);
-	else if (host_objects_read(
-	             buffer_slice(&text), settings, &edition->objects, vpc->refusal) == 0)
-		check_address(vpc, &edition->objects);
-	buffer_free(&text);
-	if (vpc->refusal[0] != '\0') {
-		edition_release(edition);
-		return false;
+	} else if (host_objects_read(buffer_slice(&text), &engine.ruleset->config.vpc, objects,
+	               vpc->refusal) != 0) {
+		if (objects->blocks && vpc->wanted != NULL && is_meant(vpc, objects))
+			block_ports(vpc, objects->revision);
+	} else if (is_meant(vpc, objects)) {
+		edition_release(vpc->wanted);
+		vpc->wanted = edition_hold(edition);
+		note_change(vpc, objects->revision);
 	}
-	newest[vpc->vni - settings->vni_start] = edition->objects.revision;
-	edition_release(vpc->wanted);
-	vpc->wanted = edition;
-	if (!vpc->changed)
-		vpc->changed_at = clock_ms();
-	vpc->changed = true;
-	vpc->retried = false;
-	return true;
+	buffer_free(&text);
+	edition_release(edition);
+	return vpc->refusal[0] == '\0';
 }
 
 bool
@@ -152,7 +186,7 @@ overlays_start(void)
 
 	if (!overlays_are_configured())
 		return;
-	newest = engine_allocate(OVERLAY_VNIS_MAX * sizeof(newest[0]));
+	revisions = engine_allocate(OVERLAY_VNIS_MAX * sizeof(revisions[0]));
 	while ((kept = directives_next(DIRECTIVE_NETWORK, kept)) != NULL) {
 		struct vpc *vpc = vni_of(kept->name) != 0 ? enter(vni_of(kept->name)) : NULL;
 
@@ -179,6 +213,30 @@ withdraw(struct directive *directive)
 	overlays.removals++;
 }
 
+/* Where room is short the largest goes, so that no tenant can crowd out the others. */
+static void
+keep(struct directive *directive, struct slice body)
+{
+	while (directive_keep(directive, body) < 0) {
+		struct directive *each = NULL, *largest = directive;
+		size_t most = body.length;
+
+		while ((each = directives_next(DIRECTIVE_NETWORK, each)) != NULL) {
+			if (each != directive && buffer_length(&each->body) > most) {
+				most = buffer_length(&each->body);
+				largest = each;
+			}
+		}
+		/* Also if it is this one: the next engine must not go back to the older body. */
+		directive_keep(largest, SLICE(""));
+		log_warn("%s is too large to keep in state_dir; after a restart, it is not "
+		         "repaired until there is a director",
+		    largest->name);
+		if (largest == directive)
+			return;
+	}
+}
+
 void
 overlays_take(struct directive *directive, struct slice body)
 {
@@ -201,12 +259,8 @@ overlays_take(struct directive *directive, struct slice body)
 	if (vpc->wanted != NULL && body.length > 0 &&
 	    slice_equal(body, buffer_slice(&directive->body))) {
 		vpc->refusal[0] = '\0';
-	} else if (offer(vpc, body) && directive_keep(directive, body) < 0) {
-		/* The next engine must not go back to the older one. */
-		directive_keep(directive, SLICE(""));
-		log_warn("%s is too large to keep in state_dir; after a restart, it is not "
-		         "repaired until there is a director",
-		    vpc->name);
+	} else if (offer(vpc, body)) {
+		keep(directive, body);
 	}
 }
 

@@ -119,14 +119,13 @@ finish_vpc(struct vpc *vpc, struct round *round)
 	const bool rewrote = summary->added != 0 || summary->removed != 0;
 
 	note_links(vpc, round);
-	/* A passing fault, such as a TAP that another VPC has yet to give up, should fail no task.
-	 */
+	/* A passing fault, such as a TAP that another VPC still has, should fail no task. */
 	if (first && finding->flawed && !vpc->retried && !vpc->changed) {
 		vpc->retried = true;
 		vpc->due = clock_ms() + SOON_MS;
 		return;
 	}
-	if (!first && (rewrote || summary->repaired != 0)) {
+	if (round->routine && (rewrote || summary->repaired != 0)) {
 		overlays.repairs++;
 		log_info("%s had drifted: %u flows added, %u removed, %u other repairs", vpc->name,
 		    summary->added, summary->removed, summary->repaired);
@@ -172,8 +171,7 @@ finish(struct round *round)
 	engine_review_soon();
 }
 
-/* Whatever the first helper said, the second is asked: a port must be shut though a device fails.
- */
+/* The second helper is asked in any case: a port must be shut though a device fails. */
 static void
 go_on(struct round *round, const char *fault)
 {

@@ -75,6 +75,11 @@ def bridges(node):
     return node.switch.vsctl("list-br").split()
 
 
+def is_open(node, tap):
+    number = node.switch.vsctl(f"get Interface {tap} ofport").strip()
+    return len(node.switch.flows("br-vpc10001", f"in_port={number}")) > 1
+
+
 def test_a_host_takes_only_what_is_signed_for_it_and_refuses_object_by_object(
         node, script, tmp_path):
     assert script.description["vpc"] == {"underlay": UNDERLAY, "gateway": False}
@@ -115,9 +120,20 @@ def test_a_host_takes_only_what_is_signed_for_it_and_refuses_object_by_object(
     assert node.metric("nova_vpcs", phase="Degraded") == 1
     assert "no VPC \"7\"" in node.novactl("networks", "7", check=False).stderr
 
+    # Nor does a list from a later director keep a suspension out. Only the signer can do that.
+    assert script.apply(10001, "tap-a") == APPLIED
+    later = [*objects(10001, "tap-a", blocked=True), {"kind": "Mirror", "name": "m", "spec": {}}]
+    for changes in {"node": "node-2"}, {"revision": 1}, {}:
+        assert is_open(node, "tap-a") and networks(node)[0]["objects"][2]["blocked"] is False
+        assert "no kind" in script.give(10001, script.sign(10001, later, **changes))[1]
+    wait_for(lambda: not is_open(node, "tap-a"), "the port to be shut")
+    assert b"vpc-10001" not in (node.state_dir / "directives").read_bytes()
+    last = script.sign(10001, objects(10001, "tap-a"))
+    assert script.give(10001, last) == APPLIED and is_open(node, "tap-a")
+
     assert script.give(10001, None) == REMOVED
+    assert "is older than" in script.give(10001, last)[1]
     assert bridges(node) == [] and "tap-a" not in node.switch.ip("link show")
-    assert "is older than" in script.give(10001, stale)[1]
 
 
 def test_a_host_repairs_by_itself_and_prunes_only_on_a_directors_word(node, script):

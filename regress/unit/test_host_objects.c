@@ -74,6 +74,7 @@ static const struct fault {
 	{ RULE("'proto':'tcp','ports':['9-8'],'from':['0.0.0.0/0']") POD, "is no range" },
 	{ RULE("'proto':'tcp','ports':['1-65536'],'from':['0.0.0.0/0']") POD, "is no range" },
 	{ RULE("'proto':'tcp','ports':80,'from':['0.0.0.0/0']") POD, "must be a list" },
+	{ RULE("'proto':'tcp','ports':[],'from':['0.0.0.0/0']") POD, "ports is empty" },
 	{ RULE("'proto':'icmp','ports':[8],'from':['0.0.0.0/0']") POD, "only tcp and udp" },
 	{ RULE("'proto':'any','fromSet':5") POD, "a set that is missing" },
 	{ POD LEASE("3"), "no VM's port" },
@@ -88,7 +89,7 @@ static char fault[OBJECTS_FAULT_SIZE];
 static int
 load(const char *text, const struct overlay_settings *settings)
 {
-	static char json[4096];
+	static char json[16384];
 	size_t length;
 
 	for (length = 0; text[length] != '\0'; length++)
@@ -197,6 +198,26 @@ START_TEST(a_port_names_only_so_many_groups)
 	buffer_free(&text);
 }
 
+START_TEST(many_conflicts_hold_up_no_change_to_an_earlier_object)
+{
+	struct buffer rest = { 0 }, text = { 0 };
+	size_t index;
+
+	for (int i = 0; i < 40; i++)
+		buffer_printf(&rest, VM("'tap':'tap0'"));
+	buffer_printf(
+	    &text, LIST(NETWORK SEGMENT POD "%s" LEASE("2") ROUTER), buffer_slice(&rest).data);
+	ck_assert_msg(load(buffer_slice(&text).data, &gateway) == 0, "%s", fault);
+	const struct overlay_plan plan = { objects.records, objects.record_count };
+
+	ck_assert_int_eq(overlay_plan_check(&plan, &gateway, &index), 0);
+	ck_assert(host_objects_pod(&objects, "a") != NULL && objects.lease_count == 1);
+	ck_assert_ptr_nonnull(strstr(objects.objects[objects.count - 1].refusal, "too many"));
+	host_objects_free(&objects);
+	buffer_free(&rest);
+	buffer_free(&text);
+}
+
 void
 unit_add_tests(TCase *tests)
 {
@@ -204,5 +225,6 @@ unit_add_tests(TCase *tests)
 	tcase_add_loop_test(tests, without_its_network_there_is_no_plan, 0, COUNT(fatal));
 	tcase_add_loop_test(tests, a_bad_object_is_left_out_alone, 0, COUNT(local));
 	tcase_add_test(tests, a_port_names_only_so_many_groups);
+	tcase_add_test(tests, many_conflicts_hold_up_no_change_to_an_earlier_object);
 	tcase_add_test(tests, a_host_that_is_no_gateway_keeps_its_ports);
 }
