@@ -189,8 +189,12 @@ plan_metadata(struct writer *writer, uint32_t link)
 	FLOW(writer, ENTRY, "priority=200,tcp,in_port=%u,nw_src=%s,tp_src=80 actions=%s", link,
 	    metadata.text, MOVE("NXM_OF_IP_DST", RECEIVER) GO(DELIVER));
 	FLOW(writer, ENTRY, "priority=200,udp,in_port=%u,nw_src=%s,tp_src=67,tp_dst=68 actions=%s",
+	    link, metadata.text, MOVE("NXM_OF_IP_DST", RECEIVER) GO(DELIVER));
+	/* A broadcast's address would name no port, so the service asks for one by UDP port 67. */
+	FLOW(writer, ENTRY, "priority=200,udp,in_port=%u,nw_src=%s,tp_src=67,tp_dst=67 actions=%s",
 	    link, metadata.text,
-	    MOVE("NXM_OF_IP_DST", RECEIVER) "set_field:255.255.255.255->ip_dst," GO(DELIVER));
+	    MOVE("NXM_OF_IP_DST", RECEIVER) "set_field:255.255.255.255->ip_dst,"
+	                                    "set_field:68->udp_dst," GO(DELIVER));
 }
 
 static void

@@ -232,7 +232,8 @@ dhcp_answer(const struct roster_network *network, const struct roster_instance *
 		.cookie = htonl(COOKIE) };
 
 	memcpy(header.mac, instance->mac, ROSTER_MAC_SIZE);
-	*reply = (struct dhcp_reply){ .length = sizeof(header) };
+	*reply = (struct dhcp_reply){ .length = sizeof(header),
+		.unicast = header.client == htonl(instance->address) };
 	memcpy(reply->bytes, &header, sizeof(header));
 	put_option(reply, OPTION_TYPE, &type, sizeof(type));
 	put_number(reply, OPTION_SERVER, network->server);

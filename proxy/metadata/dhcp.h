@@ -6,6 +6,7 @@
 
 #define DHCP_SERVER_PORT 67
 #define DHCP_CLIENT_PORT 68
+#define DHCP_BROADCAST_PORT 67 /* the switch sends these on to 255.255.255.255:68 */
 #define DHCP_REQUEST_MAX 1500
 #define DHCP_REPLY_MAX 548 /* what every client must take */
 
@@ -17,6 +18,7 @@
 struct dhcp_reply {
 	uint8_t bytes[DHCP_REPLY_MAX];
 	size_t length;
+	bool unicast; /* the client is using the port's address already */
 };
 
 /* Returns false if the request gets no reply. */

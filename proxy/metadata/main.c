@@ -69,7 +69,7 @@ on_dhcp(evutil_socket_t fd, short events, void *argument)
 	    !dhcp_answer(
 	        ports_network(), &port->instance, (struct slice){ request, (size_t)count }, &reply))
 		return;
-	peer.sin_port = htons(DHCP_CLIENT_PORT);
+	peer.sin_port = htons(reply.unicast ? DHCP_CLIENT_PORT : DHCP_BROADCAST_PORT);
 	/* A client asks again for a reply that is lost. */
 	sendto(fd, reply.bytes, reply.length, 0, (const struct sockaddr *)&peer, sizeof(peer));
 }

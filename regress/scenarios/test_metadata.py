@@ -167,7 +167,7 @@ def test_dhcp_offers_a_port_its_own_address_and_never_another(service):
 
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as client:
         client.settimeout(PATIENCE)
-        client.bind((DATABASE, 68))
+        client.bind((DATABASE, 67))  # where the switch takes what it is to broadcast
         for request in (b"", discover(b"lied", WEB), discover(b"true", DATABASE)):
             client.sendto(request, (METADATA, 67))
         offer, server = client.recvfrom(1500)

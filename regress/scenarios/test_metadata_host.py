@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 
 import pytest
 
@@ -9,6 +10,7 @@ from harness import OUTSIDE, PATIENCE, process, wait_for
 from harness.cloud import METADATA, Cloud
 
 PROJECT = "acme/default"
+ACK, NAK = 5, 6
 NETWORK = """
 kind: VPC
 metadata: { name: shop }
@@ -44,6 +46,17 @@ def read(guest, path):
         return ask("GET", f"/latest/{path}", f"X-aws-ec2-metadata-token: {token}")
     except ConnectionError:
         return None
+
+
+def renew(guest, held, listen_on):
+    """Returns the type of the reply."""
+    with guest.inside(), socket.socket(type=socket.SOCK_DGRAM) as sock:
+        sock.settimeout(PATIENCE)
+        sock.bind((listen_on, 68))
+        sock.sendto(b"\1\1\6\0" + bytes(8) + socket.inet_aton(held) + bytes(12)
+                    + bytes.fromhex(guest.mac.replace(":", "")) + bytes(202)
+                    + b"\x63\x82\x53\x63\x35\1\3\xff", (METADATA, 67))
+        return sock.recv(1500)[242]
 
 
 def services(host):
@@ -95,6 +108,9 @@ def test_a_vm_is_served_for_as_long_as_it_is_registered(cloud, tmp_path):
     cloud.plug(guest, PROJECT, "web-1")
     assert read(guest, "user-data") == "first"
     assert read(guest, "meta-data/public-keys/1/openssh-key") == "ssh-ed25519 AAAAtwo bob"
+    # While it renews, systemd-networkd listens on its own address, and so hears no broadcast.
+    assert renew(guest, guest.address, listen_on=guest.address) == ACK
+    assert renew(guest, "10.42.1.99", listen_on="255.255.255.255") == NAK
     service, = services(host)
     assert process.status(service)["Uid"].split()[0] not in (
         "0", *(process.status(each)["Uid"].split()[0] for each in host.children("engine")))

@@ -221,7 +221,8 @@ def test_metadata_service_knows_a_port_by_its_address(stage):
         return stage.hears("metadata", ethernet(METADATA_MAC, METADATA_MAC, packet))
     assert answer(tcp(METADATA, A, 80, 1024, SYN | ACK)) == {
         A: [(METADATA_MAC, mac_of(A), METADATA, A)]}
-    assert answer(udp(METADATA, A, 67, 68)) == {
+    assert answer(udp(METADATA, A, 67, 68)) == {A: [(METADATA_MAC, mac_of(A), METADATA, A)]}
+    assert answer(udp(METADATA, A, 67, 67)) == {
         A: [(METADATA_MAC, mac_of(A), METADATA, "255.255.255.255")]}
     for packet in [tcp(METADATA, POD, 80, 1024), tcp(METADATA, FAR, 80, 1024), tcp(B, A, 80, 1024),
                    tcp(METADATA, OUTSIDE, 80, 1024), tcp(METADATA, "0.0.0.1", 80, 1024),
