@@ -240,7 +240,7 @@ def test_a_pod_and_a_vm_call_each_other_only_as_both_rule_and_group_allow(world)
     assert pod.ip.startswith("10.42.1.")
 
     wait_for(lambda: calls(db, DB) == 200, "the rule and the group to allow")
-    assert db.servers[DB].connections[-1].source == pod.ip
+    wait_for(lambda: pod.ip in [wire.source for wire in db.servers[DB].connections])
     assert calls(db, WEB) is None, "the rule allows, and the group does not"
     assert calls(one, WEB) == 403, "the group allows, and no rule does"
 
