@@ -8,6 +8,7 @@
 #define PRIVSEP_BOUNDS_H
 
 #include <limits.h>
+#include <stddef.h>
 #include <unistd.h>
 
 #include "privsep/message.h"
@@ -47,13 +48,18 @@ void bounds_put(struct message *message, const struct bounds *bounds);
 /* Gives -ERANGE for a path that is not absolute. Fields missing from the end are left zero. */
 int bounds_get(struct message *message, struct bounds *bounds);
 
-/* Reads the sealed copy that root made. One from another version of the programs is refused. */
+/*
+ * Reads the sealed copy that root made. One from another version of the programs is refused, but
+ * for one that lacks only "vpc": such a novad runs these helpers from installation to upgrade.
+ */
 static inline bool
 bounds_load(int fd, struct bounds *bounds)
 {
-	return lseek(fd, 0, SEEK_END) == sizeof(*bounds) &&
-	    pread(fd, bounds, sizeof(*bounds), 0) == sizeof(*bounds) &&
-	    bounds->version == BOUNDS_VERSION;
+	const off_t size = lseek(fd, 0, SEEK_END);
+
+	bounds->vpc = (struct overlay_settings){ 0 };
+	return (size == sizeof(*bounds) || size == offsetof(struct bounds, vpc)) &&
+	    pread(fd, bounds, sizeof(*bounds), 0) == size && bounds->version == BOUNDS_VERSION;
 }
 
 #endif

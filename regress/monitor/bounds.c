@@ -17,5 +17,8 @@ main(int argc, char **argv)
 		return 2;
 	}
 	snprintf(bounds.run_dir, sizeof(bounds.run_dir), "%s", argv[1]);
-	return fwrite(&bounds, sizeof(bounds), 1, stdout) == 1 ? 0 : 1;
+	/* With no VPCs they are as an earlier novad's, under which the helpers must work too. */
+	const size_t size = argc == 4 ? offsetof(struct bounds, vpc) : sizeof(bounds);
+
+	return fwrite(&bounds, size, 1, stdout) == 1 ? 0 : 1;
 }
