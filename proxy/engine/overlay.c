@@ -47,14 +47,14 @@ overlays_get(uint32_t vni)
 	return hash_get(&overlays.by_vni, &vni, sizeof(vni));
 }
 
-/* Gives 0 for any other name. */
+/* Gives 0 for any other name, so that a VPC has only one. */
 static uint32_t
 vni_of(const char *name)
 {
 	const struct slice start = SLICE("vpc-");
 	uint64_t vni;
 
-	if (strncmp(name, start.data, start.length) != 0 ||
+	if (strncmp(name, start.data, start.length) != 0 || name[start.length] == '0' ||
 	    word_number(slice_of(name + start.length), &vni) != 0 || vni > OVERLAY_VNI_MAX)
 		return 0;
 	return (uint32_t)vni;

@@ -105,6 +105,7 @@ def test_a_host_takes_only_what_is_signed_for_it_and_refuses_object_by_object(
     assert "outside this host's vpc.vni_start" in script.apply(10100, "tap-c")[1]
     assert (bridges(node), node.switch.flows("br-vpc10001")) == (["br-vpc10001"], flows)
     assert script.give(10100, None) == REMOVED
+    assert "no such directive" in script.give("010001", script.sign(10001, other))[1]
 
     # The port that cannot stand does not keep the other from being shut.
     why = ('PortSecurity vm-eth0: tap "eth0" does not start with this host\'s vpc.tap_prefix, '
