@@ -12,6 +12,8 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/overlay_vpc.h"
 
+#define LARGE_BYTES ((size_t)1 << 20) /* parsing it takes a dozen times as much */
+
 struct overlays overlays = { .all = TAILQ_HEAD_INITIALIZER(overlays.all) };
 
 /* For each VNI of the range, the least that is taken. It outlasts the VPC, against replays. */
@@ -170,6 +172,8 @@ offer(struct vpc *vpc, struct slice statement)
 	}
 	buffer_free(&text);
 	edition_release(edition);
+	if (statement.length > LARGE_BYTES)
+		child_shed_memory();
 	return vpc->refusal[0] == '\0';
 }
 
