@@ -154,6 +154,10 @@ def test_a_range_in_the_callers_vpc_needs_an_operator_only_once_it_leaves(projec
     assert approver(project, project.hold(workload("x"))) == "operator"
     project.delete("Workload", "x")
     assert approver(project, project.hold(workload("x"))) == "operator"
+    project.delete("Subnet", "red")
+    assert 'the Rule "db"' in str(refusal(project.delete, "VPC", "red"))
+    project.delete("Rule", "db")
+    project.delete("VPC", "red")
 
 
 def test_a_policy_and_its_bundle_keep_networks_apart(tmp_path):

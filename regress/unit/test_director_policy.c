@@ -513,6 +513,8 @@ static const struct weighing {
 	/* What an operator has approved is not put to one again. */
 	{ APPROVER_SECURITY, "10.1.2.0/24", WORKLOADS(TEAM("x", "")) TEAM_TO_RED,
 	    WORKLOADS(TEAM("x", "") ", " TEAM("+y", "")) TEAM_TO_RED, "" },
+	{ APPROVER_SECURITY, "10.3.0.0/24", RULES(ALLOW("a", "x", "10.3.0.0/24")),
+	    WORKLOADS("+x: {}") RULES(ALLOW("a", "x", "10.3.0.0/24")), "" },
 	/* Past the values that are listed. */
 	{ APPROVER_OPERATOR, "more changes", PAIR ALLOWS("r", "/v"), PAIR ALLOWS("+r", "/v, /w"),
 	    LOCKDOWN },

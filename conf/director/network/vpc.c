@@ -4,6 +4,7 @@
 #include "conf/director/child/child.h"
 #include "conf/director/compile/compile.h"
 #include "conf/director/network/review.h"
+#include "conf/director/policy/policy.h"
 #include "privsep/overlay.h"
 
 #define LENGTH_MAX 28
@@ -174,6 +175,7 @@ const struct kind kind_vpc = {
 	.anchored = true,
 	.read = read_vpc,
 	.admit = choose_vnis,
+	.release = policy_release_vpc,
 	.review = review_network,
 	.written = on_written,
 	.usage = add_usage,

@@ -49,14 +49,32 @@ span_rule(const struct node *rule, struct prefix *span)
 }
 
 static bool
-vpc_holds(
-    const struct project *project, const struct declaration *workload, const struct prefix *span)
+range_holds(const json_t *vpc, const struct prefix *span)
 {
-	const json_t *vpc = json_object_get(project->vpcs, workload->vpc);
 	struct prefix range;
 
 	return vpc != NULL && prefix_parse(slice_of(document_text(vpc, "cidr")), &range) == 0 &&
 	    lies_within(span, &range);
+}
+
+static bool
+vpc_holds(
+    const struct project *project, const struct declaration *workload, const struct prefix *span)
+{
+	return range_holds(json_object_get(project->vpcs, workload->vpc), span);
+}
+
+static bool
+some_vpc_holds(const struct project *project, const struct prefix *span)
+{
+	const char *name;
+	const json_t *vpc;
+
+	json_object_foreach (project->vpcs, name, vpc) {
+		if (range_holds(vpc, span))
+			return true;
+	}
+	return false;
 }
 
 bool
@@ -69,27 +87,43 @@ confine_rule_opens(const struct node *rule)
 	return count > 0 && !rule_denies(rule);
 }
 
-enum confinement
-confine_rule(const struct project *project, const struct node *rule)
+static enum confinement
+judge_callers(const struct project *project, const struct node *rule, const struct prefix *span)
 {
 	const struct declarations *workloads = &project->lists[DECLARED_WORKLOAD];
 	enum confinement found = CONFINED_IDLE;
-	struct prefix span;
 
-	if (!span_rule(rule, &span))
-		return CONFINED_NOT;
 	for (size_t i = 0; i < mention_count(rule, "from"); i++) {
 		const struct mention mention = mention_at(project, rule, "from", i);
 
 		for (size_t j = 0; j < workloads->count; j++) {
 			if (!mention_selects(&mention, &workloads->items[j]))
 				continue;
-			if (!vpc_holds(project, &workloads->items[j], &span))
+			if (!vpc_holds(project, &workloads->items[j], span))
 				return CONFINED_NOT;
 			found = CONFINED_INSIDE;
 		}
 	}
 	return found;
+}
+
+enum confinement
+confine_rule(const struct project *project, const struct node *rule)
+{
+	struct prefix span;
+
+	return span_rule(rule, &span) && some_vpc_holds(project, &span)
+	    ? judge_callers(project, rule, &span)
+	    : CONFINED_NOT;
+}
+
+bool
+confine_rule_needs(const struct project *project, const struct node *rule, const json_t *vpc)
+{
+	struct prefix span;
+
+	return confine_rule_opens(rule) && span_rule(rule, &span) && range_holds(vpc, &span) &&
+	    !some_vpc_holds(project, &span) && judge_callers(project, rule, &span) == CONFINED_IDLE;
 }
 
 enum confinement

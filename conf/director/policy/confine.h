@@ -8,7 +8,7 @@
 #include "conf/director/policy/project.h"
 
 enum confinement {
-	CONFINED_IDLE,   /* no workload has it, and it would fit in a VPC */
+	CONFINED_IDLE,   /* no workload has it, and it is within one of the project's VPCs */
 	CONFINED_INSIDE, /* it is within the VPC of each workload that has it */
 	CONFINED_NOT,
 };
@@ -17,6 +17,8 @@ enum confinement {
 bool confine_rule_opens(const struct node *rule);
 /* Of those two, for the rule's callers. */
 enum confinement confine_rule(const struct project *project, const struct node *rule);
+/* Would the rule be idle only if the project also had the VPC with this spec? */
+bool confine_rule_needs(const struct project *project, const struct node *rule, const json_t *vpc);
 /* Of its "addresses". */
 enum confinement confine_workload(
     const struct project *project, const struct declaration *workload);

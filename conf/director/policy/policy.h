@@ -17,6 +17,10 @@ extern const struct kind kind_rule, kind_credential, kind_authority, kind_runtim
 int policy_review(struct batch *batch);
 int policy_hold(struct batch *batch);
 
+/* release.c. A VPC's hook "release". */
+
+int policy_release_vpc(struct batch *batch, struct edit *edit);
+
 /* profile.c */
 
 /*
