@@ -334,20 +334,29 @@ on_connected(void *owner, const struct dial_answer *answer)
 		    strerror(-error));
 }
 
-/* The operator named the proxy, so its address needs no rule. */
+/*
+ * The operator named the proxy, so its address needs no rule. But in a VPC a tenant may have any
+ * private address, and would be sent the password.
+ */
 static void
 on_resolved(struct resolver_waiter *waiter, int error, const struct address_list *list)
 {
 	struct tunnel *tunnel = CONTAINER_OF(waiter, struct tunnel, waiter);
+	const struct endpoint *caller = table_find(&view.table, tunnel->dial->id);
+	const bool in_vpc = caller != NULL && caller->network != 0;
 	struct address_list usable = { .count = 0 };
 
 	for (size_t i = 0; i < list->count; i++) {
-		if (policy_address_usable(&list->addresses[i]))
+		if (in_vpc ? range_kind_of(&list->addresses[i]) == RANGE_PUBLIC
+		           : policy_address_usable(&list->addresses[i]))
 			usable.addresses[usable.count++] = list->addresses[i];
 	}
 	if (usable.count > 0)
 		tunnel->race =
 		    race_start(tunnel->dial, &usable, settings()->port, on_connected, tunnel);
+	else if (error == 0 && in_vpc)
+		fail_loudly(tunnel, DIAL_FAILED,
+		    "a pod in a VPC reaches the upstream proxy only at a public address");
 	else if (error == 0)
 		fail_loudly(tunnel, DIAL_FAILED,
 		    "the upstream proxy's address is link-local, multicast or unspecified");
