@@ -496,15 +496,21 @@ stop_listening(struct pod *pod)
 	}
 }
 
-/* The VPC's namespace may be a new one, and then the monitor listens again there. */
+/*
+ * The VPC's namespace may be a new one, and then the monitor listens again there. If it cannot, the
+ * pod is PENDING, and its health checks try again.
+ */
 static void
 follow_vpc(struct pod *pod)
 {
 	const uint64_t epoch = overlays_epoch(pod->endpoint.network);
 
-	if (epoch != pod->epoch && pod->listening)
-		pod->health.listen_error = set_listening(pod, true);
+	if (epoch == pod->epoch)
+		return;
 	pod->epoch = epoch;
+	if (pod->listening && pod->endpoint.state == ENDPOINT_READY &&
+	    (pod->health.listen_error = set_listening(pod, true)) != 0)
+		pod_set_ready(pod, false);
 }
 
 bool

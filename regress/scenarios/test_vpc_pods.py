@@ -9,13 +9,14 @@ import types
 import pytest
 
 from harness import OUTSIDE, Network, process, wait_for
-from harness.cloud import Cloud
+from harness.cloud import INTERNET, Cloud, Machine
 from harness.datagram import ANSWER, DATA, DENIED, DONE, PING, Channel, UdpServer, frame
 from harness.director import Director
-from harness.servers import response
+from harness.servers import listen, response
 from harness.tenant import Tenant, workload
 
 VM = "10.42.1.100"
+PROXY = {"url": f"http://{VM}:3128", "user": "alice", "bypass": [OUTSIDE]}  # in the hosts' network
 PORTS = [{"name": "plain", "port": 80, "target_port": 8080, "mode": "tcp", "protocol": "http"},
          {"name": "mutual", "port": 8443, "target_port": 8080, "mode": "mtls", "protocol": "http"}]
 
@@ -42,7 +43,8 @@ def declare(site, vpc):
     """Each workload has its address before the next is made, so both VPCs number them alike."""
     site.tenant.apply(document("VPC", vpc, cidr="10.42.0.0/16"),
                       document("Subnet", vpc, vpc=vpc, cidr="10.42.1.0/24"))
-    for each in member(vpc, "app", ports=PORTS), member(vpc, "caller"):
+    apart = {"isolation": "dedicated"} if vpc == "blue" else {}
+    for each in member(vpc, "app", ports=PORTS, **apart), member(vpc, "caller", **apart):
         site.tenant.apply(each)
         wait_for(lambda: site.tenant.pods(each["metadata"]["name"]))
     site.tenant.operator.apply(
@@ -98,8 +100,12 @@ def site():
             Cloud(network, director.start()) as cloud:
         site = types.SimpleNamespace(cloud=cloud, tenant=Tenant(director))
         site.near, site.far = (
-            cloud.add_host(name, vpc={"check": "500ms"}, director={"labels": {"host": name}})
+            cloud.add_host(name, vpc={"check": "500ms"}, director={"labels": {"host": name}},
+                           upstream_proxy=PROXY, timeouts={"health_interval": "300ms"}, start=False)
             for name in ("near", "far"))
+        for node in site.near, site.far:
+            node.write_secret("upstream_proxy", "the-operators")
+            node.start()
         machines = {name: cloud.cable("near", f"tap-{name}") for name in ("red", "blue")}
         site.tenant.run(*declare(site, "red"), *declare(site, "blue"),
                         member("red", "remote", "far"),
@@ -154,10 +160,34 @@ def test_tcp_udp_and_ping_leave_in_the_pods_own_vpc_and_never_by_the_host(site):
     assert "10.42." not in site.near.switch.run("sh", "-c", "ss -Hantuw; ip route list table all")
 
 
+def test_a_vm_at_the_upstream_proxys_address_does_not_get_its_password(site):
+    namesake = site.red.vm.http_server(3128, respond=lambda request: response(b""))
+    site.tenant.run(rule("out", "red-caller", cidr=f"{INTERNET}/32", port=80))
+    assert answer(site.red.caller, f"http://{INTERNET}/") == 502
+    assert [request.headers for request in namesake.requests] == []
+    assert "public address" in site.near.wait_audit(rule="out")["error"]
+
+
+def test_a_workload_with_addresses_names_a_vm_of_its_own_vpc(site):
+    red, blue, address = *site.vpcs, "10.42.1.110"
+    machine = site.cloud.cable("near", "tap-db")
+    site.tenant.operator.wait_task(site.tenant.operator.apply(
+        document("VirtualMachine", "db", node="near", networkInterfaces=[
+            {"tap": "tap-db", "vpc": {"name": "red", "address": address}}]), site.tenant.namespace))
+    site.cloud.plug(machine, site.tenant.namespace, "db")
+    machine.http_server(respond=lambda request: response(b"db"))
+    site.tenant.run(
+        document("Workload", "db", vpc={"name": "red"}, addresses=[address], ports=PORTS[:1]),
+        rule("to-db", "red-caller", workload="db"), rule("from-db", "db", workload="red-app"))
+    assert (answer(red.caller, "http://db/"), answer(blue.caller, "http://db/")) == ("db", 403)
+    assert machine.connect(red.app.ip, 80).ask("GET", "/", "Host: app").body == b"red"
+    assert red.server.requests[-1].headers["x-nova-peer"].endswith("/db")
+
+
 def test_a_group_stands_between_two_pods_on_one_host(site):
     def join(*groups):
-        each = workload("blue-caller", vpc={"name": "blue", "securityGroups": list(groups)},
-                        nodeSelector={"host": "near"})
+        each = member("blue", "caller", isolation="dedicated")
+        each["spec"]["vpc"]["securityGroups"] = list(groups)
         site.tenant.run(each)
 
     def neighbour_answers():
@@ -231,3 +261,17 @@ def test_pods_move_to_a_namespace_that_was_made_anew(site):
     assert red.vm.connect(red.app.ip, 80).ask("GET", "/", "Host: app").body == b"red"
     assert Channel(red.caller).ask(PING, VM) == DONE
     wait_for(lambda: not process.alive(old))
+
+
+def test_a_pod_that_cannot_listen_in_a_new_namespace_is_pending_until_it_can(site):
+    red, path = site.red, site.near.run_dir / f"netns/pods-{site.red.vni}"
+    with Machine() as other, contextlib.ExitStack() as stack:
+        with other.inside():
+            squatter = stack.enter_context(listen("0.0.0.0", 80))
+        subprocess.run(["mount", "--no-canonicalize", "--bind", other.path, path], check=True,
+                       pass_fds=[other.namespace.fileno()])
+        stack.callback(subprocess.run, ["umount", "--lazy", path], check=True)
+        red.app.wait_state("PENDING")
+        squatter.close()
+        red.app.wait_state("READY")
+        assert red.vm.connect(red.app.ip, 80).ask("GET", "/", "Host: app").body == b"red"
