@@ -95,6 +95,7 @@ read_port(struct inventory *inventory, char *const *cells, size_t count, struct 
 	}
 	port->vni = read_mark(cells[1], INVENTORY_VNI "=");
 	port->device = read_mark(cells[1], INVENTORY_DEVICE "=");
+	port->address = read_mark(cells[1], INVENTORY_ADDRESS "=");
 	return hash_put(by_id, cells[2], strlen(cells[2]), port);
 }
 

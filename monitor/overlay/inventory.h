@@ -7,6 +7,7 @@
 /* Keys of external_ids. The first marks a bridge or port as ours. */
 #define INVENTORY_VNI "nova-vni"
 #define INVENTORY_DEVICE "nova-ifindex"
+#define INVENTORY_ADDRESS "nova-address"
 
 /* The arguments that make ovs-vsctl print the listing. */
 #define INVENTORY_QUESTION \
@@ -26,7 +27,7 @@ struct inventory_bridge {
 struct inventory_port {
 	const char *name, *type, *options;
 	const struct inventory_bridge *bridge; /* NULL for an interface of a bond */
-	uint32_t vni, device;                  /* of our marks, or 0 */
+	uint32_t vni, device, address;         /* of our marks, or 0 */
 	uint32_t number;                       /* in OpenFlow, or 0 if it is not attached */
 };
 

@@ -2,6 +2,7 @@
  * Whatever no flow leads onwards is dropped, and a flow that refuses is always planned before those
  * that it guards. So a plan that is cut short by the limit lets less through, never more.
  */
+#include <netinet/ip_icmp.h>
 #include <stdio.h>
 
 #include "monitor/overlay/pipeline.h"
@@ -11,7 +12,9 @@
 #define ARP "10"      /* answers for members, gateways and the metadata service */
 #define SERVICE "15"  /* takes a VM's calls to the metadata service aside */
 #define TRACK "20"    /* passes unicast to the connection tracker */
+#define STRAYS "22"   /* knows a fragment's sender again */
 #define SCREEN "25"   /* drops broken fragments and rogue DHCP */
+#define ERRORS "27"   /* a port may send ICMP errors only about its own connections */
 #define ROUTE "30"    /* finds the receiver */
 #define JUDGE "40"    /* asks the sender's rules and the receiver's */
 #define INGRESS "41"  /* a port with rules: asks each of its sets, and its ranges */
@@ -33,6 +36,14 @@
 #define ASKED "7"    /* a set, or 0 for the rules that have a range */
 #define DENIED "8"   /* no rule has allowed it yet */
 #define EARLIER "9"  /* the same, from the first of the two ports */
+#define AGAIN "10"   /* the packet has been through RECORDED */
+
+/* The switch will not copy CALLER or CALLEE for an ICMP error that goes towards the callee. */
+#define SOURCE "NXM_OF_IP_SRC"
+#define TARGET "NXM_OF_IP_DST"
+#define CALLER "NXM_NX_CT_NW_SRC"
+#define CALLEE "NXM_NX_CT_NW_DST"
+#define NOTED_CALLER "NXM_NX_CT_MARK"
 
 #define TO_ROUTER 1U /* which is no port's address */
 
@@ -93,6 +104,19 @@ format_range(const char *field, struct overlay_range range, char text[CLAUSE_SIZ
 	return text;
 }
 
+/* The same, for the register OTHER. */
+static const char *
+format_other(struct overlay_range range, char text[CLAUSE_SIZE])
+{
+	text[0] = '\0';
+	if (range.length == 32)
+		snprintf(text, CLAUSE_SIZE, ",reg" OTHER "=%#x", range.address);
+	else if (range.length > 0)
+		snprintf(text, CLAUSE_SIZE, ",reg" OTHER "=%#x/%#x", range.address,
+		    overlay_mask(range.length));
+	return text;
+}
+
 static void
 answer_arp(struct writer *writer, uint32_t address, const char *mac)
 {
@@ -128,7 +152,7 @@ plan_screen(struct writer *writer)
 	    IP_TEXT(writer->vpc->settings->metadata));
 	FLOW(writer, TRACK, "priority=200,ip,nw_src=%s actions=drop",
 	    IP_TEXT(writer->vpc->settings->metadata));
-	FLOW(writer, TRACK, "priority=100,ip actions=ct(table=" SCREEN ",zone=%u)", zone);
+	FLOW(writer, TRACK, "priority=100,ip actions=ct(table=" STRAYS ",zone=%u)", zone);
 
 	FLOW(writer, SCREEN, "priority=200,udp,reg" CLIENT "=0x1,tp_src=67 actions=drop");
 	FLOW(writer, SCREEN, "priority=200,udp,reg" CLIENT "=0x1,tp_dst=68 actions=drop");
@@ -142,20 +166,46 @@ plan_screen(struct writer *writer)
 	    "=0x1 actions=drop");
 	/*
 	 * The userspace tracker lets go of the fragments that it held among any later packets, of
-	 * whatever bridge. So nothing is sent on from it without a look at the zone.
+	 * whatever bridge, and they take on that packet's registers. So nothing is sent on from it
+	 * without a look at the zone, and a fragment's two ends are found anew.
 	 */
+	FLOW(writer, STRAYS, "priority=0 actions=" GO(SCREEN));
 	FLOW(writer, SCREEN, "priority=100,ct_state=+trk,ct_zone=%u actions=" GO(ROUTE), zone);
+	FLOW(writer, RECORDED, "priority=200,ip,nw_frag=yes actions=%s",
+	    LOAD("0", RECEIVER) LOAD("0", PEER) LOAD("0x1", AGAIN) ASK(STRAYS));
 	FLOW(writer, RECORDED, "priority=100," VALID ",ct_zone=%u actions=" GO(DELIVER), zone);
 }
 
-#define ASK_CALLER(port) \
-	COPY(port, SUBJECT) LOAD("0x1", OUTWARD) MOVE("NXM_NX_CT_NW_DST", OTHER) ASK(EGRESS) ","
-#define ASK_CALLEE(port) \
-	COPY(port, SUBJECT) LOAD("0", OUTWARD) MOVE("NXM_NX_CT_NW_SRC", OTHER) ASK(INGRESS) ","
+/*
+ * The tracker relates an ICMP error to the connection that it quotes, whoever sent it. Only the
+ * sender's host knows which addresses are the sender's, so an error must not leave it unrelated.
+ */
+static void
+plan_errors(struct writer *writer)
+{
+	static const int types[] = { ICMP_DEST_UNREACH, ICMP_SOURCE_QUENCH, ICMP_REDIRECT,
+		ICMP_TIME_EXCEEDED, ICMP_PARAMETERPROB };
+	const unsigned zone = writer->vpc->zone;
+
+	for (size_t i = 0; i < COUNT(types); i++)
+		FLOW(writer, SCREEN,
+		    "priority=200,ct_state=-rel+trk,icmp,icmp_type=%d actions=drop", types[i]);
+	FLOW(writer, SCREEN, "priority=150,ct_state=+rel+rpl-inv+trk,ct_zone=%u,ip actions=%s",
+	    zone, MOVE(CALLEE, OTHER) GO(ERRORS));
+	FLOW(writer, SCREEN, "priority=150,ct_state=+rel-rpl-inv+trk,ct_zone=%u,ip actions=%s",
+	    zone, MOVE(NOTED_CALLER, OTHER) GO(ERRORS));
+	FLOW(writer, ERRORS, "priority=100,reg" SENDER "=0 actions=" GO(ROUTE));
+}
+
+#define ASK_CALLER(port, callee) \
+	COPY(port, SUBJECT) LOAD("0x1", OUTWARD) MOVE(callee, OTHER) ASK(EGRESS) ","
+#define ASK_CALLEE(port, caller) \
+	COPY(port, SUBJECT) LOAD("0", OUTWARD) MOVE(caller, OTHER) ASK(INGRESS) ","
 #define BOTH(first, second) \
 	first COPY(DENIED, EARLIER) \
 	second GO(VERDICT)
-#define ALLOWED "ip,reg" DENIED "=0,reg" EARLIER "=0"
+#define CLEARED "reg" DENIED "=0,reg" EARLIER "=0"
+#define ALLOWED "ip," CLEARED
 
 /*
  * Every packet is judged as the first of its connection would be now, so a rule that goes takes its
@@ -165,14 +215,24 @@ static void
 plan_judge(struct writer *writer)
 {
 	FLOW(writer, JUDGE, "priority=100,ct_state=-rpl-inv+trk,ip actions=%s",
-	    BOTH(ASK_CALLER(SENDER), ASK_CALLEE(RECEIVER)));
+	    BOTH(ASK_CALLER(SENDER, CALLEE), ASK_CALLEE(RECEIVER, CALLER)));
+	FLOW(writer, JUDGE, "priority=200,ct_state=+rel-rpl-inv+trk,ip actions=%s",
+	    BOTH(ASK_CALLER(SENDER, TARGET), ASK_CALLEE(RECEIVER, NOTED_CALLER)));
 	FLOW(writer, JUDGE, "priority=100,ct_state=+rpl-inv+trk,ip actions=%s",
-	    BOTH(ASK_CALLER(RECEIVER), ASK_CALLEE(SENDER)));
+	    BOTH(ASK_CALLER(RECEIVER, CALLEE), ASK_CALLEE(SENDER, CALLER)));
 	FLOW(writer, JUDGE, "priority=100,ct_state=+inv+trk,ip actions=%s",
 	    BOTH(COPY(SENDER, SUBJECT) ASK(EGRESS) ",", COPY(RECEIVER, SUBJECT) ASK(INGRESS) ","));
+	/*
+	 * The tracker takes up a forgotten TCP connection from any packet, and holds its sender to
+	 * be the caller. From a server, that would let the client in as the one who answers.
+	 */
 	FLOW(writer, VERDICT,
-	    "priority=200,ct_state=+new-inv+trk," ALLOWED " actions=ct(commit,table=" RECORDED
-	    ",zone=%u)",
+	    "priority=300,ct_state=+new-inv+trk,ct_nw_proto=6,ct_tp_src=0x0/0x8000,tcp," CLEARED
+	    ",tcp_flags=+ack actions=" GO(DELIVER));
+	FLOW(writer, VERDICT,
+	    "priority=200,ct_state=+new-inv+trk," ALLOWED ",reg" AGAIN
+	    "=0 actions=ct(commit,table=" RECORDED ",zone=%u,exec(move:" SOURCE "[]->" NOTED_CALLER
+	    "[]))",
 	    writer->vpc->zone);
 	FLOW(writer, VERDICT, "priority=100," ALLOWED " actions=" GO(DELIVER));
 	FLOW(writer, VERDICT, "priority=0 actions=drop");
@@ -187,20 +247,21 @@ plan_metadata(struct writer *writer, uint32_t link)
 	FLOW(writer, SERVICE, "priority=100,tcp,nw_dst=%s,tp_dst=80 actions=" TO_METADATA,
 	    metadata.text, link);
 	FLOW(writer, ENTRY, "priority=200,tcp,in_port=%u,nw_src=%s,tp_src=80 actions=%s", link,
-	    metadata.text, MOVE("NXM_OF_IP_DST", RECEIVER) GO(DELIVER));
+	    metadata.text, MOVE(TARGET, RECEIVER) GO(DELIVER));
 	FLOW(writer, ENTRY, "priority=200,udp,in_port=%u,nw_src=%s,tp_src=67,tp_dst=68 actions=%s",
-	    link, metadata.text, MOVE("NXM_OF_IP_DST", RECEIVER) GO(DELIVER));
+	    link, metadata.text, MOVE(TARGET, RECEIVER) GO(DELIVER));
 	/* A broadcast's address would name no port, so the service asks for one by UDP port 67. */
 	FLOW(writer, ENTRY, "priority=200,udp,in_port=%u,nw_src=%s,tp_src=67,tp_dst=67 actions=%s",
 	    link, metadata.text,
-	    MOVE("NXM_OF_IP_DST", RECEIVER) "set_field:255.255.255.255->ip_dst,"
-	                                    "set_field:68->udp_dst," GO(DELIVER));
+	    MOVE(TARGET, RECEIVER) "set_field:255.255.255.255->ip_dst,"
+	                           "set_field:68->udp_dst," GO(DELIVER));
 }
 
 static void
 plan_network(struct writer *writer, const struct overlay_record *record)
 {
 	plan_screen(writer);
+	plan_errors(writer);
 	plan_judge(writer);
 	answer_arp(writer, writer->vpc->settings->metadata, OVERLAY_MAC_METADATA);
 	if (writer->vpc->links[LINK_METADATA] != 0)
@@ -232,7 +293,8 @@ plan_member(struct writer *writer, const struct overlay_record *record)
 
 	answer_arp(writer, address, mac.text);
 	route(writer, "priority=200,ip,nw_dst", IP_TEXT(address), address, host);
-	route(writer, "priority=100,dl_dst", mac.text, address, host);
+	if (host != writer->vpc->settings->underlay)
+		route(writer, "priority=100,dl_dst", mac.text, address, host);
 }
 
 static void
@@ -300,17 +362,13 @@ plan_questions(
 static void
 plan_rule(struct writer *writer, uint32_t subject, const struct overlay_record *record)
 {
-	const struct overlay_range range = record->rule.range;
 	const uint32_t last = record->rule.last != 0 ? record->rule.last : UINT16_MAX;
 	char protocol[CLAUSE_SIZE] = "", other[CLAUSE_SIZE] = "", ends[2 * CLAUSE_SIZE];
 
 	if (record->rule.protocol != 0)
 		snprintf(protocol, sizeof(protocol), ",ct_nw_proto=%u", record->rule.protocol);
-	if (record->rule.set == 0 && range.length == 32)
-		snprintf(other, sizeof(other), ",reg" OTHER "=%#x", range.address);
-	else if (record->rule.set == 0 && range.length > 0)
-		snprintf(other, sizeof(other), ",reg" OTHER "=%#x/%#x", range.address,
-		    overlay_mask(range.length));
+	if (record->rule.set == 0)
+		format_other(record->rule.range, other);
 	snprintf(ends, sizeof(ends), "reg" SUBJECT "=%#x,reg" OUTWARD "=%#x%s,reg" ASKED "=%#x",
 	    subject, record->rule.egress, other, record->rule.set);
 	for (uint32_t first = record->rule.first, size; first <= last; first += size) {
@@ -343,7 +401,10 @@ is_client(const struct overlay_record *port)
 	return (port->port.flags & OVERLAY_PORT_DHCP_CLIENT) != 0;
 }
 
-/* Only the port's own address leads to the metadata service, which knows it by that. */
+/*
+ * Only the port's own address leads to the metadata service, which knows it by that. A port hears
+ * only for the addresses that it may send from, or another could pass it an answer of its own.
+ */
 static void
 plan_pin(struct writer *writer, const struct overlay_record *port, uint32_t number,
     struct overlay_range range)
@@ -358,6 +419,12 @@ plan_pin(struct writer *writer, const struct overlay_record *port, uint32_t numb
 	FLOW(writer, ENTRY,
 	    "priority=200,arp,in_port=%u,dl_src=%s%s,arp_op=1,arp_sha=%s actions=" GO(ARP), number,
 	    mac.text, format_range("arp_spa", range, source), mac.text);
+	if (own)
+		return;
+	FLOW(writer, ERRORS, "priority=100,reg" SENDER "=%#x%s actions=" GO(ROUTE),
+	    port->port.address, format_other(range, source));
+	FLOW(writer, ROUTE, "priority=100,ip,dl_dst=%s%s actions=" LOAD("%#x", RECEIVER) GO(JUDGE),
+	    mac.text, format_range("nw_dst", range, source), port->port.address);
 }
 
 static void
@@ -410,6 +477,12 @@ plan_open_port(
 		if (limited[egress])
 			plan_questions(writer, port, count, (uint8_t)egress);
 	}
+	if (writer->vpc->settings->userspace)
+		FLOW(writer, STRAYS,
+		    "priority=100,ip,dl_src=%s,nw_frag=yes actions=" SENT_BY GO(SCREEN),
+		    MAC_TEXT(port->port.mac), port->port.address, is_client(port));
+	FLOW(writer, ERRORS, "priority=100,reg" SENDER "=%#x,reg" OTHER "=%#x actions=" GO(ROUTE),
+	    port->port.address, port->port.address);
 	if (port->port.tap[0] != '\0')
 		plan_tap(writer, port, count, number);
 	else

@@ -9,6 +9,7 @@
 #define MARK "external_ids:" INVENTORY_VNI "=%u"
 #define SECURE "set Bridge %s fail_mode=secure controller=[] protocols=[] datapath_type=%s " MARK
 #define TUNNEL_OPTIONS_SIZE 64
+#define FLUSHES_MAX 32 /* in a request: each walks the whole of the tracker's table */
 
 /* A port that the plan calls for. */
 struct wanted {
@@ -16,6 +17,7 @@ struct wanted {
 	const char *bridge;
 	char options[TUNNEL_OPTIONS_SIZE]; /* of the tunnel, which alone has no device */
 	uint32_t device;                   /* its index, or 0 */
+	uint32_t address;                  /* of a TAP's VM, or 0 */
 	size_t record;                     /* which takes the blame for it */
 	uint32_t *number;
 };
@@ -77,7 +79,8 @@ list_wanted(struct vpc *vpc, struct hash *all)
 			want(all, names[LINK_PODS], bridge, 0, &links[LINK_PODS]);
 		} else if (record->kind == OVERLAY_PORT) {
 			want(all, names[LINK_METADATA], bridge, 0, &links[LINK_METADATA]);
-			want(all, record->port.tap, bridge, i, &vpc->states[i].port);
+			want(all, record->port.tap, bridge, i, &vpc->states[i].port)->address =
+			    record->port.address;
 		}
 	}
 }
@@ -93,7 +96,8 @@ static bool
 stands(const struct vpc *vpc, const struct inventory_port *port, const struct wanted *wanted)
 {
 	return port->vni == vpc->vni && is_on(port, wanted->bridge) && port->number != 0 &&
-	    port->device == wanted->device && strcmp(port->options, wanted->options) == 0 &&
+	    port->device == wanted->device && port->address == wanted->address &&
+	    strcmp(port->options, wanted->options) == 0 &&
 	    strcmp(port->type, wanted->options[0] != '\0' ? "vxlan" : "") == 0;
 }
 
@@ -144,8 +148,26 @@ add_port(struct vpc *vpc, struct database *database, const struct wanted *wanted
 		vpc_fault(vpc, wanted->record, ENODEV, "there is no device %s", name);
 	else
 		database_change(database,
-		    "add-port %s %s " MARK " external_ids:" INVENTORY_DEVICE "=%u", wanted->bridge,
-		    name, vpc->vni, wanted->device);
+		    "add-port %s %s " MARK " external_ids:" INVENTORY_DEVICE
+		    "=%u external_ids:" INVENTORY_ADDRESS "=%u",
+		    wanted->bridge, name, vpc->vni, wanted->device, wanted->address);
+}
+
+/* Whoever has one of these addresses next must not get the answers to what its last holder sent. */
+static void
+forget_callers(
+    const struct vpc *vpc, struct database *database, const uint32_t *addresses, size_t count)
+{
+	struct buffer ignored = { 0 };
+	bool done = count <= FLUSHES_MAX;
+
+	for (size_t i = 0; done && i < count; i++)
+		done = bridge_flush_caller(database->run_dir, vpc->bridge, vpc->zone,
+		           IP_TEXT(addresses[i]), &ignored) == 0;
+	if (!done && database->error == 0)
+		database->error =
+		    bridge_flush_zone(database->run_dir, vpc->bridge, vpc->zone, database->fault);
+	buffer_free(&ignored);
 }
 
 static void
@@ -153,16 +175,22 @@ change(struct vpc *vpc, struct database *database, const struct hash *all)
 {
 	const struct inventory_bridge *bridge = find_bridge(database, vpc->bridge);
 	const char *datapath = vpc->settings->userspace ? "netdev" : "system";
+	uint32_t freed[FLUSHES_MAX];
+	size_t count = 0;
 
 	HASH_FOREACH (entry, &database->inventory.ports) {
 		const struct wanted *wanted = hash_get(all, entry->key, entry->length);
 		const struct inventory_port *port = entry->value;
 
-		if (is_ours(vpc, port, wanted) && (wanted == NULL || !stands(vpc, port, wanted)))
-			remove_port(database, port);
+		if (!is_ours(vpc, port, wanted) || (wanted != NULL && stands(vpc, port, wanted)))
+			continue;
+		remove_port(database, port);
+		if (port->address != 0 && is_on(port, vpc->bridge))
+			freed[count++ % FLUSHES_MAX] = port->address;
 	}
 	/* Within one transaction the switch would not let go of a device and open it again. */
 	database_commit(database);
+	forget_callers(vpc, database, freed, count);
 	if (bridge == NULL)
 		database_change(
 		    database, "add-br %s -- " SECURE, vpc->bridge, vpc->bridge, datapath, vpc->vni);

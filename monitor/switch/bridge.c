@@ -52,3 +52,16 @@ bridge_flush_zone(const char *run_dir, const char *name, uint16_t zone, struct b
 	snprintf(number, sizeof(number), "%u", zone);
 	return tool_run(arguments, SLICE(""), NULL, fault);
 }
+
+int
+bridge_flush_caller(
+    const char *run_dir, const char *name, uint16_t zone, const char *address, struct buffer *fault)
+{
+	char target[TARGET_SIZE], where[16], caller[32];
+	const char *const arguments[] = { OFCTL, "ct-flush", target, where, caller, NULL };
+
+	snprintf(target, sizeof(target), TARGET, run_dir, name);
+	snprintf(where, sizeof(where), "zone=%u", zone);
+	snprintf(caller, sizeof(caller), "ct_nw_src=%s", address);
+	return tool_run(arguments, SLICE(""), NULL, fault);
+}

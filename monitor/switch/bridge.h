@@ -8,5 +8,8 @@
 int bridge_apply(const char *run_dir, const char *name, struct plan *plan, struct buffer *fault);
 /* Forgets the connections that the bridge's datapath tracks in that zone. */
 int bridge_flush_zone(const char *run_dir, const char *name, uint16_t zone, struct buffer *fault);
+/* Only those that one IPv4 address began. It takes Open vSwitch 3.1. */
+int bridge_flush_caller(const char *run_dir, const char *name, uint16_t zone, const char *address,
+    struct buffer *fault);
 
 #endif

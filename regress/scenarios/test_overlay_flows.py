@@ -117,6 +117,7 @@ class Stage(Host):
         """Sends from the port that has their source address. Returns where they came out."""
         source = socket.inet_ntoa(packets[0][12:16])
         name, mac, to = {POD: ("pods", PODS_MAC, PODS_MAC), POD2: ("pods", PODS_MAC, PODS_MAC),
+                         GATEWAY: ("router", ROUTER_MAC, mac_of(A)),
                          OUTSIDE: ("router", ROUTER_MAC, mac_of(A))}.get(
                              source, (source, mac_of(source), ROUTER_MAC))
         return [where for where, found in self.send(
@@ -258,6 +259,18 @@ def test_fragments_that_the_tracker_held_never_reach_the_other_tenant(stage):
     assert stage.send("their a", frame) == {"their b": [frame]}
 
 
+def test_fragments_that_the_tracker_held_keep_their_sender(stage):
+    number = next(fresh)
+    assert stage.reaches(udp(A, B, number, 53)) + stage.reaches(udp(B, A, 53, number)) == [B, A]
+    stage.apply(plan({A: [EGRESS]}))
+    packet = udp(A, B, number, 53, bytes(48000))
+    assert stage.reaches(*frames.fragments(packet, 1200, next(fresh))) == []
+    assert stage.reaches(icmp(C, OUTSIDE)) == ["router"]
+    stage.apply(plan())
+    packet = udp(A, C, next(fresh), 53, bytes(2000))
+    assert stage.reaches(*frames.fragments(packet, 1400, next(fresh))) == [C, C]
+
+
 def test_answers_pass_until_the_rule_is_withdrawn(stage):
     closed = INGRESS | EGRESS
     caller, callee = [closed, rule("tcp", B, 22, egress=True)], [closed, rule("tcp", A, 22)]
@@ -273,6 +286,57 @@ def test_answers_pass_until_the_rule_is_withdrawn(stage):
                           ({A: caller, B: callee}, True)]:
         stage.apply(plan(ports))
         assert stage.reaches(onward) + stage.reaches(back) == [B, A] * passes
+
+
+def test_only_a_connections_own_ends_may_send_errors_about_it(stage):
+    stage.apply(plan({A: [INGRESS], B: [INGRESS, rule("udp", A)]}))
+    number = next(fresh)
+    call, answer = udp(A, B, number, 53), udp(B, A, 53, number)
+    assert stage.reaches(call) + stage.reaches(answer) == [B, A]
+    for source, target, quoted, arrives in [(C, A, call, []), (C, B, answer, []),
+                                            (POD, A, call, []), (B, A, call, [A]),
+                                            (A, B, answer, [B]), (OUTSIDE, A, call, [A]),
+                                            (GATEWAY, B, answer, [B])]:
+        assert stage.reaches(icmp(source, target, 3, 3, quoted)) == arrives
+    assert stage.reaches(icmp(C, POD, 3, 3, udp(POD, FAR, number, 53))) == [], "unknown here"
+
+
+def test_answer_cannot_be_steered_to_another_port_by_its_mac(stage):
+    stage.apply(plan({B: [INGRESS]}))
+    number = next(fresh)
+    answer = udp(A, OUTSIDE, 53, number)
+    assert stage.reaches(udp(OUTSIDE, A, number, 53)) + stage.reaches(answer) == [A, "router"]
+    assert stage.send(A, ethernet(mac_of(A), mac_of(B), answer)) == {}
+
+
+def test_forgotten_connection_is_taken_up_by_its_caller_alone(stage):
+    number = 20000 + next(fresh)  # one that a kernel would choose
+    onward, back = tcp(A, B, number, 22, ACK), tcp(B, A, 22, number, ACK)
+    stage.apply(plan({B: [INGRESS]}))
+    assert stage.reaches(back) + stage.reaches(onward) == [A]
+    stage.apply(plan({A: [INGRESS], B: [INGRESS, rule("tcp", A, 22)]}))
+    assert stage.reaches(back) + stage.reaches(onward) + stage.reaches(back) == [B, A]
+
+
+def test_next_holder_of_an_address_inherits_no_connection(stage):
+    number = next(fresh)
+    assert stage.reaches(udp(A, C, 53, number)) + stage.reaches(udp(B, C, 53, number)) == [C, C]
+    stage.apply(plan(gone=[B]))
+    stage.apply(plan({A: [INGRESS], B: [INGRESS]}))
+    assert stage.reaches(udp(C, A, number, 53)) + stage.reaches(udp(C, B, number, 53)) == [A]
+
+
+def test_full_connection_table_opens_nothing(stage):
+    def limit(count):
+        stage.run("ovs-appctl", "dpctl/ct-set-limits", f"zone={32768 + VNI},limit={count}")
+    stage.apply(plan({A: [INGRESS], B: [INGRESS, rule("udp", A, 53)]}))
+    limit(1)
+    stage.calls(A, C, 80)
+    number = next(fresh)
+    stage.reaches(udp(A, B, number, 53))
+    heard = stage.reaches(udp(B, A, 53, number)) + stage.reaches(udp(C, B, number, 53))
+    limit(131072)
+    assert heard == []
 
 
 def test_first_group_ends_the_connections_made_before_it(stage):
@@ -317,6 +381,10 @@ def test_appliance_forwards_for_its_ranges_alone(stage):
     assert list(stage.send(A, ethernet(mac_of(A), mac_of(B), icmp(OUTSIDE, B)))) == [B]
     assert list(stage.send(B, ethernet(mac_of(B), mac_of(A), icmp(B, OUTSIDE)))) == [A]
     assert stage.send(A, ethernet(mac_of(A), mac_of(B), icmp("192.0.3.1", B))) == {}
+    assert stage.send(B, ethernet(mac_of(B), mac_of(A), icmp(B, "192.0.3.1"))) == {}
+    call = udp(B, OUTSIDE, next(fresh), 53)
+    assert list(stage.send(B, ethernet(mac_of(B), mac_of(A), call))) == [A]
+    assert stage.reaches(icmp(A, B, 3, 4, call)) == [B]
 
 
 def test_router_cannot_pass_for_a_member(stage):
@@ -436,8 +504,8 @@ def test_thousand_ports_in_one_group_cost_the_same_each(stage):
                 *(record for each in addresses
                   for record in (port(each, flags=INGRESS), rule("tcp", 1, 443)))]
     stage.ip("link add nvp10044 type veth")
-    assert stage.apply(crowd(1000)).flows < 10_100
-    assert stage.apply(crowd(1001))[3:6] == (10 if USERSPACE else 9, 0, 0)
+    assert stage.apply(crowd(1000)).flows < 11_100
+    assert stage.apply(crowd(1001))[3:6] == (11 if USERSPACE else 9, 0, 0)
     assert stage.helper.keep(VNI, OTHER_VNI) == 0
 
 
