@@ -37,13 +37,18 @@
 #define DENIED "8"   /* no rule has allowed it yet */
 #define EARLIER "9"  /* the same, from the first of the two ports */
 #define AGAIN "10"   /* the packet has been through RECORDED */
+#define CALLED "11"  /* the protocol, and below it the port */
 
-/* The switch will not copy CALLER or CALLEE for an ICMP error that goes towards the callee. */
+/*
+ * The switch hides how a connection began from an ICMP error that goes towards the callee. So that
+ * is also noted in the connection's mark and label.
+ */
 #define SOURCE "NXM_OF_IP_SRC"
 #define TARGET "NXM_OF_IP_DST"
 #define CALLER "NXM_NX_CT_NW_SRC"
 #define CALLEE "NXM_NX_CT_NW_DST"
 #define NOTED_CALLER "NXM_NX_CT_MARK"
+#define NOTED_CALLED "NXM_NX_CT_LABEL[0..31]"
 
 #define TO_ROUTER 1U /* which is no port's address */
 
@@ -201,6 +206,9 @@ plan_errors(struct writer *writer)
 	COPY(port, SUBJECT) LOAD("0x1", OUTWARD) MOVE(callee, OTHER) ASK(EGRESS) ","
 #define ASK_CALLEE(port, caller) \
 	COPY(port, SUBJECT) LOAD("0", OUTWARD) MOVE(caller, OTHER) ASK(INGRESS) ","
+#define READ_CALLED \
+	"move:NXM_NX_CT_NW_PROTO[]->NXM_NX_REG" CALLED "[16..23]," \
+	"move:NXM_NX_CT_TP_DST[]->NXM_NX_REG" CALLED "[0..15],"
 #define BOTH(first, second) \
 	first COPY(DENIED, EARLIER) \
 	second GO(VERDICT)
@@ -215,11 +223,12 @@ static void
 plan_judge(struct writer *writer)
 {
 	FLOW(writer, JUDGE, "priority=100,ct_state=-rpl-inv+trk,ip actions=%s",
-	    BOTH(ASK_CALLER(SENDER, CALLEE), ASK_CALLEE(RECEIVER, CALLER)));
+	    READ_CALLED BOTH(ASK_CALLER(SENDER, CALLEE), ASK_CALLEE(RECEIVER, CALLER)));
 	FLOW(writer, JUDGE, "priority=200,ct_state=+rel-rpl-inv+trk,ip actions=%s",
-	    BOTH(ASK_CALLER(SENDER, TARGET), ASK_CALLEE(RECEIVER, NOTED_CALLER)));
+	    "move:" NOTED_CALLED "->NXM_NX_REG" CALLED
+	    "[]," BOTH(ASK_CALLER(SENDER, TARGET), ASK_CALLEE(RECEIVER, NOTED_CALLER)));
 	FLOW(writer, JUDGE, "priority=100,ct_state=+rpl-inv+trk,ip actions=%s",
-	    BOTH(ASK_CALLER(RECEIVER, CALLEE), ASK_CALLEE(SENDER, CALLER)));
+	    READ_CALLED BOTH(ASK_CALLER(RECEIVER, CALLEE), ASK_CALLEE(SENDER, CALLER)));
 	FLOW(writer, JUDGE, "priority=100,ct_state=+inv+trk,ip actions=%s",
 	    BOTH(COPY(SENDER, SUBJECT) ASK(EGRESS) ",", COPY(RECEIVER, SUBJECT) ASK(INGRESS) ","));
 	/*
@@ -232,7 +241,7 @@ plan_judge(struct writer *writer)
 	FLOW(writer, VERDICT,
 	    "priority=200,ct_state=+new-inv+trk," ALLOWED ",reg" AGAIN
 	    "=0 actions=ct(commit,table=" RECORDED ",zone=%u,exec(move:" SOURCE "[]->" NOTED_CALLER
-	    "[]))",
+	    "[],move:NXM_NX_REG" CALLED "[]->" NOTED_CALLED "))",
 	    writer->vpc->zone);
 	FLOW(writer, VERDICT, "priority=100," ALLOWED " actions=" GO(DELIVER));
 	FLOW(writer, VERDICT, "priority=0 actions=drop");
@@ -358,39 +367,41 @@ plan_questions(
 
 #define ALLOW " actions=set_field:0->reg" DENIED
 
+/* The size is that of an aligned block of ports. */
+static const char *
+format_called(uint32_t protocol, uint32_t first, uint32_t size, char text[CLAUSE_SIZE])
+{
+	text[0] = '\0';
+	if (protocol != 0)
+		snprintf(text, CLAUSE_SIZE, ",reg" CALLED "=%#x/%#x", protocol << 16 | first,
+		    0xffffff & ~(size - 1));
+	return text;
+}
+
 /* A range of ports takes a flow for each aligned block in it, 30 at most. */
 static void
 plan_rule(struct writer *writer, uint32_t subject, const struct overlay_record *record)
 {
 	const uint32_t last = record->rule.last != 0 ? record->rule.last : UINT16_MAX;
-	char protocol[CLAUSE_SIZE] = "", other[CLAUSE_SIZE] = "", ends[2 * CLAUSE_SIZE];
+	char called[CLAUSE_SIZE], other[CLAUSE_SIZE] = "", ends[2 * CLAUSE_SIZE];
 
-	if (record->rule.protocol != 0)
-		snprintf(protocol, sizeof(protocol), ",ct_nw_proto=%u", record->rule.protocol);
 	if (record->rule.set == 0)
 		format_other(record->rule.range, other);
 	snprintf(ends, sizeof(ends), "reg" SUBJECT "=%#x,reg" OUTWARD "=%#x%s,reg" ASKED "=%#x",
 	    subject, record->rule.egress, other, record->rule.set);
 	for (uint32_t first = record->rule.first, size; first <= last; first += size) {
-		char ports[CLAUSE_SIZE] = "";
-
 		for (size = 1; first % (size * 2) == 0 && first + size * 2 - 1 <= last;)
 			size *= 2;
-		if (size == 1)
-			snprintf(ports, sizeof(ports), ",ct_tp_dst=%u", first);
-		else if (size <= UINT16_MAX)
-			snprintf(ports, sizeof(ports), ",ct_tp_dst=0x%x/0x%x", first,
-			    UINT16_MAX & ~(size - 1));
-		FLOW(
-		    writer, RULES, "priority=100," VALID "%s%s,ip,%s" ALLOW, protocol, ports, ends);
+		FLOW(writer, RULES, "priority=100," VALID ",ip,%s%s" ALLOW, ends,
+		    format_called(record->rule.protocol, first, size, called));
 	}
 	/*
 	 * The userspace tracker hands a whole datagram back as fragments, of which only the first
 	 * has ports. The others are of no use without it.
 	 */
 	if (record->rule.last != 0 && writer->vpc->settings->userspace)
-		FLOW(writer, RULES, "priority=100," VALID "%s,ip,%s,nw_frag=later" ALLOW, protocol,
-		    ends);
+		FLOW(writer, RULES, "priority=100," VALID ",ip,%s%s,nw_frag=later" ALLOW, ends,
+		    format_called(record->rule.protocol, 0, UINT16_MAX + 1, called));
 }
 
 #define SENT_BY LOAD("%#x", SENDER) LOAD("%#x", CLIENT)

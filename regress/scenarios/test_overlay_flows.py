@@ -289,7 +289,7 @@ def test_answers_pass_until_the_rule_is_withdrawn(stage):
 
 
 def test_only_a_connections_own_ends_may_send_errors_about_it(stage):
-    stage.apply(plan({A: [INGRESS], B: [INGRESS, rule("udp", A)]}))
+    stage.apply(plan({A: [INGRESS], B: [INGRESS, rule("udp", A, 53)]}))
     number = next(fresh)
     call, answer = udp(A, B, number, 53), udp(B, A, 53, number)
     assert stage.reaches(call) + stage.reaches(answer) == [B, A]
@@ -299,6 +299,8 @@ def test_only_a_connections_own_ends_may_send_errors_about_it(stage):
                                             (GATEWAY, B, answer, [B])]:
         assert stage.reaches(icmp(source, target, 3, 3, quoted)) == arrives
     assert stage.reaches(icmp(C, POD, 3, 3, udp(POD, FAR, number, 53))) == [], "unknown here"
+    stage.apply(plan({B: [INGRESS, rule("udp", A, 54)]}))
+    assert stage.reaches(icmp(A, B, 3, 3, answer)) == []
 
 
 def test_answer_cannot_be_steered_to_another_port_by_its_mac(stage):
