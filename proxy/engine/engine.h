@@ -4,6 +4,10 @@
  *
  * Whatever must wait (a client, a draining pod, the node) is looked at again in a review, which
  * runs after anything changes and at each deadline that the last review asked about.
+ *
+ *   control/  the control socket and the metrics port    policy/   files, bundles and profiles
+ *   pods/     the endpoint table, and each pod's life    runtime/  runtime policies and plans
+ *   fleet/    the director, and the pods that it places  vpc/      VPCs and their metadata servers
  */
 #ifndef PROXY_ENGINE_ENGINE_H
 #define PROXY_ENGINE_ENGINE_H

@@ -6,7 +6,7 @@
 #include "proxy/child/peers.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/ledger.h"
-#include "proxy/engine/pod.h"
+#include "proxy/engine/pods/pod.h"
 #include "proxy/engine/publish.h"
 
 #define COLUMN_SIZE (sizeof(uint32_t) * ENDPOINTS_MAX * USES)

@@ -5,12 +5,12 @@
 #include "privsep/clock.h"
 #include "privsep/file.h"
 #include "proxy/child/peers.h"
-#include "proxy/engine/acceptor.h"
-#include "proxy/engine/commands.h"
+#include "proxy/engine/control/acceptor.h"
+#include "proxy/engine/control/commands.h"
+#include "proxy/engine/control/exporter.h"
 #include "proxy/engine/engine.h"
-#include "proxy/engine/exporter.h"
+#include "proxy/engine/pods/store.h"
 #include "proxy/engine/publish.h"
-#include "proxy/engine/store.h"
 #include "proxy/engine/upgrade.h"
 
 #define REPORT_MAX ((size_t)1 << 20)

@@ -5,7 +5,7 @@
 #ifndef PROXY_ENGINE_UPGRADE_H
 #define PROXY_ENGINE_UPGRADE_H
 
-#include "proxy/engine/client.h"
+#include "proxy/engine/control/client.h"
 
 int upgrade_begin(struct client *client, struct message *request);
 int upgrade_await(struct client *client, struct message *request);

@@ -65,7 +65,7 @@ $(FUZZ_BUILD)/fuzz_packet: $(BUILD)/obj/fuzz/relay/packet.o
 $(FUZZ_BUILD)/fuzz_profile: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/profile/*.c \
     conf/sign/*.c conf/yaml/*.c privsep/syscalls_*.c))
 $(FUZZ_BUILD)/fuzz_endpoint: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/endpoint/*.c \
-    conf/yaml/*.c) proxy/engine/stream_spec.c $(BUILD)/generated/supervisor.pb-c.c)
+    conf/yaml/*.c) proxy/engine/pods/stream_spec.c $(BUILD)/generated/supervisor.pb-c.c)
 
 $(FUZZ_BUILD)/fuzz_spire: $(BUILD)/obj/fuzz/proxy/rpc/rpc.o \
     $(BUILD)/obj/fuzz/$(BUILD)/generated/delegated_identity.pb-c.o \
@@ -85,7 +85,7 @@ $(FUZZ_BUILD)/fuzz_runtime $(FUZZ_BUILD)/fuzz_runtime_wire: \
     privsep/file.c)
 $(FUZZ_BUILD)/fuzz_session: $(patsubst %,$(BUILD)/obj/fuzz/conf/%.o,session/frame session/session \
     session/object session/trust director/hub/description)
-$(FUZZ_BUILD)/fuzz_node_state: $(patsubst %,$(BUILD)/obj/fuzz/%.o,proxy/engine/directives \
+$(FUZZ_BUILD)/fuzz_node_state: $(patsubst %,$(BUILD)/obj/fuzz/%.o,proxy/engine/fleet/directives \
     proxy/keeper/member_file proxy/keeper/vouch conf/session/session conf/session/object) \
     $(PRIVSEP)
 $(FUZZ_BUILD)/fuzz_apply: $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard conf/director/model/*.c \

@@ -1,6 +1,6 @@
 /* Declared endpoints: the same bytes as a file, and as the stream's message. */
 #include "conf/endpoint/read.h"
-#include "proxy/engine/stream_spec.h"
+#include "proxy/engine/pods/stream_spec.h"
 #include "regress/fuzz/fuzz.h"
 
 static void

@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "conf/sign/certificate.h"
-#include "proxy/engine/directives.h"
 #include "proxy/engine/engine.h"
+#include "proxy/engine/fleet/directives.h"
 #include "proxy/keeper/member_file.h"
 #include "proxy/keeper/vouch.h"
 #include "regress/fuzz/fuzz.h"
