@@ -15,6 +15,7 @@ NOVA_BUILD names the tree to run: a build folder or an installed prefix.
     postgres.py  a PostgreSQL server
     fleet.py     nodes under a director, each in a namespace of its own
     cloud.py     the same with VPCs: switches, an underlay, a gateway and stand-ins for VMs
+    load.py      allowed and forbidden calls side by side, while a node is disturbed
     pod.py       a running pod, and sockets made inside it
     servers.py   a recording HTTP server, a scripted one, and their base
     wire.py      one connection, byte by byte or message by message, with or without TLS
