@@ -1,4 +1,7 @@
-/* The pods on this node and their life cycle: PENDING, READY, DRAINING, then gone. */
+/*
+ * The pods on this node. pod.c keeps the table, and pod_life.c takes each pod through its states:
+ * PENDING, READY, DRAINING, then gone.
+ */
 #ifndef PROXY_ENGINE_PODS_POD_H
 #define PROXY_ENGINE_PODS_POD_H
 
@@ -78,6 +81,15 @@ const char *pod_state_name(enum endpoint_state state);
 void pod_visit_placeholders(const struct pod *pod, pod_variable_fn *visit, void *context);
 /* As publish_laggard(), with the pod's own worker and policies. The pod may be NULL. */
 const char *pod_laggard(const struct pod *pod, uint64_t serial);
+void pods_count(size_t counts[ENDPOINT_DRAINING + 1]);
+/* Removes it at once, and closes its connections. */
+void pod_remove(struct pod *pod);
+/* The same for one that could not be opened, so its generation may be declared again. */
+void pod_destroy(struct pod *pod);
+/* Frees the CID or vsock_path of a pod that is about to be removed. */
+void pod_vacate(struct pod *pod);
+
+/* The rest is in pod_life.c. */
 
 void pod_start(struct pod *pod);
 /* Between PENDING and READY. Fails, and stays PENDING, if a listener cannot be bound. */
@@ -89,10 +101,6 @@ void pod_drain(struct pod *pod);
 bool pod_is_drained(const struct pod *pod);
 /* Gives it a moment to finish, then removes it. */
 void pod_leave(struct pod *pod);
-/* Removes it at once, and closes its connections. */
-void pod_remove(struct pod *pod);
-/* Frees the CID or vsock_path of a pod that is about to be removed. */
-void pod_vacate(struct pod *pod);
 
 /* Opens the restored pods at the monitor. "unbroken" says that only the engine was away. */
 void pods_resume(bool unbroken);
@@ -100,6 +108,5 @@ void pods_follow_policy(struct report *report);
 /* Returns whether the node is stopping and no connection is left. */
 bool pods_review(void);
 int pods_take_drained(uint32_t worker, struct message *message);
-void pods_count(size_t counts[ENDPOINT_DRAINING + 1]);
 
 #endif
