@@ -1,6 +1,6 @@
 # The tests of nova-overlay.
 
-OVERLAY_PURE = monitor/overlay/inventory monitor/overlay/pipeline monitor/overlay/vpc \
+OVERLAY_PURE = $(addprefix monitor/overlay/,group_flows inventory pipeline port_flows vpc writer) \
 	monitor/switch/plan
 
 $(BUILD)/unit/test_pipeline: $(OVERLAY_PURE:%=$(BUILD)/obj/%.o)

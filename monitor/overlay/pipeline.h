@@ -1,4 +1,9 @@
-/* The flows of a VPC's bridge, as nova-overlay(8) describes them. No I/O. */
+/*
+ * The flows of a VPC's bridge, as nova-overlay(8) describes them. No I/O.
+ *
+ *   writer.h    the tables and registers              port_flows.c   each port of this host
+ *   pipeline.c  screening, routing and the services   group_flows.c  security groups
+ */
 #ifndef MONITOR_OVERLAY_PIPELINE_H
 #define MONITOR_OVERLAY_PIPELINE_H
 
