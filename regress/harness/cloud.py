@@ -23,7 +23,7 @@ from .fleet import Fleet
 from .network import OWN_NAMESPACE, entered
 from .node import ROOT
 from .servers import HttpServer, Server, listen
-from .switch import Host
+from .switch import DATAPATH, USERSPACE, Host
 from .wait import PATIENCE
 from .wire import Wire
 
@@ -62,6 +62,11 @@ class Machine(contextlib.ExitStack):
     def ip(self, *commands):
         return self.run("ip", "-batch", "-", input="\n".join(commands))
 
+    def suit_datapath(self):
+        """The userspace datapath needs finished checksums. The kernel's gets every offload."""
+        if USERSPACE:
+            self.run("ethtool", "-K", "eth0", "tx", "off")
+
     def server(self, handler, port):
         with self.inside():
             return self.enter_context(Server(listen("0.0.0.0", port), handler))
@@ -95,13 +100,15 @@ class Cloud(Fleet):
 
     def __enter__(self):
         super().__enter__()
+        if not USERSPACE:
+            subprocess.run(["modprobe", "tun"], check=True)  # a guest has no udev
         self.enter_context(kernel.private_mounts())
         self.network.ip("link add underlay type bridge", "link set underlay up")
         self.callback(self.network.ip, "link delete underlay")
         self.internet = self.enter_context(Machine())
         self.internet.ip("link add eth0 type bridge", "address add 203.0.113.1/24 dev eth0",
                          f"address add {INTERNET} dev lo", "link set lo up", "link set eth0 up")
-        self.internet.run("ethtool", "-K", "eth0", "tx", "off")
+        self.internet.suit_datapath()
         return self
 
     def add_host(self, name, gateway=False, vpc=None, **config):
@@ -111,14 +118,16 @@ class Cloud(Fleet):
         switch = self.enter_context(Host(None, None))
         switch.cable(f"under{number}", "eth1")
         self.network.ip(f"link set under{number} master underlay up")
-        script = "echo 1 >/proc/sys/net/ipv4/conf/eth1/rp_filter\n" + example("br-phy")
+        script = "echo 1 >/proc/sys/net/ipv4/conf/eth1/rp_filter\n" + (
+            example("br-phy") if USERSPACE else "ip address add $underlay/24 dev eth1\n"
+            "ip link set eth1 up\n")
         if gateway:
             with self.internet.inside():
                 switch.cable(f"public{number}", "eth2")
             self.internet.ip(f"link set public{number} master eth0 up")
             script += example("br-ex")
-        switch.run("sh", "-e", input=f"datapath=netdev underlay={underlay}\n{script}")
-        settings = {"underlay": underlay, "datapath": "netdev", "run_dir": str(switch.folder),
+        switch.run("sh", "-e", input=f"datapath={DATAPATH} underlay={underlay}\n{script}")
+        settings = {"underlay": underlay, "datapath": DATAPATH, "run_dir": str(switch.folder),
                     "metadata": METADATA, **({"uplink_bridge": "br-ex"} if gateway else {}),
                     **(vpc or {})}
         node = self.hosts[name] = self.add_node(
@@ -138,7 +147,7 @@ class Cloud(Fleet):
         self.hosts[host].switch.run(
             "ip", "link", "add", tap, "type", "veth", "peer", "name", "eth0", "netns", machine.path,
             pass_fds=[machine.namespace.fileno()])
-        machine.run("ethtool", "-K", "eth0", "tx", "off")
+        machine.suit_datapath()
         return machine
 
     def plug(self, machine, namespace, name):

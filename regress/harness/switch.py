@@ -1,4 +1,7 @@
-"""A host: a network namespace with an Open vSwitch of its own, on the userspace datapath."""
+"""A host: a network namespace with an Open vSwitch of its own.
+
+It takes the userspace datapath, but the kernel's in the guest of `make kernel-datapath`.
+"""
 
 import contextlib
 import pathlib
@@ -7,8 +10,13 @@ import subprocess
 import tempfile
 
 from .network import OWN_NAMESPACE, entered
+from .node import is_inside
 from .wait import PATIENCE, wait_for
 
+USERSPACE = not is_inside()
+DATAPATH = "netdev" if USERSPACE else "system"
+# A guest's /tmp is read-only, and ovsdb-server will use no other.
+OWN_TMP = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs tmp /tmp && exec "$@"', "sh")
 OURS = "cookie=0x6e6f766100000000/0xffffffff00000000"
 MANUAL = pathlib.Path(__file__).resolve().parents[2] / "man/nova-network.7"
 
@@ -22,8 +30,6 @@ def example(word):
 
 class Host(contextlib.ExitStack):
     """Its switch is empty until cable() and lay_out() have been called."""
-
-    switch_options = ("--disable-system",)
 
     def __init__(self, subnet, gateway):
         super().__init__()
@@ -63,14 +69,15 @@ class Host(contextlib.ExitStack):
 
     def _daemon(self, *arguments):
         with self.inside():
-            daemon = subprocess.Popen([*arguments, "-vconsole:off"], env=self._environment,
-                                      stdin=subprocess.DEVNULL)
+            daemon = subprocess.Popen([*(() if USERSPACE else OWN_TMP), *arguments, "-vconsole:off"],
+                                      env=self._environment, stdin=subprocess.DEVNULL)
         self.callback(daemon.wait)
         self.callback(daemon.kill)
         return daemon
 
     def start_switch(self):
-        self.vswitchd = self._daemon("ovs-vswitchd", *self.switch_options, "--pidfile")
+        self.vswitchd = self._daemon("ovs-vswitchd", "--pidfile",
+                                     *(["--disable-system"] if USERSPACE else []))
 
     def stop_switch(self):
         self.vswitchd.kill()

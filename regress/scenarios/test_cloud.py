@@ -1,5 +1,7 @@
 """Two compute hosts and a gateway on real Open vSwitch: the guide to VPCs as it is written, a
 second tenant with the same addresses, and faults. One VM is a QEMU guest; the rest are namespaces.
+
+`make kernel-datapath` runs this file in a guest, on the kernel's datapath, without that VM.
 """
 
 import contextlib
@@ -14,12 +16,14 @@ from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, frames, request_hea
 from harness.cloud import INTERNET, METADATA, Cloud, blocks
 from harness.director import Client, Director
 from harness.node import SANITIZER_REPORT
+from harness.switch import USERSPACE
 from harness.tap_guest import TapGuest
 from harness.tenant import Tenant
 
 ACME = "acme/default"
 NETWORK, MACHINES, ORDERS = blocks("yaml")[1:]
-SILENCE = 0.3  # seconds after which a call counts as dropped
+SILENCE = 0.3 if USERSPACE else 3  # seconds after which a call counts as dropped
+CHECK = "500ms" if USERSPACE else "20s"
 WEB, DB = 80, 5432
 ARP_REPLY = 2
 
@@ -114,7 +118,7 @@ def shared(tmp_path_factory):
     with Network() as network, Director(listen=f"{OUTSIDE}:7443") as director, \
             Cloud(network, director.start()) as cloud:
         for name in ("compute-1", "compute-2", "gateway"):
-            cloud.add_host(name, gateway=name == "gateway", vpc={"check": "500ms"})
+            cloud.add_host(name, gateway=name == "gateway", vpc={"check": CHECK})
         for node in cloud.hosts.values():
             node.wait_connected()
         yield World(cloud, tmp_path_factory.mktemp("guide"))
@@ -191,6 +195,32 @@ def test_a_floating_ip_reaches_its_vm_and_moves(world):
         assert reaches(made, INTERNET, 7) and outside.connections[-1].source == address
     world.apply(floating("moving"))
     assert not reaches(internet, address, WEB)
+
+
+def test_large_writes_cross_the_tunnel_and_the_router(world):
+    one, two = world.acme
+    world.cloud.internet.server(echo, 9)
+    data = bytes(range(256)) * 256
+    for address, port in ((two.address, WEB), (INTERNET, 9)):
+        wait_for(lambda: reaches(one, address, port))
+        with one.connect(address, port) as wire:
+            for _ in range(4):
+                assert wire.send(data).read(len(data)) == data
+
+
+def test_each_tenant_gets_its_own_lease_and_identity(world):
+    identities = set()
+    for made in (world.acme[0], world.strangers[0]):
+        lease = made.run("busybox", "udhcpc", "-fqn", "-T1", f"-t{PATIENCE:.0f}", "-s/bin/true",
+                         stderr=subprocess.STDOUT)
+        assert f"lease of {made.address} " in lease
+        token = made.connect(METADATA, WEB).ask(
+            "PUT", "/latest/api/token", f"Host: {METADATA}",
+            "X-aws-ec2-metadata-token-ttl-seconds: 600").body.decode()
+        identities.add(made.connect(METADATA, WEB).ask(
+            "GET", "/latest/meta-data/instance-id", f"Host: {METADATA}",
+            f"X-aws-ec2-metadata-token: {token}").body)
+    assert len(identities) == 2
 
 
 def test_a_real_guest_gets_its_address_and_identity_and_serves_the_internet(world):

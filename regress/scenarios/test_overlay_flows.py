@@ -14,15 +14,12 @@ import pytest
 
 from harness import PATIENCE, frames, process, wait_for
 from harness.frames import ACK, BROADCAST, SYN, arp, ethernet, icmp, tcp, udp
-from harness.node import is_inside
-from harness.switch import Host
+from harness.switch import DATAPATH, USERSPACE, Host
 from monitor import overlay
 from monitor.overlay import (
     BLOCKED, DHCP_CLIENT, EGRESS, INGRESS, METADATA, METADATA_MAC, PODS_MAC, ROUTER_MAC, UNDERLAY,
     address_set, mac_of, member, peer, port, port_range, rule, segment)
 
-USERSPACE = not is_inside()
-DATAPATH = "netdev" if USERSPACE else "system"
 VNI, OTHER_VNI, BRIDGE = 10042, 10043, "br-vpc10042"
 CIDR, GATEWAY, OUTSIDE = "10.42.0.0/16", "10.42.1.1", "192.0.2.80"
 A, B, C = "10.42.1.2", "10.42.1.3", "10.42.2.2"
@@ -50,13 +47,6 @@ def plan(ports=None, sets=(), gone=()):
 
 class Stage(Host):
     """A gateway with two tenants' VPCs on one range."""
-
-    switch_options = Host.switch_options if USERSPACE else ()
-
-    def _daemon(self, *arguments):
-        """A guest's /tmp is read-only, and ovsdb-server will use no other."""
-        mount = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs tmp /tmp && exec "$@"', "sh")
-        return super()._daemon(*(() if USERSPACE else mount), *arguments)
 
     def _build(self):
         super()._build()
