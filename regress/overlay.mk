@@ -8,8 +8,12 @@ $(BUILD)/fuzz/fuzz_inventory: $(BUILD)/obj/fuzz/monitor/overlay/inventory.o
 $(BUILD)/fuzz/fuzz_pipeline: \
     $(patsubst %,$(BUILD)/obj/fuzz/%.o,$(OVERLAY_PURE) privsep/overlay privsep/file)
 
-# The scenarios of its flows again, in a guest that has the kernel's datapath. It takes minutes.
+# The scenarios of its flows and of the guide again, in guests that have the kernel's datapath.
+# It takes minutes. A VM within such a guest would take many more.
+IN_GUEST = PYTHONPATH=regress NOVA_BUILD=$(abspath $(BUILD)) $(PYTHON) -c 'import harness.outer; \
+	harness.outer.run_scenarios("$(1)", folder=".", select="not real_guest", megabytes=2048)'
+
 .PHONY: kernel-datapath
-kernel-datapath: $(LIBEXEC)/nova-overlay $(BUILD)/monitor/bounds kernel
-	PYTHONPATH=regress NOVA_BUILD=$(abspath $(BUILD)) $(PYTHON) -c \
-	    'from harness import outer; outer.run_scenarios("test_overlay_flows.py", folder=".")'
+kernel-datapath: all $(BUILD)/monitor/bounds kernel
+	$(call IN_GUEST,test_overlay_flows.py)
+	$(call IN_GUEST,test_cloud.py)

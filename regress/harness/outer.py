@@ -166,10 +166,13 @@ class Outer(contextlib.ExitStack):
         return int(status.read_text())
 
 
-def run_scenarios(*names, folder="guest", **options):
-    """Fails, with pytest's report, unless every scenario in those files passes."""
+def run_scenarios(*names, folder="guest", select="", **options):
+    """Fails, with pytest's report, unless every scenario in those files passes.
+
+    `select` is an expression for pytest's -k.
+    """
     command = ["/usr/bin/python3", "-B", "-m", "pytest", "-v", "--assert=plain", "--durations=0",
-               *(f"regress/scenarios/{folder}/{name}" for name in names)]
+               "-k", select, *(f"regress/scenarios/{folder}/{name}" for name in names)]
     with Outer(f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.join(command)}", **options) as outer:
         status = outer.wait(PATIENCE * SLOWNESS * 4)
         print(outer.output())

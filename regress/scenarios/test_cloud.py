@@ -26,6 +26,7 @@ SILENCE = 0.3 if USERSPACE else 3  # seconds after which a call counts as droppe
 CHECK = "500ms" if USERSPACE else "20s"
 WEB, DB = 80, 5432
 ARP_REPLY = 2
+DHCP_REPLY = bytes((0, 67, 0, 68))  # its ports
 
 
 def machine(name, host, subnet, groups=(), **interface):
@@ -211,9 +212,14 @@ def test_large_writes_cross_the_tunnel_and_the_router(world):
 def test_each_tenant_gets_its_own_lease_and_identity(world):
     identities = set()
     for made in (world.acme[0], world.strangers[0]):
+        ear = made.frames()
         lease = made.run("busybox", "udhcpc", "-fqn", "-T1", f"-t{PATIENCE:.0f}", "-s/bin/true",
                          stderr=subprocess.STDOUT)
         assert f"lease of {made.address} " in lease
+        while (offer := ear.recv(2048))[34:38] != DHCP_REPLY:
+            continue
+        whole = frames.udp(METADATA, frames.read(offer).target, 67, 68, offer[42:])
+        assert offer[34:] == whole[20:], "some clients drop an unfinished checksum"
         token = made.connect(METADATA, WEB).ask(
             "PUT", "/latest/api/token", f"Host: {METADATA}",
             "X-aws-ec2-metadata-token-ttl-seconds: 600").body.decode()
