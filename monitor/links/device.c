@@ -143,11 +143,14 @@ device_set_alias(const struct device *device, const char *alias)
 	return links_fail(kernel_ask(NETLINK_ROUTE, request, NULL), "mark %s", device->name);
 }
 
-/* The netdev datapath forwards a frame as it reads it, with any checksum still unfinished. */
+/*
+ * The netdev datapath forwards a frame as it reads it, with any checksum still unfinished. The
+ * kernel's hands it so to the guest, where a DHCP client with a packet socket may take it for bad.
+ */
 static int
-settle_checksums(const char *name)
+settle_checksums(const char *name, enum cable cable)
 {
-	const uint32_t wanted = !helper.bounds.vpc.userspace;
+	const uint32_t wanted = !helper.bounds.vpc.userspace && cable != CABLE_METADATA;
 	struct ethtool_value offload = { .cmd = ETHTOOL_GTXCSUM };
 
 	if (kernel_ioctl(SIOCETHTOOL, name, &offload) == 0 && offload.data == wanted)
@@ -246,7 +249,7 @@ settle_host_end(int space, enum cable cable, const char *far_name, const struct 
 			error = links_fail(device_get(name, &near), "find %s", name);
 	}
 	if (error == 0)
-		error = settle_checksums(name);
+		error = settle_checksums(name, cable);
 	return error != 0
 	    ? error
 	    : seal(&near, ORIGIN_CABLE, cable == CABLE_UPLINK ? UPLINK_MTU : links.mtu);
@@ -266,7 +269,7 @@ device_settle_cable(int space, enum cable cable, const uint8_t mac[6], struct de
 	if (error == 0)
 		error = links_fail(device_get(name, inside), "find %s", name);
 	if (error == 0)
-		error = settle_checksums(name);
+		error = settle_checksums(name, cable);
 	struct device wanted = *inside;
 	wanted.mtu = cable == CABLE_UPLINK ? UPLINK_MTU : links.mtu;
 	wanted.flags &= ~(uint32_t)IFF_NOARP;

@@ -216,10 +216,10 @@ def test_each_tenant_gets_its_own_lease_and_identity(world):
         lease = made.run("busybox", "udhcpc", "-fqn", "-T1", f"-t{PATIENCE:.0f}", "-s/bin/true",
                          stderr=subprocess.STDOUT)
         assert f"lease of {made.address} " in lease
-        while (offer := ear.recv(2048))[34:38] != DHCP_REPLY:
-            continue
-        whole = frames.udp(METADATA, frames.read(offer).target, 67, 68, offer[42:])
-        assert offer[34:] == whole[20:], "some clients drop an unfinished checksum"
+        replies = (each for each in iter(lambda: ear.recv(2048), b"") if each[34:38] == DHCP_REPLY)
+        for reply in (next(replies), next(replies)):  # the second takes the datapath's cached flow
+            whole = frames.udp(METADATA, frames.read(reply).target, 67, 68, reply[42:])
+            assert reply[34:] == whole[20:], "some clients drop an unfinished checksum"
         token = made.connect(METADATA, WEB).ask(
             "PUT", "/latest/api/token", f"Host: {METADATA}",
             "X-aws-ec2-metadata-token-ttl-seconds: 600").body.decode()
