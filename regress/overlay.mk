@@ -15,5 +15,5 @@ IN_GUEST = PYTHONPATH=regress NOVA_BUILD=$(abspath $(BUILD)) $(PYTHON) -c 'impor
 
 .PHONY: kernel-datapath
 kernel-datapath: all $(BUILD)/monitor/bounds kernel
-	$(call IN_GUEST,test_overlay_flows.py)
 	$(call IN_GUEST,test_cloud.py)
+	$(call IN_GUEST,test_overlay_flows.py)

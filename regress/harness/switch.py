@@ -16,7 +16,8 @@ from .wait import PATIENCE, wait_for
 USERSPACE = not is_inside()
 DATAPATH = "netdev" if USERSPACE else "system"
 # A guest's /tmp is read-only, and ovsdb-server will use no other.
-OWN_TMP = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs tmp /tmp && exec "$@"', "sh")
+OWN_TMP = () if USERSPACE else (
+    "unshare", "-m", "sh", "-c", 'mount -t tmpfs tmp /tmp && exec "$@"', "sh")
 OURS = "cookie=0x6e6f766100000000/0xffffffff00000000"
 MANUAL = pathlib.Path(__file__).resolve().parents[2] / "man/nova-network.7"
 
@@ -69,7 +70,7 @@ class Host(contextlib.ExitStack):
 
     def _daemon(self, *arguments):
         with self.inside():
-            daemon = subprocess.Popen([*(() if USERSPACE else OWN_TMP), *arguments, "-vconsole:off"],
+            daemon = subprocess.Popen([*OWN_TMP, *arguments, "-vconsole:off"],
                                       env=self._environment, stdin=subprocess.DEVNULL)
         self.callback(daemon.wait)
         self.callback(daemon.kill)
