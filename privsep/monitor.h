@@ -66,7 +66,6 @@ enum role {
 	    "liaison"
 
 /* Sets of roles, for the tables that say who may ask root for what. */
-#define FROM_READER (1U << ROLE_READER)
 #define FROM_ENGINE (1U << ROLE_ENGINE)
 #define FROM_KEEPER (1U << ROLE_KEEPER)
 #define FROM_DIALER (1U << ROLE_DIALER)

@@ -95,7 +95,8 @@ begin(uint16_t type, uint16_t flags, uint32_t index)
 	return kernel_begin(type, flags, &link, sizeof(link));
 }
 
-int
+/* Gives -ENODEV, and notes nothing. */
+static int
 device_get(const char *name, struct device *device)
 {
 	struct nlmsghdr *request = begin(RTM_GETLINK, 0, 0);

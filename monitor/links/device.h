@@ -35,8 +35,6 @@ struct device {
 	enum origin origin;
 };
 
-/* Gives -ENODEV, and notes nothing. */
-int device_get(const char *name, struct device *device);
 int device_set_alias(const struct device *device, const char *alias);
 void device_cable_name(char name[OVERLAY_NAME_SIZE], enum cable cable, uint32_t vni);
 /* From within that namespace, joins it to the host. "inside" gets its end. */

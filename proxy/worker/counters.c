@@ -17,7 +17,7 @@ uint64_t counters_audit_lost;
 
 static struct hash workloads;
 
-const char *
+static const char *
 direction_name(enum direction direction)
 {
 	return direction == EGRESS ? "egress" : "ingress";

@@ -33,6 +33,5 @@ void counters_release(struct counters *counters);
 void counters_add_decision(struct tally *tally, enum verdict verdict, const char *rule);
 /* Sends what has changed; with "afresh", every gauge as well. */
 void counters_send(struct link *engine, bool afresh);
-const char *direction_name(enum direction direction);
 
 #endif

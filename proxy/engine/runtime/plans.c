@@ -126,12 +126,6 @@ plans_standing(const struct pod *pod)
 	return standing;
 }
 
-bool
-plans_needed(const struct pod *pod)
-{
-	return aim_of(pod).needed != 0;
-}
-
 enum plan_state
 plans_state(const struct pod *pod, const char **why)
 {

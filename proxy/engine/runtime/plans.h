@@ -69,8 +69,6 @@ void plans_use_none(struct pod *pod, const char *why);
 /* The guest's answer to a delivery: "" if that plan is in force, or why not. It is not trusted. */
 void plans_take_answer(struct pod *pod, uint64_t serial, struct slice fault);
 
-/* Does any policy give the pod a plan? */
-bool plans_needed(const struct pod *pod);
 /*
  * Each change of state brings a review, and no plan stays pending for more than 30 s once it is on
  * its way. "why", which may be NULL, gets the cause of any state but the first.

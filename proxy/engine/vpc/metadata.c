@@ -28,7 +28,6 @@ struct service {
 };
 
 static struct hash services; /* by VNI */
-static uint64_t serial;
 
 /* nova-links runs only while there is a service to start, and is asked for one at a time. */
 static struct {
@@ -40,13 +39,6 @@ static struct service *
 find(uint32_t vni)
 {
 	return hash_get(&services, &vni, sizeof(vni));
-}
-
-static void
-changed(void)
-{
-	serial++;
-	engine_review_soon();
 }
 
 /* One that has run for a while is replaced at once, and one that keeps failing ever later. */
@@ -65,7 +57,7 @@ fail(struct service *service, const char *what, struct slice why)
 		service->backoff = 0;
 	service->start_due = service->started + backoff_next(&service->backoff);
 	service->published = service->owing = false;
-	changed();
+	engine_review_soon();
 }
 
 static void
@@ -85,7 +77,7 @@ handle_applied(struct link *link, struct message *message)
 		return -EBADMSG;
 	service->owing = false;
 	service->fault[0] = '\0';
-	changed();
+	engine_review_soon();
 	return 0;
 }
 
@@ -296,10 +288,4 @@ metadata_fault(uint32_t vni)
 	const bool served =
 	    service->published && !service->owing && service->revision == objects->revision;
 	return served ? NULL : service->fault;
-}
-
-uint64_t
-metadata_serial(void)
-{
-	return serial;
 }

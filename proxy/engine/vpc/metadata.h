@@ -8,7 +8,5 @@
 void metadata_review(void);
 /* NULL if the VPC's present leases are served, or it has none. Otherwise why not; "" is not yet. */
 const char *metadata_fault(uint32_t vni);
-/* Rises whenever a service has answered or failed, and a review follows. */
-uint64_t metadata_serial(void);
 
 #endif

@@ -99,7 +99,6 @@ forget(struct vpc *vpc)
 	free(vpc->lease_fault);
 	free(vpc->logged);
 	free(vpc);
-	overlays.serial++;
 }
 
 /* Are the objects, which are signed, for here and now? If not, the VPC is left with a refusal. */
@@ -278,7 +277,6 @@ overlays_end_snapshot(void)
 	}
 	overlays.known = true;
 	overlays.removals++;
-	overlays.serial++;
 }
 
 void
@@ -286,18 +284,6 @@ overlays_review(void)
 {
 	if (overlays_are_configured())
 		overlay_rounds_review();
-}
-
-uint64_t
-overlays_serial(void)
-{
-	return overlays.serial;
-}
-
-bool
-overlays_are_known(void)
-{
-	return overlays.known || !overlays_are_configured();
 }
 
 const struct host_objects *

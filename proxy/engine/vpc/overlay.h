@@ -32,10 +32,6 @@ int overlays_list(struct client *client, struct message *request);
 void overlays_send_status(struct link *client);
 void overlays_render_metrics(struct buffer *text);
 
-/* Rises whenever an answer of those below may have changed. */
-uint64_t overlays_serial(void);
-/* Does this engine know which VPCs it should have? Until then, take none to be gone. */
-bool overlays_are_known(void);
 /* The objects of a VPC that nova-links has been through at least once, or NULL. */
 const struct host_objects *overlays_find(uint32_t vni);
 /* Each of those in turn: the one after that, or the first after NULL. */

@@ -99,12 +99,8 @@ note_links(struct vpc *vpc, const struct round *round)
 		vpc->unsure = true;
 		return;
 	}
-	const bool anew = round->relinked || vpc->unsure || vpc->epoch == 0;
-
-	if (anew)
+	if (round->relinked || vpc->unsure || vpc->epoch == 0)
 		vpc->epoch = ++epochs;
-	if (anew || vpc->linked != round->finding.edition)
-		overlays.serial++;
 	vpc->unsure = false;
 	edition_release(vpc->linked);
 	vpc->linked = edition_hold(round->finding.edition);
@@ -134,10 +130,8 @@ finish_vpc(struct vpc *vpc, struct round *round)
 		vpc->added = summary->added;
 		vpc->removed = summary->removed;
 	}
-	if (rewrote || !is_same_finding(finding, &vpc->found)) {
+	if (rewrote || !is_same_finding(finding, &vpc->found))
 		vpc->told = false;
-		overlays.serial++;
-	}
 	vpc->due = next_due(finding->flawed, &vpc->backoff);
 	/* One that is slow to fail must not fill the others' time. */
 	if (finding->flawed)

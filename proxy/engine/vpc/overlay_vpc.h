@@ -65,7 +65,6 @@ struct vpc {
 struct overlays {
 	TAILQ_HEAD(, vpc) all;
 	struct hash by_vni;
-	uint64_t serial;
 	bool known;        /* a snapshot has ended */
 	uint64_t removals; /* rises when a VPC goes */
 	uint64_t pruned;   /* what that was when the last pruning that succeeded began */
