@@ -8,6 +8,7 @@
 
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/dial.h"
 #include "proxy/dialer/outlets.h"
@@ -61,11 +62,9 @@ dial_new(const struct dial_kind *kind, struct link *link, uint64_t tag, uint32_t
 {
 	struct asker *asker = CONTAINER_OF(link, struct asker, link);
 	struct dial *dial = calloc(1, kind->size);
-	uint32_t *share = hash_get(&asker->shares, &id, sizeof(id));
+	uint32_t *share = entry_find_or_add(&asker->shares, &id, sizeof(id), sizeof(*share));
 
-	if (share == NULL)
-		share = calloc(1, sizeof(*share));
-	if (dial == NULL || share == NULL || hash_put(&asker->shares, &id, sizeof(id), share) != 0)
+	if (dial == NULL)
 		log_fatal("out of memory");
 	*dial = (struct dial){ .kind = kind, .asker = asker, .tag = tag, .id = id, .share = share };
 	dial->deadline = child_timer(on_deadline, dial);

@@ -11,6 +11,7 @@
 #include "privsep/clock.h"
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/echo.h"
 
@@ -53,12 +54,8 @@ echo_admit(uint32_t id, const struct decision *decision)
 	    (size_t)snprintf(key, sizeof(key), "%u/%.*s", id, POLICY_ID_SIZE, decision->rule);
 	const uint64_t now = clock_ms() * NS_PER_MS;
 	const uint64_t interval = NS_PER_S / MAX(decision->rate_per_s, 1);
-	uint64_t *whole_at = hash_get(&rates, key, length);
+	uint64_t *whole_at = entry_find_or_add(&rates, key, length, sizeof(*whole_at));
 
-	if (whole_at == NULL)
-		whole_at = calloc(1, sizeof(*whole_at));
-	if (whole_at == NULL || hash_put(&rates, key, length, whole_at) != 0)
-		log_fatal("out of memory");
 	const uint64_t next = MAX(*whole_at, now) + interval;
 	if (next - now > NS_PER_S + interval / 2)
 		return false;

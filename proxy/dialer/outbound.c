@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "privsep/log.h"
 #include "privsep/slice.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/echo.h"
 #include "proxy/dialer/outbound.h"
@@ -51,12 +51,8 @@ static void
 rotate(struct address_list *list, const char *host)
 {
 	struct address_list sorted = *list;
-	size_t *turn = hash_get(&turns, host, strlen(host));
+	size_t *turn = entry_find_or_add(&turns, host, strlen(host), sizeof(*turn));
 
-	if (turn == NULL)
-		turn = calloc(1, sizeof(*turn));
-	if (turn == NULL || hash_put(&turns, host, strlen(host), turn) != 0)
-		log_fatal("out of memory");
 	qsort(sorted.addresses, sorted.count, sizeof(struct address), compare_addresses);
 	for (size_t i = 0; i < list->count; i++)
 		list->addresses[i] = sorted.addresses[(*turn + i) % list->count];

@@ -6,6 +6,7 @@
 #include "privsep/log.h"
 #include "privsep/overlay.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/outlets.h"
 #include "proxy/outlet/outlet.h"
@@ -83,9 +84,7 @@ outlet_of(uint32_t network)
 
 	if (outlet != NULL)
 		return outlet;
-	outlet = calloc(1, sizeof(*outlet));
-	if (outlet == NULL || hash_put(&outlets, &network, sizeof(network), outlet) != 0)
-		log_fatal("out of memory");
+	outlet = entry_add(&outlets, &network, sizeof(network), sizeof(*outlet));
 	channel_init(&outlet->channel, -1);
 	return outlet;
 }

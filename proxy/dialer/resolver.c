@@ -9,6 +9,7 @@
 
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/resolver.h"
 
@@ -259,10 +260,8 @@ resolver_configure(void)
 static struct lookup *
 start_lookup(const char *name)
 {
-	struct lookup *lookup = calloc(1, sizeof(*lookup));
+	struct lookup *lookup = entry_add(&lookups, name, strlen(name), sizeof(*lookup));
 
-	if (lookup == NULL || hash_put(&lookups, name, strlen(name), lookup) != 0)
-		log_fatal("out of memory");
 	snprintf(lookup->name, sizeof(lookup->name), "%s", name);
 	lookup->questions[0] = (struct question){ lookup, ns_t_a, false };
 	lookup->questions[1] = (struct question){ lookup, ns_t_aaaa, false };

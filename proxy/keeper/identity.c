@@ -3,6 +3,7 @@
 
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/peers.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/authority.h"
@@ -140,11 +141,9 @@ write_identity(struct feed_item *item, struct message *message)
 static void
 add_identity(const struct endpoint *endpoint)
 {
-	struct identity *identity = calloc(1, sizeof(*identity));
+	struct identity *identity =
+	    entry_add(&identities, &endpoint->id, sizeof(endpoint->id), sizeof(*identity));
 
-	if (identity == NULL ||
-	    hash_put(&identities, &endpoint->id, sizeof(endpoint->id), identity) != 0)
-		log_fatal("out of memory");
 	identity->item = (struct feed_item){ .id = endpoint->id, .write = write_identity };
 	identity->endpoint = *endpoint;
 	renew(identity, date_ms());

@@ -7,6 +7,7 @@
 #include "privsep/clock.h"
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/authority.h"
 #include "proxy/keeper/bundle.h"
@@ -169,10 +170,8 @@ save(void)
 static void
 add(uint32_t id)
 {
-	struct petition *petition = calloc(1, sizeof(*petition));
+	struct petition *petition = entry_add(&petitions, &id, sizeof(id), sizeof(*petition));
 
-	if (petition == NULL || hash_put(&petitions, &id, sizeof(id), petition) != 0)
-		log_fatal("out of memory");
 	petition->id = id;
 }
 

@@ -7,6 +7,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/feed.h"
 #include "proxy/keeper/keypair.h"
@@ -128,18 +129,6 @@ read_source(struct source *source, bool at_once)
 	}
 }
 
-/* Returns the key's value, which is zeroed if it is new. */
-static void *
-find_or_add(struct hash *hash, const void *key, size_t length, size_t size)
-{
-	void *value = hash_get(hash, key, length);
-
-	if (value == NULL &&
-	    ((value = calloc(1, size)) == NULL || hash_put(hash, key, length, value) != 0))
-		log_fatal("out of memory");
-	return value;
-}
-
 static const struct source *
 need_source(const char *tenant, const struct policy_port *declared, enum reading reading)
 {
@@ -148,7 +137,7 @@ need_source(const char *tenant, const struct policy_port *declared, enum reading
 	snprintf(key.tenant, sizeof(key.tenant), "%s", tenant);
 	snprintf(key.certificate, sizeof(key.certificate), "%s", declared->certificate);
 	snprintf(key.key, sizeof(key.key), "%s", declared->key);
-	struct source *source = find_or_add(&sources, &key, sizeof(key), sizeof(*source));
+	struct source *source = entry_find_or_add(&sources, &key, sizeof(key), sizeof(*source));
 	source->key = key;
 	if (source->round == 0 || (reading != READ_NEW && source->round != this_round))
 		read_source(source, source->round == 0 || reading == READ_NOW);
@@ -185,7 +174,7 @@ static void
 need_port(const struct endpoint *endpoint, uint16_t number, const struct source *source)
 {
 	const struct port_key key = { endpoint->id, endpoint->worker, number };
-	struct port *port = find_or_add(&ports, &key, sizeof(key), sizeof(*port));
+	struct port *port = entry_find_or_add(&ports, &key, sizeof(key), sizeof(*port));
 
 	port->key = key;
 	port->round = this_round;

@@ -7,6 +7,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/peers.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/feed.h"
@@ -155,20 +156,6 @@ write_grant(struct feed_item *item, struct message *message)
 	private_wipe(&file);
 }
 
-/* Returns the key's value, which is zeroed if it is new. */
-static void *
-find_or_add(struct hash *hash, const void *key, size_t length, size_t size)
-{
-	void *value = hash_get(hash, key, length);
-
-	if (value != NULL)
-		return value;
-	value = calloc(1, size);
-	if (value == NULL || hash_put(hash, key, length, value) != 0)
-		log_fatal("out of memory");
-	return value;
-}
-
 /* Returns whether it has a value. */
 static bool
 follow_vault(struct secret *secret, const struct policy_credential *credential)
@@ -209,7 +196,7 @@ need_secret(const struct policy_credential *credential, bool read_all)
 
 	snprintf(key.tenant, sizeof(key.tenant), "%s", credential->tenant);
 	snprintf(key.name, sizeof(key.name), "%s", credential->name);
-	struct secret *secret = find_or_add(&secrets, &key, sizeof(key), sizeof(*secret));
+	struct secret *secret = entry_find_or_add(&secrets, &key, sizeof(key), sizeof(*secret));
 	if (secret->round == this_round)
 		return secret;
 	secret->key = key;
@@ -232,7 +219,7 @@ need_grant(const struct endpoint *endpoint, struct secret *secret)
 	    secret->token != NULL ? token_state(secret->token).version : 0;
 
 	memcpy(key.name, secret->key.name, sizeof(key.name));
-	struct grant *grant = find_or_add(&grants, &key, sizeof(key), sizeof(*grant));
+	struct grant *grant = entry_find_or_add(&grants, &key, sizeof(key), sizeof(*grant));
 	grant->round = this_round;
 	if (grant->secret == secret && grant->version == secret->version &&
 	    grant->token_version == token_version)

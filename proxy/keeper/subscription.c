@@ -7,6 +7,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/engine.h"
 #include "proxy/keeper/feed.h"
@@ -307,11 +308,9 @@ write_item(struct feed_item *item, struct message *message)
 static void
 add_subscription(const struct endpoint *endpoint)
 {
-	struct subscription *subscription = calloc(1, sizeof(*subscription));
+	struct subscription *subscription =
+	    entry_add(&subscriptions, &endpoint->id, sizeof(endpoint->id), sizeof(*subscription));
 
-	if (subscription == NULL ||
-	    hash_put(&subscriptions, &endpoint->id, sizeof(endpoint->id), subscription) != 0)
-		log_fatal("out of memory");
 	subscription->item = (struct feed_item){ .id = endpoint->id, .write = write_item };
 	subscription->endpoint = *endpoint;
 	subscription->since = clock_ms();

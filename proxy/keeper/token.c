@@ -9,6 +9,7 @@
 #include "privsep/slice.h"
 #include "proxy/child/backoff.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/peers.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/fetcher.h"
@@ -161,9 +162,7 @@ find_or_add(const struct policy_credential *credential)
 	struct token *token = hash_get(&tokens, name, strlen(name));
 	if (token != NULL)
 		return token;
-	token = calloc(1, sizeof(*token));
-	if (token == NULL || hash_put(&tokens, name, strlen(name), token) != 0)
-		log_fatal("out of memory");
+	token = entry_add(&tokens, name, strlen(name), sizeof(*token));
 	snprintf(token->name, sizeof(token->name), "%s", name);
 	token->timer = child_timer(on_timer, NULL);
 	return token;

@@ -6,6 +6,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/engine.h"
 #include "proxy/keeper/fetcher.h"
@@ -249,9 +250,7 @@ vault_need(const struct policy_credential *credential)
 	struct vault_secret *secret = hash_get(&secrets, locate(credential, &place), sizeof(place));
 
 	if (secret == NULL) {
-		secret = calloc(1, sizeof(*secret));
-		if (secret == NULL || hash_put(&secrets, &place, sizeof(place), secret) != 0)
-			log_fatal("out of memory");
+		secret = entry_add(&secrets, &place, sizeof(place), sizeof(*secret));
 		memcpy(&secret->place, &place, sizeof(place));
 		secret->version = ++last_version;
 		TAILQ_INSERT_HEAD(&queue, secret, entry);

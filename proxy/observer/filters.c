@@ -2,6 +2,7 @@
 
 #include "privsep/hash.h"
 #include "privsep/log.h"
+#include "proxy/child/entry.h"
 #include "proxy/child/samples.h"
 #include "proxy/observer/filters.h"
 
@@ -20,9 +21,7 @@ filters_of(const struct runtime_policy *policy)
 
 	if (compiled != NULL)
 		return compiled->filters;
-	if ((compiled = calloc(1, sizeof(*compiled))) == NULL ||
-	    hash_put(&policies, &key, sizeof(key), compiled) != 0)
-		log_fatal("out of memory");
+	compiled = entry_add(&policies, &key, sizeof(key), sizeof(*compiled));
 	if (runtime_filters_compile(policy, &compiled->filters, &report) != 0)
 		log_warn("RuntimePolicy %s: its monitorFilter does not compile, and hides nothing",
 		    policy->name);

@@ -10,6 +10,7 @@
 #include "privsep/clock.h"
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/observer/folder.h"
 #include "proxy/observer/report.h"
 #include "proxy/observer/tally.h"
@@ -231,9 +232,7 @@ report_of(const struct finding *finding)
 
 	if (report != NULL)
 		return report;
-	if ((report = calloc(1, sizeof(*report))) == NULL ||
-	    hash_put(&reports, name, length, report) != 0)
-		log_fatal("out of memory");
+	report = entry_add(&reports, name, length, sizeof(*report));
 	memcpy(report->name, name, length);
 	TAILQ_INSERT_HEAD(&queue, report, entry);
 	return report;

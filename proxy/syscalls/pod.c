@@ -8,6 +8,7 @@
 #include "privsep/log.h"
 #include "privsep/pod.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/syscalls/pod.h"
 #include "proxy/syscalls/shim.h"
 
@@ -126,9 +127,7 @@ find_or_add(uint32_t id)
 
 	if (pod != NULL)
 		return pod;
-	pod = calloc(1, sizeof(*pod));
-	if (pod == NULL || hash_put(&pods, &id, sizeof(id), pod) != 0)
-		log_fatal("out of memory");
+	pod = entry_add(&pods, &id, sizeof(id), sizeof(*pod));
 	pod->id = id;
 	TAILQ_INIT(&pod->shims);
 	return pod;

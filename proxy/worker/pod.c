@@ -4,6 +4,7 @@
 #include "privsep/slice.h"
 #include "privsep/text.h"
 #include "proxy/child/child.h"
+#include "proxy/child/entry.h"
 #include "proxy/worker/caller.h"
 #include "proxy/worker/http2_caller.h"
 #include "proxy/worker/http2_stream.h"
@@ -32,10 +33,8 @@ add_audit_field(struct pod *pod, const char *key, const char *value)
 static struct pod *
 add_pod(const struct endpoint *endpoint)
 {
-	struct pod *pod = calloc(1, sizeof(*pod));
+	struct pod *pod = entry_add(&pods, &endpoint->id, sizeof(endpoint->id), sizeof(*pod));
 
-	if (pod == NULL || hash_put(&pods, &endpoint->id, sizeof(endpoint->id), pod) != 0)
-		log_fatal("out of memory");
 	TAILQ_INIT(&pod->idle);
 	pod->share = share_new(endpoint->id);
 	address_format(&endpoint->address, pod->address_text);
