@@ -222,6 +222,16 @@ child_helper(enum helper_kind kind, int *fd)
 	return child_call(&request, fd);
 }
 
+int
+child_pod_listener(uint32_t id, int *fd)
+{
+	struct message request;
+
+	message_start(&request, REQUEST_SHIM_LISTENER);
+	message_put_number(&request, id);
+	return child_call(&request, fd);
+}
+
 void
 child_restart_if_refused(const struct link *link, uint32_t worker)
 {
@@ -276,4 +286,15 @@ child_timer_set(struct event *timer, uint64_t wait_ms)
 
 	if (evtimer_add(timer, &wait) != 0)
 		log_fatal("out of memory");
+}
+
+struct event *
+child_watch(int fd, short events, event_callback_fn callback, void *argument)
+{
+	struct event *event =
+	    event_new(child.base, fd, (short)(events | EV_PERSIST), callback, argument);
+
+	if (event == NULL || event_add(event, NULL) != 0)
+		log_fatal("out of memory");
+	return event;
 }

@@ -41,6 +41,8 @@ int child_read(enum slot slot, const char *const *names, size_t limit, struct bu
 int child_store(enum slot slot, struct slice contents);
 /* Has a root helper started, without waiting for it. fd gets the channel, for link_open(). */
 int child_helper(enum helper_kind kind, int *fd);
+/* A new listener on this role's port: in that pod's folder, or for 0 on AF_VSOCK. */
+int child_pod_listener(uint32_t id, int *fd);
 /* From a link's "closed". A worker that was cut off can serve again only by starting afresh. */
 void child_restart_if_refused(const struct link *link, uint32_t worker);
 /* Reads NOTICE_PEER or NOTICE_SIGNER. */
@@ -49,6 +51,8 @@ int child_get_peer(struct message *notice, enum role *role, uint32_t *index, int
 /* A timer on the child's loop, for event_free(). Both exit if memory has run out. */
 struct event *child_timer(event_callback_fn callback, void *argument);
 void child_timer_set(struct event *timer, uint64_t wait_ms);
+/* An event that lasts until it is deleted, and is already added. It exits likewise. */
+struct event *child_watch(int fd, short events, event_callback_fn callback, void *argument);
 
 /* Gives back what starting up or loading a policy has left free. */
 void child_shed_memory(void);

@@ -139,9 +139,7 @@ socket_for(bool ipv6)
 	child_close_opener();
 	if (error != 0)
 		return error;
-	sockets[ipv6] = event_new(child.base, fd, EV_READ | EV_PERSIST, on_readable, NULL);
-	if (sockets[ipv6] == NULL || event_add(sockets[ipv6], NULL) != 0)
-		log_fatal("out of memory");
+	sockets[ipv6] = child_watch(fd, EV_READ, on_readable, NULL);
 	return fd;
 }
 
@@ -175,9 +173,7 @@ send_in_vpc(struct echo *echo)
 		close(fd);
 		return error;
 	}
-	echo->own = event_new(child.base, fd, EV_READ | EV_PERSIST, on_own_readable, echo);
-	if (echo->own == NULL || event_add(echo->own, NULL) != 0)
-		log_fatal("out of memory");
+	echo->own = child_watch(fd, EV_READ, on_own_readable, echo);
 	return 0;
 }
 

@@ -75,9 +75,8 @@ on_socket_state(void *argument, ares_socket_t fd, int readable, int writable)
 		event_free(event);
 	if (events == 0)
 		return;
-	event = event_new(child.base, fd, (short)(events | EV_PERSIST), on_channel_event, NULL);
-	if (event == NULL || event_add(event, NULL) != 0 ||
-	    hash_put(&sockets, &fd, sizeof(fd), event) != 0)
+	event = child_watch(fd, (short)events, on_channel_event, NULL);
+	if (hash_put(&sockets, &fd, sizeof(fd), event) != 0)
 		log_fatal("out of memory");
 }
 

@@ -31,11 +31,7 @@ watch(CURL *easy, curl_socket_t fd, int what, void *unused, void *earlier)
 		event_free(earlier);
 	if (what == CURL_POLL_REMOVE)
 		return 0;
-	struct event *event =
-	    event_new(child.base, fd, (short)(events | EV_PERSIST), on_ready, NULL);
-	if (event == NULL || event_add(event, NULL) != 0)
-		log_fatal("out of memory");
-	curl_multi_assign(multi, fd, event);
+	curl_multi_assign(multi, fd, child_watch(fd, (short)events, on_ready, NULL));
 	return 0;
 }
 

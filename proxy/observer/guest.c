@@ -220,13 +220,10 @@ listen_for(struct guest *guest)
 {
 	struct guest *owner = guest->cid == 0 ? guest : NULL;
 	struct event **listener = owner != NULL ? &owner->listener : &vsock;
-	struct message request;
 	int fd, error;
 
 	if (*listener == NULL) {
-		message_start(&request, REQUEST_SHIM_LISTENER);
-		message_put_number(&request, owner != NULL ? owner->id : 0);
-		if ((error = child_call(&request, &fd)) != 0)
+		if ((error = child_pod_listener(owner != NULL ? owner->id : 0, &fd)) != 0)
 			return error;
 		*listener = event_new(child.base, fd, EV_READ | EV_PERSIST, on_called, owner);
 	}

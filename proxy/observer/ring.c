@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "privsep/bpf_requests.h"
-#include "privsep/log.h"
 #include "proxy/child/child.h"
 #include "proxy/child/peers.h"
 #include "proxy/observer/attribute.h"
@@ -137,9 +136,7 @@ map(int ring, uint32_t size, int counts)
 		return error;
 	}
 	losses = mapping;
-	readable = event_new(child.base, ring, EV_READ | EV_PERSIST, on_readable, NULL);
-	if (readable == NULL || event_add(readable, NULL) != 0)
-		log_fatal("out of memory");
+	readable = child_watch(ring, EV_READ, on_readable, NULL);
 	return 0;
 }
 

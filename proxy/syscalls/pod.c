@@ -60,13 +60,11 @@ on_connected(evutil_socket_t listener, short events, void *argument)
 static int
 listen_for(struct pod *pod, struct event **listener)
 {
-	struct message request;
 	int fd;
 
 	if (*listener == NULL) {
-		message_start(&request, REQUEST_SHIM_LISTENER);
-		message_put_number(&request, pod != NULL ? pod->id : 0);
-		const int error = child_call(&request, &fd);
+		const int error = child_pod_listener(pod != NULL ? pod->id : 0, &fd);
+
 		if (error != 0)
 			return error;
 		*listener = event_new(child.base, fd, EV_READ | EV_PERSIST, on_connected, pod);
