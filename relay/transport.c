@@ -6,10 +6,10 @@
 #include <linux/vm_sockets.h>
 
 #include "privsep/pod.h"
+#include "relay/host.h"
 #include "relay/transport.h"
 
 #define SOCKET_FLAGS (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
-#define CONNECT_SECONDS 60 /* the kernel's own 2 would fail calls on a busy host */
 
 static int family = AF_UNIX;
 
@@ -41,15 +41,10 @@ int
 transport_connect(int fd)
 {
 	static const struct sockaddr_un egress = { AF_UNIX, POD_SOCKET_EGRESS };
-	static const struct sockaddr_vm host = {
-		.svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_HOST, .svm_port = POD_PROXY_PORT
-	};
-	static const struct timeval patience = { CONNECT_SECONDS, 0 };
 
 	if (family == AF_UNIX)
 		return connect(fd, &egress, sizeof(egress)) == 0 ? 0 : -errno;
-	setsockopt(fd, AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &patience, sizeof(patience));
-	return connect(fd, (const struct sockaddr *)&host, sizeof(host)) == 0 ? 0 : -errno;
+	return host_connect(fd, POD_PROXY_PORT);
 }
 
 int

@@ -2,17 +2,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <linux/vm_sockets.h>
-
 #include "privsep/clock.h"
 #include "privsep/events.h"
 #include "privsep/pod.h"
 #include "privsep/slice.h"
 #include "relay/enforcer/enforcer.h"
+#include "relay/host.h"
 
 #define RETRY_FIRST_MS 10
 #define RETRY_MOST_MS 320
-#define CONNECT_SECONDS 60
 
 struct buffer uplink_backlog;
 
@@ -42,18 +40,11 @@ hang_up(void)
 static void
 dial(void)
 {
-	static const struct sockaddr_vm host = {
-		.svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_HOST, .svm_port = POD_EVENT_PORT
-	};
-	static const struct timeval patience = { CONNECT_SECONDS, 0 };
-
 	uplink.fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	uplink.connecting = true;
-	if (uplink.fd < 0 ||
-	    setsockopt(uplink.fd, AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &patience,
-	        sizeof(patience)) != 0 ||
-	    (connect(uplink.fd, (const struct sockaddr *)&host, sizeof(host)) != 0 &&
-	        errno != EINPROGRESS))
+	const int error = uplink.fd < 0 ? -errno : host_connect(uplink.fd, POD_EVENT_PORT);
+
+	if (error != 0 && error != -EINPROGRESS)
 		hang_up();
 }
 

@@ -5,10 +5,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <linux/vm_sockets.h>
-
 #include "privsep/clock.h"
 #include "privsep/pod.h"
+#include "relay/host.h"
 #include "relay/shim/confine.h"
 
 #define ANSWER_MS 15000
@@ -18,7 +17,6 @@
 #define TICK_MS 100
 #define FINISH_MS 3000
 #define FINISH_ABSENCE_MS 200
-#define CONNECT_SECONDS 60
 #define READ_SIZE 4096
 #define BACKLOG_MAX 262144
 #define WINDOW_MS 1000
@@ -150,27 +148,21 @@ hang_up(void)
 static void
 dial(void)
 {
-	static const struct sockaddr_vm host = {
-		.svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_HOST, .svm_port = POD_SYSCALL_PORT
-	};
-	static const struct timeval patience = { CONNECT_SECONDS, 0 };
 	const bool in_guest = confinement.folder < 0;
 	struct sockaddr_un local = { .sun_family = AF_UNIX };
-	int result;
+	int error;
 
 	uplink.fd =
 	    socket(in_guest ? AF_VSOCK : AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (in_guest) {
-		setsockopt(uplink.fd, AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &patience,
-		    sizeof(patience));
-		result = connect(uplink.fd, (const struct sockaddr *)&host, sizeof(host));
+		error = host_connect(uplink.fd, POD_SYSCALL_PORT);
 	} else {
 		snprintf(local.sun_path, sizeof(local.sun_path),
 		    "/proc/self/fd/%d/" POD_SOCKET_SYSCALLS, confinement.folder);
-		result = connect(uplink.fd, &local, sizeof(local));
+		error = connect(uplink.fd, &local, sizeof(local)) == 0 ? 0 : -errno;
 	}
 	uplink.connecting = true;
-	if (result != 0 && errno != EINPROGRESS)
+	if (error != 0 && error != -EINPROGRESS)
 		hang_up();
 }
 
