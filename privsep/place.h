@@ -7,8 +7,7 @@
 #ifndef PRIVSEP_PLACE_H
 #define PRIVSEP_PLACE_H
 
-#include <stdint.h>
-#include <time.h>
+#include "privsep/clock.h"
 
 #define PLACE_FOLDER "placed"
 #define PLACE_FD_DIRECTIVE 3 /* a sealed PLACE_START: the trust and pod directives, unchecked */
@@ -48,10 +47,7 @@ enum warden_message {
 static inline uint64_t
 place_clock_ms(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return clock_read_ms(CLOCK_BOOTTIME);
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "monitor/overlay/vpc.h"
+#include "monitor/switch/plan.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
 
@@ -84,7 +85,6 @@ vpc_format_mac(const uint8_t mac[6])
 {
 	struct vpc_text made;
 
-	snprintf(made.text, sizeof(made.text), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1],
-	    mac[2], mac[3], mac[4], mac[5]);
+	plan_format_mac(mac, made.text);
 	return made;
 }

@@ -21,14 +21,6 @@ static const struct answer {
 	{ "icmp", "icmp_type=11" },
 };
 
-static const char *
-format_mac(const uint8_t mac[6], char text[SWITCH_MAC_SIZE])
-{
-	snprintf(text, SWITCH_MAC_SIZE, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
-	    mac[3], mac[4], mac[5]);
-	return text;
-}
-
 void
 flows_plan_vpc(struct plan *plan, const struct bounds *bounds, const struct survey *survey)
 {
@@ -50,7 +42,7 @@ plan_arp_responder(struct plan *plan, const struct switch_settings *settings, ui
 	char gateway[ADDRESS_TEXT_SIZE], mac[SWITCH_MAC_SIZE];
 
 	address_format(&settings->gateway, gateway);
-	format_mac(settings->gateway_mac, mac);
+	plan_format_mac(settings->gateway_mac, mac);
 	plan_add(plan, 0,
 	    "table=0,priority=200,arp,in_port=%u,arp_tpa=%s,arp_op=1 actions="
 	    "move:NXM_OF_ETH_SRC[]->NXM_OF_ETH_DST[],set_field:%s->eth_src,set_field:2->arp_op,"
@@ -76,7 +68,7 @@ flows_plan_pod(struct plan *plan, const struct survey *survey, const struct addr
 	flow = plan_add(plan, result->id,
 	    "table=" DELIVER ",priority=200,ip,in_port=%u,nw_dst=%s "
 	    "actions=set_field:%s->eth_dst,output:%u",
-	    patch, text, format_mac(survey->mac, mac), port);
+	    patch, text, plan_format_mac(survey->mac, mac), port);
 	flow->result = result;
 	flow->counters = &result->in;
 	if (!result->admits)

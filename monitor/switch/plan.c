@@ -159,3 +159,11 @@ plan_compare(struct plan *plan, struct slice listing, struct buffer *changes)
 	}
 	return changes->failed ? -ENOMEM : (int)plan->added;
 }
+
+const char *
+plan_format_mac(const uint8_t mac[6], char text[SWITCH_MAC_SIZE])
+{
+	snprintf(text, SWITCH_MAC_SIZE, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
+	    mac[3], mac[4], mac[5]);
+	return text;
+}

@@ -52,5 +52,7 @@ struct flow *plan_add(struct plan *plan, uint32_t id, const char *format, ...) P
  * Returns how many flows that adds, or -EPROTO for a listing that cannot be read.
  */
 int plan_compare(struct plan *plan, struct slice listing, struct buffer *changes);
+/* As ovs-ofctl prints one. Returns text. */
+const char *plan_format_mac(const uint8_t mac[6], char text[SWITCH_MAC_SIZE]);
 
 #endif

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "monitor/switch/plan.h"
 #include "monitor/switch/survey.h"
 #include "monitor/switch/tool.h"
 
@@ -123,8 +124,7 @@ find_interface(const char *name, const char *const answers[ANSWER_COUNT], struct
 	memcpy(survey->mac, request.ifr_hwaddr.sa_data, sizeof(survey->mac));
 	const bool up = ioctl(fd, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_UP) != 0;
 	close(fd);
-	snprintf(text, sizeof(text), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
-	    mac[3], mac[4], mac[5]);
+	plan_format_mac(mac, text);
 	if (!found)
 		buffer_printf(fault,
 		    "there is no Ethernet interface %s where novad runs (network.ovs.interface)",

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "privsep/clock.h"
 #include "privsep/log.h"
 #include "proxy/child/child.h"
 #include "proxy/child/entry.h"
@@ -30,15 +31,6 @@ struct identity {
 
 static struct hash identities; /* by endpoint id */
 static struct event *timer;
-
-static int64_t
-date_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static void
 free_chain(struct buffer chain[CHAIN_MAX])
@@ -102,7 +94,7 @@ time_left(const struct term *term, int64_t now)
 static void
 on_check(evutil_socket_t fd, short events, void *argument)
 {
-	const int64_t now = date_ms();
+	const int64_t now = (int64_t)clock_date_ms();
 	int64_t wait = CHECK_MS;
 	uint32_t budget = RENEWALS_PER_TURN;
 
@@ -146,7 +138,7 @@ add_identity(const struct endpoint *endpoint)
 
 	identity->item = (struct feed_item){ .id = endpoint->id, .write = write_identity };
 	identity->endpoint = *endpoint;
-	renew(identity, date_ms());
+	renew(identity, (int64_t)clock_date_ms());
 }
 
 static void
@@ -191,5 +183,7 @@ identity_sign(
 		return 0;
 	const struct term *term =
 	    serial == identity->current.key.serial ? &identity->current : &identity->previous;
-	return date_ms() < term->expires ? key_sign(&term->key, serial, digest, signature) : 0;
+	return (int64_t)clock_date_ms() < term->expires
+	    ? key_sign(&term->key, serial, digest, signature)
+	    : 0;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "privsep/clock.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/pods/pod.h"
 #include "proxy/engine/pods/pool.h"
@@ -21,15 +22,6 @@ struct claim {
 
 static struct hash claims;      /* by address */
 static struct hash generations; /* by owner, with its NUL: the last that was given */
-
-static uint64_t
-date_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
 
 static const char *
 owner_of(const struct endpoint *endpoint, char owner[OWNER_SIZE])
@@ -71,7 +63,7 @@ time_left(struct claim *claim)
 
 	if (claim == NULL || claim->released == 0)
 		return claim == NULL ? 0 : UINT64_MAX;
-	const uint64_t now = date_ms();
+	const uint64_t now = clock_date_ms();
 	/* A date that was set back must not hold the address for longer. */
 	if (claim->released > now)
 		claim->released = now;
@@ -269,7 +261,7 @@ pool_take(const struct endpoint *endpoint)
 void
 pool_release(const struct endpoint *endpoint)
 {
-	claim_of(&endpoint->address)->released = date_ms();
+	claim_of(&endpoint->address)->released = clock_date_ms();
 }
 
 void
