@@ -1,4 +1,5 @@
-/* The kernel's own structures, with just the fields that we read. libbpf finds where each one is.
+/*
+ * The kernel's own structures, with just the fields that we read. libbpf finds where each one is.
  */
 #ifndef BPFPROG_KERNEL_H
 #define BPFPROG_KERNEL_H

@@ -90,8 +90,7 @@ struct observation {
 	__u16 port;      /* with these, the destination's, or 0 */
 	__u16 aliases_length;
 	__u8 address[16]; /* IPv4 in its mapped form; zeros if only the name is known */
-	char command[OBSERVATION_COMMAND_SIZE]; /* the thread's name; NULs fill it, if there is room
-	                                         */
+	char command[OBSERVATION_COMMAND_SIZE]; /* the thread's name; NULs fill any room */
 };
 
 /* Where the kernel's observations come from. */

@@ -153,7 +153,8 @@ keep_name(__u32 slot)
 		bpf_map_update_elem(&names, &work->question, &work->kept, BPF_NOEXIST);
 }
 
-/* Takes the record at work->next, if the question's aliases lead to it. Returns whether to go on.
+/*
+ * Takes the record at work->next, if the question's aliases lead to it. Returns whether to go on.
  */
 VERIFIED_ONCE int
 take_record(struct __sk_buff *skb, struct work *work)

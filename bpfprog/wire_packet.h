@@ -1,4 +1,5 @@
-/* Reads a packet's headers. Every read is a copy, so it does not matter how the packet is stored.
+/*
+ * Reads a packet's headers. Every read is a copy, so it does not matter how the packet is stored.
  */
 #ifndef BPFPROG_WIRE_PACKET_H
 #define BPFPROG_WIRE_PACKET_H
@@ -143,8 +144,10 @@ packet_read_transport(struct __sk_buff *skb, struct packet *packet)
 	return true;
 }
 
-/* Fills in the rest of a zeroed packet, as one that the pod sends. Returns whether it could be
- * read. */
+/*
+ * Fills in the rest of a zeroed packet, as one that the pod sends. Returns whether it could be
+ * read.
+ */
 VERIFIED_ONCE int
 packet_read(struct __sk_buff *skb, struct packet *packet)
 {

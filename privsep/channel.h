@@ -27,7 +27,8 @@ int channel_flush(struct channel *channel);
 /* Returns -EAGAIN, -EPIPE at the end, or -EBADMSG. On success the caller frees the message. */
 int channel_receive(const struct channel *channel, struct message *message);
 
-/* These two are in channel_wait.c. A wait of -1 has no limit; otherwise they can give -ETIMEDOUT.
+/*
+ * These two are in channel_wait.c. A wait of -1 has no limit; otherwise they can give -ETIMEDOUT.
  */
 int channel_wait(struct channel *channel, struct message *message, int32_t wait_ms);
 /* Sends the message and replaces it with the next one received. */

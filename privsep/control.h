@@ -28,6 +28,7 @@ enum control {
 	 * The life of a pod that "novactl run" holds. The connection is its lease: when that ends,
 	 * the pod is removed. If the engine goes away instead, the holder attaches again.
 	 */
+
 	/*
 	 * workload (NAME or NAME.TENANT[.nova]), pod name or "", sandbox or "" for the config's;
 	 * then, from a holder that knows of profiles, the image as they name it and whether to
@@ -83,7 +84,8 @@ enum control {
 	CONTROL_BUNDLE = 247,
 	/* <- the same, with profiles: whether they are required, files approved, files refused */
 	CONTROL_PROFILES = 248,
-	/* <- the same, with a director: whether there is a session, with which, what is wrong or ""
+	/*
+	 * <- the same, with a director: whether there is a session, with which, what is wrong or ""
 	 */
 	CONTROL_DIRECTOR = 239,
 	/*
@@ -91,10 +93,12 @@ enum control {
 	 * then for each condition: type, status, reason, message
 	 */
 	CONTROL_RUNTIME_POLICY = 237,
-	/* <- after those: source, state, why or "", events, then each reason for losses, and count
+	/*
+	 * <- after those: source, state, why or "", events, then each reason for losses, and count
 	 */
 	CONTROL_RUNTIME_SOURCE = 238,
-	/* <- after CONTROL_NODE, with VPCs: how many are Pending, Ready and Degraded; a fault or ""
+	/*
+	 * <- after CONTROL_NODE, with VPCs: how many are Pending, Ready and Degraded; a fault or ""
 	 */
 	CONTROL_VPCS = 300,
 	CONTROL_NETWORKS = 301, /* answered by the same, with sealed JSON: a list of the VPCs */
@@ -107,7 +111,8 @@ enum control {
 	CONTROL_RULESET = 234, /* answered by the same, with a sealed descriptor */
 	CONTROL_CA_EXPORT = 235,
 	CONTROL_CERTIFICATE = 236, /* <- PEM */
-	/* <- after CONTROL_NODE, if any workloads learn: how many, and the names of the first few
+	/*
+	 * <- after CONTROL_NODE, if any workloads learn: how many, and the names of the first few
 	 */
 	CONTROL_LEARNERS = 244,
 	/* <- after each CONTROL_ENDPOINT, with a switch: packets and bytes in, then out */
@@ -120,8 +125,8 @@ enum control {
 	CONTROL_ENDPOINT_REMOVE = 253, /* pod; done when the endpoint is gone */
 
 	/* Pods in other people's VMs. All but the first are for root alone. */
-	CONTROL_ENDPOINT_PLACE =
-	    270, /* <- after each CONTROL_ENDPOINT: origin, held, CID, path, any cgroup */
+	/* <- after each CONTROL_ENDPOINT: origin, held, CID, path, any cgroup */
+	CONTROL_ENDPOINT_PLACE = 270,
 	/* whether only to check it, then spec_put(); done when it is in force, or with a fault */
 	CONTROL_ENDPOINT_APPLY = 271,
 	CONTROL_ENDPOINT_FAULT = 272,     /* <- spec_field, index of the port, cause */
@@ -130,7 +135,8 @@ enum control {
 	CONTROL_ENDPOINT_AUTHORITY = 275, /* pod; answered by CONTROL_CERTIFICATE */
 	CONTROL_ENDPOINT_NETWORK = 276,   /* <- after the CONTROL_ENDPOINT of a pod in a VPC: VNI */
 
-	/* Answered by the same, with how many upgrades this will make; done as the engine leaves.
+	/*
+	 * Answered by the same, with how many upgrades this will make; done as the engine leaves.
 	 */
 	CONTROL_UPGRADE = 290,
 	CONTROL_UPGRADED = 291, /* that number, to the next engine; done when its workers serve */

@@ -31,7 +31,8 @@ struct jail_call {
 
 /*
  * What a role may do beyond the common set in jail_calls.c, which covers memory, time, the event
- * loop and descriptors that it holds. Any other call kills the process. No child opens a file.
+ * loop and descriptors that it holds. Any other call kills the process. No child opens a file,
+ * but beneath the folder of jail_lock_beneath().
  */
 struct jail_profile {
 	const struct jail_call *calls;

@@ -89,7 +89,8 @@ enum launch {
 	 * drained as the pod runs. All of it has been written by EXITED.
 	 */
 	LAUNCH_RECORD,
-	/* On LAUNCH_SHIM_FD, if the pod has one: whether by AF_VSOCK, or else its socket's folder.
+	/*
+	 * On LAUNCH_SHIM_FD, if the pod has one: whether by AF_VSOCK, or else its socket's folder.
 	 */
 	LAUNCH_SUPERVISOR,
 	LAUNCH_CGROUP, /* on LAUNCH_SHIM_FD, if the pod has one: the app's, for every command */

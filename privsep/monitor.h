@@ -20,9 +20,7 @@
 #define CHILD_ENV_CONFIG "NOVA_CONFIG" /* the config's absolute path, for messages */
 #define CHILD_ENV_CHECK "NOVA_CHECK"   /* one of these: load the files, report and exit */
 #define CHILD_CHECK_FILES "files"      /* as a new node would */
-#define CHILD_CHECK_UPGRADE \
-	"upgrade" /* as a reload would, and the stored table too \
-	           */
+#define CHILD_CHECK_UPGRADE "upgrade"  /* as a reload would, and the stored table too */
 
 /*
  * The reader runs as this uid, and the syscall supervisor as the config's first. The others count
@@ -77,13 +75,12 @@ enum role {
 
 /* The short-lived root helpers. Each has its own requests, which it checks against the bounds. */
 enum helper_kind {
-	HELPER_SWITCH, /* engine: routes and Open vSwitch */
-	HELPER_SOCKET, /* engine, keeper, dialer: other programs' Unix sockets */
-	HELPER_OPEN,   /* engine, dialer: REQUEST_OPEN for the operator's files; REQUEST_ECHO_SOCKET
-	                */
-	HELPER_BPF,    /* engine, observer: runtime policy in this node's kernel */
-	HELPER_PLACE,  /* engine: the pods that a director has placed here */
-	HELPER_LINKS,  /* engine, dialer: VPCs' devices, namespaces and routers */
+	HELPER_SWITCH,  /* engine: routes and Open vSwitch */
+	HELPER_SOCKET,  /* engine, keeper, dialer: other programs' Unix sockets */
+	HELPER_OPEN,    /* engine, dialer: the operator's files, and echo sockets */
+	HELPER_BPF,     /* engine, observer: runtime policy in this node's kernel */
+	HELPER_PLACE,   /* engine: the pods that a director has placed here */
+	HELPER_LINKS,   /* engine, dialer: VPCs' devices, namespaces and routers */
 	HELPER_OVERLAY, /* engine: their bridges and flows */
 };
 
@@ -126,7 +123,8 @@ enum request {
 	REQUEST_CREATE,    /* stored slot -> a descriptor for its next contents */
 	REQUEST_COMMIT,    /* stored slot: what was written and synced replaces the file */
 
-	/* Reader, once: the fields of struct bounds, and the config's text as a sealed descriptor.
+	/*
+	 * Reader, once: the fields of struct bounds, and the config's text as a sealed descriptor.
 	 */
 	REQUEST_BOUNDS,
 
@@ -160,7 +158,7 @@ enum request {
 /* Monitor to child. */
 enum notice {
 	NOTICE_PEER = 100, /* role, index, descriptor: a new channel to that child */
-	NOTICE_SIGNER,     /* the same, for the channel on which a worker waits for signatures */
+	NOTICE_SIGNER,     /* the same, for the channel on which a child waits for signatures */
 	NOTICE_AUDIT_LOG,  /* worker, syscalls: a descriptor to append to, in place of any other */
 	NOTICE_LISTENER,   /* worker: address_key(), port, non-blocking descriptor */
 	NOTICE_UNLISTEN,   /* worker: address_key(), port */

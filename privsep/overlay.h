@@ -153,7 +153,8 @@ enum overlay_request {
 	OVERLAY_KEEP,
 	/* Engine, to nova-links: VNI -> a channel to a new nova-metadata in that VPC. */
 	OVERLAY_METADATA,
-	/* Dialer, to nova-links: VNI -> a channel to a new nova-outlet, which makes pods' sockets.
+	/*
+	 * Dialer, to nova-links: VNI -> a channel to a new nova-outlet, which makes pods' sockets.
 	 */
 	OVERLAY_OUTLET,
 };

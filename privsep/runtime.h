@@ -54,12 +54,14 @@ struct runtime_plan {
 };
 
 void runtime_value_put(struct message *message, const struct runtime_value *value);
-/* Returns its text, for the caller to keep. One that does not suit the behavior fails the message.
+/*
+ * Returns its text, for the caller to keep. One that does not suit the behavior fails the message.
  */
 struct slice runtime_value_get(
     struct message *message, enum behavior behavior, struct runtime_value *value);
 
-/* Returns a sealed descriptor with just those behaviors, or a negative errno: -E2BIG if too many.
+/*
+ * Returns a sealed descriptor with just those behaviors, or a negative errno: -E2BIG if too many.
  */
 int runtime_plan_seal(const struct runtime_plan *plan, uint32_t behaviors);
 /* It checks every field, since root reads what the engine wrote. */

@@ -227,7 +227,8 @@ read_greeting(struct flow *flow)
 		return await_app(flow);
 	if (kind != LISTENER_INBOUND)
 		return start_stream(flow);
-	/* That port is the relay's own: it would let a caller speak to the supervisor as this pod.
+	/*
+	 * That port is the relay's own: it would let a caller speak to the supervisor as this pod.
 	 */
 	return flow->port != POD_PROXY_PORT && dial_app(flow);
 }

@@ -88,7 +88,8 @@ answer(int result, struct buffer *fault)
 	return result;
 }
 
-/* With the netdev datapath, the host's own stack gets a copy of every frame that the switch does.
+/*
+ * With the netdev datapath, the host's own stack gets a copy of every frame that the switch does.
  */
 static int
 seal_host(void)

@@ -194,7 +194,8 @@ about_connections(uint16_t type, uint16_t flags)
 	    &(struct nfgenmsg){ .nfgen_family = AF_INET }, sizeof(struct nfgenmsg));
 }
 
-/* A connection keeps its translation for life, so it would go on reaching an address's last owner.
+/*
+ * A connection keeps its translation for life, so it would go on reaching an address's last owner.
  */
 static int
 end_stale_connections(void)

@@ -23,7 +23,8 @@
 #define DHCP_RATE 10
 #define CONNECTION_RATE 200
 
-/* A new namespace copies some of these from the machine's first. The last two are the pods' alone.
+/*
+ * A new namespace copies some of these from the machine's first. The last two are the pods' alone.
  */
 static const struct sysctl settings[] = {
 	{ "ipv4/ip_forward", "0" },

@@ -12,7 +12,8 @@ void space_init(void);
 /* Returns a lock. The helper of an engine that has died may still be at work. */
 int space_take_turn(void);
 void space_path(char path[SPACE_PATH_SIZE], enum space kind, uint32_t vni, const char *suffix);
-/* These two return a descriptor of the present VPC's. The first gives -ENOENT, and notes nothing.
+/*
+ * These two return a descriptor of the present VPC's. The first gives -ENOENT, and notes nothing.
  */
 int space_open(enum space kind);
 int space_make(enum space kind);

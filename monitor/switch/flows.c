@@ -109,7 +109,8 @@ flows_plan_fixed(struct plan *plan, const struct bounds *bounds, const struct su
 	    "table=" TRACK ",priority=20,udp,in_port=%u,nw_frag=no "
 	    "actions=ct(commit,table=" DELIVER ",zone=" ZONE ")",
 	    port);
-	/* The userspace tracker lets go of other bridges' unfinished fragments among our packets.
+	/*
+	 * The userspace tracker lets go of other bridges' unfinished fragments among our packets.
 	 */
 	plan_add(plan, 0,
 	    "table=" DELIVER ",priority=20,udp,in_port=%u,nw_frag=no actions=output:%u", port,

@@ -47,7 +47,8 @@ enum peer_message {
 	 */
 	PEER_DRAINED,
 
-	/* Keeper to worker: on a new channel and on each change, for the endpoints that it serves.
+	/*
+	 * Keeper to worker: on a new channel and on each change, for the endpoints that it serves.
 	 */
 	PEER_TRUST,    /* DER certificate of the node's CA; comes first */
 	PEER_IDENTITY, /* id, key serial, then each DER certificate, its own first */
@@ -73,14 +74,17 @@ enum peer_message {
 	/* Worker to dialer, and answered as PEER_DIAL is. */
 	PEER_DIAL_UDP, /* tag, id of the caller, host, port */
 	PEER_PING,     /* tag, id of the caller, host, address of the replica or zeros */
-	/* Fetcher to dialer, and answered so too: only for a host and port that the policy fetches.
+	/*
+	 * Fetcher to dialer, and answered so too: only for a host and port that the policy fetches.
 	 */
 	PEER_DIAL_FETCH, /* tag, host, port */
 
-	/* Keeper to worker: id, credential name, why it has no value, in words for the audit log.
+	/*
+	 * Keeper to worker: id, credential name, why it has no value, in words for the audit log.
 	 */
 	PEER_SECRET_FAILED,
-	/* Worker to keeper, on the same channel: id, credential name. A server refused its token.
+	/*
+	 * Worker to keeper, on the same channel: id, credential name. A server refused its token.
 	 */
 	PEER_TOKEN_REFUSED,
 	/* Keeper to fetcher, whose PEER_APPLIED says when it knows the credential. */
@@ -132,8 +136,8 @@ enum peer_message {
 	 * PEER_COLLECT as a worker does.
 	 */
 	PEER_CATALOG, /* serial, sealed descriptor: catalog_put() for each file */
-	PEER_ROSTER,  /* the same: for each pod, id, CID, name, tenant, workload, image, confinement
-	               */
+	/* the same: for each pod, id, CID, name, tenant, workload, image, confinement */
+	PEER_ROSTER,
 
 	/* Worker to observer: a struct observation with its target and detail, as bytes. */
 	PEER_OBSERVED,

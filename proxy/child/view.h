@@ -1,5 +1,5 @@
 /*
- * What the engine has published, as the keeper, the dialer and the workers see it: the ruleset
+ * What the engine has published, as the other children see it: the ruleset
  * (config, compiled policy and upstream roots) and the endpoint table. It outlives the engine.
  */
 #ifndef PROXY_CHILD_VIEW_H

@@ -20,7 +20,8 @@ struct address_list {
 struct resolver_waiter {
 	LIST_ENTRY(resolver_waiter) entry;
 	bool waiting;
-	/* The list is borrowed. It is empty with an error: -ENOENT, -ETIMEDOUT, -EIO or -ENOBUFS.
+	/*
+	 * The list is borrowed. It is empty with an error: -ENOENT, -ETIMEDOUT, -EIO or -ENOBUFS.
 	 */
 	void (*done)(struct resolver_waiter *waiter, int error, const struct address_list *list);
 };

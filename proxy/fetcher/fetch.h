@@ -33,7 +33,8 @@ struct fetch *fetch_start(const struct policy_url *url, fetch_done *done, void *
 void fetch_set_body(struct fetch *fetch, const char *body);
 void fetch_add_header(struct fetch *fetch, const char *name, struct slice value);
 void fetch_set_basic(struct fetch *fetch, const char *user, const char *password);
-/* Trusts Vault's own roots, if it has any, and allows the plain HTTP that it may use on loopback.
+/*
+ * Trusts Vault's own roots, if it has any, and allows the plain HTTP that it may use on loopback.
  */
 void fetch_set_vault(struct fetch *fetch);
 /* Writes the body to fd, and allows plain HTTP. */

@@ -170,7 +170,8 @@ judge_certificate(void)
 	                                                   : NULL;
 }
 
-/* The first key is stored before it is shown, so that a join whose answer is lost can be repeated.
+/*
+ * The first key is stored before it is shown, so that a join whose answer is lost can be repeated.
  */
 static bool
 prepare_key(char why[PUSH_WHY_SIZE])

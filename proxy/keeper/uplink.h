@@ -23,8 +23,10 @@ struct uplink_service {
 
 /* Takes the child's signer channel. */
 int uplink_attach(struct uplink_service *service, int fd);
-/* Appends the certificates in a PEM file, in DER, and nothing else of it. Returns the fault, or
- * NULL. */
+/*
+ * Appends the certificates in a PEM file, in DER, and nothing else of it. Returns the fault, or
+ * NULL.
+ */
 const char *uplink_read_roots(struct slice text, struct buffer *roots);
 
 #endif

@@ -1,4 +1,5 @@
-/* The tree is never stored. A walk passes every leaf, and keeps the one, or the names, asked for.
+/*
+ * The tree is never stored. A walk passes every leaf, and keeps the one, or the names, asked for.
  */
 #include <stdarg.h>
 #include <stdio.h>

@@ -20,7 +20,8 @@ bool classify_more(struct classifier *state, struct slice input, struct classifi
 
 /* "earlier" is the class of the flow's last datagram, or FLOW_UNCLASSIFIED: only QUIC lasts. */
 enum flow_class classify_datagram(struct slice datagram, enum flow_class earlier);
-/* Is the message a DNS query? If so, the name is in lower case with no final dot; the root's is "".
+/*
+ * Is the message a DNS query? If so, the name is in lower case with no final dot; the root's is "".
  */
 bool classify_question(struct slice message, char name[HOST_SIZE]);
 

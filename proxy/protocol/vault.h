@@ -33,7 +33,8 @@ struct vault_answer {
 	char value[VAULT_VALUE_MAX]; /* the secret, or the token of a login */
 };
 
-/* The field matters only to a read. With VAULT_FAILED, a NULL fault means the status says it all.
+/*
+ * The field matters only to a read. With VAULT_FAILED, a NULL fault means the status says it all.
  */
 void vault_read_answer(enum vault_call call, const char *field, uint32_t status, struct slice body,
     struct vault_answer *answer);

@@ -29,7 +29,8 @@ struct rpc_method {
 	size_t reply_max; /* a longer message ends the call, as does one that cannot be decoded */
 	/* The message is wiped and freed on return. */
 	void (*received)(struct rpc_call *call, const ProtobufCMessage *reply);
-	/* The call is closed by now. The reason is in words: "PERMISSION_DENIED: no such caller".
+	/*
+	 * The call is closed by now. The reason is in words: "PERMISSION_DENIED: no such caller".
 	 */
 	void (*ended)(struct rpc_call *call, const char *reason);
 };
@@ -62,7 +63,8 @@ struct rpc_connection {
 	struct event *readable, *writable, *deadline;
 	struct hash calls; /* by stream */
 	TAILQ_HEAD(, rpc_call) news;
-	/* The connection failed. It and all its calls are closed, and their "ended" is not called.
+	/*
+	 * The connection failed. It and all its calls are closed, and their "ended" is not called.
 	 */
 	void (*lost)(struct rpc_connection *connection, const char *reason);
 };

@@ -1,4 +1,5 @@
-/* Connections from shims. A shim shares its sandbox with the app, so all that it sends is hostile.
+/*
+ * Connections from shims. A shim shares its sandbox with the app, so all that it sends is hostile.
  */
 #ifndef PROXY_SYSCALLS_SHIM_H
 #define PROXY_SYSCALLS_SHIM_H

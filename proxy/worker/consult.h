@@ -1,4 +1,5 @@
-/* A call that the node's own policy lets through, put to the OPA agent in nova-policy(5)'s terms.
+/*
+ * A call that the node's own policy lets through, put to the OPA agent in nova-policy(5)'s terms.
  */
 #ifndef PROXY_WORKER_CONSULT_H
 #define PROXY_WORKER_CONSULT_H

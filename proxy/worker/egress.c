@@ -314,7 +314,8 @@ egress_try_next_replica(struct exchange *exchange)
 {
 	struct judgement judgement;
 
-	/* Any reload since the first try has been through egress_review(), so it is still allowed.
+	/*
+	 * Any reload since the first try has been through egress_review(), so it is still allowed.
 	 */
 	judge_exchange(exchange, &judgement);
 	if (judgement.decision.verdict == VERDICT_DENY || judgement.decision.target == NULL)

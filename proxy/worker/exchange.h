@@ -44,7 +44,8 @@ struct filter_ops {
 	    struct exchange *exchange, const struct http_head *response);
 	/* Returns what may pass now, perhaps nothing. It may end the exchange. */
 	struct slice (*data)(struct exchange *exchange, const struct leg *from, struct slice data);
-	/* Sends on what it held back, and returns the trailers, or NULL. It may end the exchange.
+	/*
+	 * Sends on what it held back, and returns the trailers, or NULL. It may end the exchange.
 	 */
 	const struct http_head *(*end)(
 	    struct exchange *exchange, const struct leg *from, const struct http_head *trailers);
@@ -56,8 +57,10 @@ enum route_kind {
 	ROUTE_OUTSIDE,
 };
 
-/* Where the back leg goes. Two exchanges share a connection only if all of this is equal, so it has
- * no padding. */
+/*
+ * Where the back leg goes. Two exchanges share a connection only if all of this is equal, so it has
+ * no padding.
+ */
 struct route {
 	uint32_t replica; /* the endpoint's id, if it is on this node */
 	struct address address;

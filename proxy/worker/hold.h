@@ -17,7 +17,8 @@ struct hold {
 
 /* Leaves the request's body unread. */
 void hold_wait(struct hold *hold, struct exchange *exchange);
-/* Reads the body into the exchange's "replay", and calls back at its end. It may end the exchange.
+/*
+ * Reads the body into the exchange's "replay", and calls back at its end. It may end the exchange.
  */
 void hold_gather(
     struct hold *hold, struct exchange *exchange, void (*gathered)(struct exchange *exchange));

@@ -1,4 +1,5 @@
-/* Signs again, with the real access key, a request that an app signed for AWS with a placeholder.
+/*
+ * Signs again, with the real access key, a request that an app signed for AWS with a placeholder.
  */
 #ifndef PROXY_WORKER_RESIGN_H
 #define PROXY_WORKER_RESIGN_H

@@ -206,7 +206,8 @@ confine_command(int report)
 		return -1;
 	explicit_bzero(&key, sizeof(key));
 	explicit_bzero(filter.code, filter.length * sizeof(filter.code[0]));
-	/* For the shim to read what the exec names. The listener and the key must be gone first.
+	/*
+	 * For the shim to read what the exec names. The listener and the key must be gone first.
 	 */
 	return is_baseline ? 0 : prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 }

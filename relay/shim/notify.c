@@ -166,7 +166,8 @@ continue_exec(struct call *call, int error)
 	} else if (error == -ENODATA) {
 		deny(call, SYSCALL_BY_UNREADABLE, EPERM);
 	} else if (error != 0) {
-		/* A search of PATH is no denial. The kernel must not look again, and find a file.
+		/*
+		 * A search of PATH is no denial. The kernel must not look again, and find a file.
 		 */
 		reply(call, -error);
 	} else {

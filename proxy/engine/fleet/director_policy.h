@@ -8,8 +8,10 @@
 #include "conf/ruleset/ruleset.h"
 #include "proxy/engine/fleet/directives.h"
 
-/* Gives a ruleset that has its config the director's CA, and the keys and roots that it vouches
- * for. */
+/*
+ * Gives a ruleset that has its config the director's CA, and the keys and roots that it vouches
+ * for.
+ */
 int director_policy_load(struct ruleset *next, struct report *report);
 /* Once there is a ruleset in force, which an earlier engine may have loaded. */
 void director_policy_start(void);

@@ -248,7 +248,8 @@ review_pod(struct placed_pod *pod)
 		pod_leave(endpoint);
 	if (link_is_open(&pod->link))
 		tell_warden(pod, idle && obstacle == PLACED_NO_REASON);
-	/* So after a restart of the engine, a pod does not falter while its warden is on its way.
+	/*
+	 * So after a restart of the engine, a pod does not falter while its warden is on its way.
 	 */
 	if (endpoint != NULL && (pod->word.holding || !pod->word.heard))
 		follow_endpoint(pod, endpoint, &state);

@@ -45,7 +45,8 @@ send_probes(struct pod *pod)
 	     probe++) {
 		struct message message;
 
-		/* An app that is starting is spared more connections to a port that has answered.
+		/*
+		 * An app that is starting is spared more connections to a port that has answered.
 		 */
 		if (probe->asked || (probe->answers && is_starting(pod)))
 			continue;

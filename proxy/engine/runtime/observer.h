@@ -6,7 +6,8 @@
 #include "proxy/engine/control/client.h"
 
 struct source_health {
-	/* For the kernel's sources, this is about the ring alone: nova-bpf knows of the programs.
+	/*
+	 * For the kernel's sources, this is about the ring alone: nova-bpf knows of the programs.
 	 */
 	enum source_state state;
 	char why[SOURCE_WHY_SIZE]; /* if it has failed; printable ASCII */

@@ -77,7 +77,8 @@ enum plan_state plans_state(const struct pod *pod, const char **why);
 /* Must the pod do nothing yet, or not start at all, as an enforcing plan is not in force? */
 bool plans_bar(const struct pod *pod);
 struct plan_standing plans_standing(const struct pod *pod);
-/* Says what is still on its way, for any running pod; or returns NULL. Valid until the next call.
+/*
+ * Says what is still on its way, for any running pod; or returns NULL. Valid until the next call.
  */
 const char *plans_laggard(void);
 /* When a plan last came into force, on clock_ms(); or 0. */
