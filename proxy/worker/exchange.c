@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "privsep/slice.h"
-#include "privsep/text.h"
 #include "proxy/protocol/grpc.h"
 #include "proxy/worker/agent.h"
+#include "proxy/worker/answer.h"
 #include "proxy/worker/audit.h"
 #include "proxy/worker/caller.h"
 #include "proxy/worker/credential.h"
@@ -381,51 +381,6 @@ exchange_end(struct exchange *exchange, const struct leg *from, const struct htt
 		finish(exchange, true);
 }
 
-static void
-add_member(struct buffer *body, const char *key, const char *value)
-{
-	if (value == NULL || value[0] == '\0')
-		return;
-	buffer_printf(body, "%c\"%s\":", buffer_length(body) == 0 ? '{' : ',', key);
-	text_append_json(body, slice_of(value));
-}
-
-static void
-send_json(const struct exchange *exchange, uint16_t status, struct slice body)
-{
-	struct http_field type = { SLICE("Content-Type"), SLICE("application/json"), FIELD_OTHER };
-	const struct http_head head = { .status = status,
-		.phrase = slice_of(http_phrase(status)),
-		.keep_alive = true,
-		.framing = FRAMING_LENGTH,
-		.has_length = true,
-		.content_length = body.length,
-		.fields = &type,
-		.field_count = 1 };
-	struct leg *front = exchange->front;
-
-	front->ops->send_head(front, &head);
-	if (!slice_equal(exchange->request.method, SLICE("HEAD")))
-		front->ops->send_data(front, body);
-}
-
-/* A gRPC client shows only this: one head, which ends the stream and stands for the trailers. */
-static void
-send_grpc_status(const struct exchange *exchange, uint16_t status, const char *message)
-{
-	struct http_field fields[1 + GRPC_STATUS_FIELDS] = {
-		{ SLICE("Content-Type"), SLICE("application/grpc"), FIELD_OTHER },
-	};
-	const struct http_head head = {
-		.status = 200, .fields = fields, .field_count = COUNT(fields)
-	};
-	struct buffer storage = { 0 };
-
-	grpc_status_fields(status, message, fields + 1, &storage);
-	exchange->front->ops->send_head(exchange->front, &head);
-	buffer_free(&storage);
-}
-
 /*
  * Answers in the server's place, and ends the exchange. The answer has the members gathered in
  * "body", or for gRPC the message.
@@ -440,10 +395,7 @@ answer(struct exchange *exchange, uint16_t status, struct buffer *body, const ch
 		detach(exchange, &exchange->back, false);
 		exchange->status = exchange->caller->speaks == SPEAKS_NOTHING ? 0 : status;
 		exchange->raw = false;
-		if (exchange->request.grpc)
-			send_grpc_status(exchange, status, message);
-		else
-			send_json(exchange, status, buffer_slice(body));
+		answer_send(exchange, status, buffer_slice(body), message);
 	}
 	finish(exchange, possible);
 	buffer_free(body);
@@ -456,10 +408,10 @@ exchange_deny(struct exchange *exchange, const char *hint)
 	struct buffer body = { 0 };
 	char message[GRPC_MESSAGE_MAX];
 
-	add_member(&body, "verdict", "deny");
-	add_member(&body, "reason", exchange->reason);
-	add_member(&body, "rule", exchange->rule);
-	add_member(&body, "hint", hint);
+	answer_add_member(&body, "verdict", "deny");
+	answer_add_member(&body, "reason", exchange->reason);
+	answer_add_member(&body, "rule", exchange->rule);
+	answer_add_member(&body, "hint", hint);
 	snprintf(message, sizeof(message), "%s%s%s", exchange->reason, hinted ? "; hint: " : "",
 	    hinted ? hint : "");
 	answer(exchange, 403, &body, message);
@@ -471,7 +423,7 @@ exchange_refuse(struct exchange *exchange, uint16_t status, const char *reason)
 	struct buffer body = { 0 };
 
 	exchange_set_verdict(exchange, VERDICT_DENY, "", reason);
-	add_member(&body, "error", reason);
+	answer_add_member(&body, "error", reason);
 	answer(exchange, status, &body, reason);
 }
 
@@ -488,7 +440,7 @@ exchange_fail(struct exchange *exchange, uint16_t status, const char *format, ..
 	if (status >= 500)
 		caller_tally(exchange->caller)->values[METRIC_UPSTREAM_FAILURES]++;
 	exchange->error = cause;
-	add_member(&body, "error", cause);
+	answer_add_member(&body, "error", cause);
 	answer(exchange, status, &body, cause);
 	exchange->error = NULL;
 }
