@@ -5,12 +5,6 @@ IMAGE_MODULES = $(addprefix conf/image/,digest.o fault.o index.o layer.o rootfs.
 $(BUILD)/unit/test_image: $(addprefix $(BUILD)/obj/,$(IMAGE_MODULES))
 $(BUILD)/unit/test_image: private JAILED += -larchive
 
-$(BUILD)/fuzz/fuzz_layer: \
-    $(addprefix $(BUILD)/obj/fuzz/,$(IMAGE_MODULES) conf/image/source.o privsep/file.o)
-$(BUILD)/fuzz/fuzz_layer: private FUZZ_FLAGS += -larchive
-$(BUILD)/fuzz/fuzz_manifest: \
-    $(addprefix $(BUILD)/obj/fuzz/conf/image/,digest.o fault.o index.o manifest.o)
-
 test-programs: $(BUILD)/jail/unpack
 $(BUILD)/jail/unpack: $(BUILD)/obj/regress/jail/unpack.o $(BUILD)/obj/conf/image/jail.o $(PRIVSEP)
 	@mkdir -p $(@D)

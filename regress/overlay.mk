@@ -4,9 +4,6 @@ OVERLAY_PURE = $(addprefix monitor/overlay/,group_flows inventory pipeline port_
 	monitor/switch/plan
 
 $(BUILD)/unit/test_pipeline: $(OVERLAY_PURE:%=$(BUILD)/obj/%.o)
-$(BUILD)/fuzz/fuzz_inventory: $(BUILD)/obj/fuzz/monitor/overlay/inventory.o
-$(BUILD)/fuzz/fuzz_pipeline: \
-    $(patsubst %,$(BUILD)/obj/fuzz/%.o,$(OVERLAY_PURE) privsep/overlay privsep/file)
 
 # The scenarios of its flows and of the guide again, in guests that have the kernel's datapath.
 # It takes minutes. A VM within such a guest would take many more.

@@ -36,6 +36,7 @@ packages_for() {
 		command -v npm >/dev/null || echo npm
 		;;
 	fuzz) echo clang libclang-rt-14-dev node-llhttp ;;
+	symbols) echo llvm-14 ;; # it names the places in a sanitizer's report
 	lint) echo clang-format clang-tidy cppcheck flake8 mandoc shellcheck ;;
 	bench)
 		packages_for demo
@@ -43,7 +44,7 @@ packages_for() {
 		echo ethtool openvswitch-switch postgresql-15
 		;;
 	*)
-		echo "usage: $0 build|guest|demo|test|fuzz|lint|bench ..." >&2
+		echo "usage: $0 build|guest|demo|test|fuzz|symbols|lint|bench ..." >&2
 		exit 2
 		;;
 	esac

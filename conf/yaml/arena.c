@@ -5,7 +5,9 @@
 #include "conf/yaml/arena.h"
 #include "privsep/log.h"
 
-#define BLOCK_SIZE 16384
+#ifndef ARENA_BLOCK_SIZE
+#define ARENA_BLOCK_SIZE 16384
+#endif
 
 struct arena_block {
 	struct arena_block *next;
@@ -19,7 +21,7 @@ arena_array(struct arena *arena, size_t count, size_t size)
 	const size_t length = (count * size + sizeof(uint64_t) - 1) & ~(sizeof(uint64_t) - 1);
 
 	if (arena->blocks == NULL || length > arena->blocks->size - arena->used) {
-		const size_t room = length > BLOCK_SIZE ? length : BLOCK_SIZE;
+		const size_t room = length > ARENA_BLOCK_SIZE ? length : ARENA_BLOCK_SIZE;
 		struct arena_block *block = calloc(1, sizeof(*block) + room);
 
 		if (block == NULL)

@@ -22,6 +22,11 @@ $(BUILD)/unit/test_reports: $(BUILD)/obj/proxy/observer/report.o
 $(BUILD)/unit/test_bridge: $(call objects,relay/bridge)
 $(BUILD)/unit/test_syscalls: $(BUILD)/obj/relay/shim/filter.o
 $(BUILD)/unit/test_capture: $(addprefix $(BUILD)/obj/relay/,dns.o names.o packet.o)
+$(BUILD)/unit/test_http1_stream: $(BUILD)/obj/regress/fuzz/transcript.o
+$(BUILD)/unit/test_svid: $(patsubst %,$(BUILD)/obj/proxy/keeper/%.o,keypair svid)
+$(BUILD)/unit/test_template $(BUILD)/unit/test_schedule: \
+    $(addprefix $(BUILD)/obj/conf/director/,place/template.o place/secrets.o model/document.o)
+$(BUILD)/unit/test_schedule: $(BUILD)/obj/conf/director/place/schedule.o
 
 # Check's macros convert freely between integer types.
 $(BUILD)/obj/regress/unit/%.o: WARNINGS += -Wno-conversion -Wno-format-extra-args
