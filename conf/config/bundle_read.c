@@ -14,14 +14,6 @@
 
 _Static_assert(CONFIG_BUNDLE_URL_SIZE >= URL_SIZE, "any URL fits");
 
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 char *
 config_read_path(const struct scope *scope, const struct node *node, const char *folder)
 {
@@ -45,7 +37,7 @@ static void
 read_keys(const struct scope *scope, const struct node *map, const char *folder,
     struct config_bundle *bundle)
 {
-	const struct node *keys = find(map, "keys");
+	const struct node *keys = field_given(map, "keys");
 
 	if (field_count(keys) == 0 || field_count(keys) > CONFIG_BUNDLE_KEYS_MAX) {
 		field_error(scope, keys != NULL ? keys : map,
@@ -61,7 +53,7 @@ read_keys(const struct scope *scope, const struct node *map, const char *folder,
 static void
 read_url(const struct scope *scope, const struct node *map, struct config_bundle *bundle)
 {
-	const struct node *node = find(map, "url");
+	const struct node *node = field_given(map, "url");
 	const bool plain = node->kind == NODE_SCALAR && strncasecmp(node->text, "http://", 7) == 0;
 	struct url url;
 
@@ -85,20 +77,21 @@ read_server(const struct scope *scope, const struct node *map, const char *folde
 	bundle->source = SOURCE_BUNDLE_URL;
 	bundle->interval = 10 * SECOND;
 	bundle->wait = 30 * SECOND;
-	bundle->bearer = field_choice(scope, find(map, "auth"), WORDS("none", "bearer"), 0) == 1;
-	bundle->ca = config_read_path(scope, find(map, "ca"), folder);
+	bundle->bearer =
+	    field_choice(scope, field_given(map, "auth"), WORDS("none", "bearer"), 0) == 1;
+	bundle->ca = config_read_path(scope, field_given(map, "ca"), folder);
 	read_url(scope, map, bundle);
-	field_duration(scope, find(map, "interval"), INTERVAL_LEAST_MS, &bundle->interval);
-	if (field_duration(scope, find(map, "wait"), 0, &bundle->wait) &&
+	field_duration(scope, field_given(map, "interval"), INTERVAL_LEAST_MS, &bundle->interval);
+	if (field_duration(scope, field_given(map, "wait"), 0, &bundle->wait) &&
 	    (bundle->wait % SECOND != 0 || bundle->wait > WAIT_MOST_MS))
-		field_error(scope, find(map, "wait"), "wait takes whole seconds, up to 1h");
+		field_error(scope, field_given(map, "wait"), "wait takes whole seconds, up to 1h");
 }
 
 static void
 read_file(
     const struct scope *scope, const struct node *map, const char *folder, struct config *config)
 {
-	char *path = config_read_path(scope, find(map, "file"), folder);
+	char *path = config_read_path(scope, field_given(map, "file"), folder);
 
 	config->bundle.source = SOURCE_BUNDLE_FILE;
 	if (path != NULL) {
@@ -107,8 +100,8 @@ read_file(
 	}
 	for (const char *const *key = WORDS("ca", "auth", "interval", "wait"); *key != NULL;
 	     key++) {
-		if (find(map, *key) != NULL)
-			field_error(scope, find(map, *key),
+		if (field_given(map, *key) != NULL)
+			field_error(scope, field_given(map, *key),
 			    "%s goes with url; a file is read at each reload", *key);
 	}
 }
@@ -133,13 +126,13 @@ config_read_bundle(
 	else
 		field_map(
 		    scope, map, WORDS("file", "url", "keys", "ca", "auth", "interval", "wait"));
-	if (find(root, "policy") != NULL)
-		field_error(
-		    scope, find(root, "policy"), "the bundle is the policy, so remove one of them");
+	if (field_given(root, "policy") != NULL)
+		field_error(scope, field_given(root, "policy"),
+		    "the bundle is the policy, so remove one of them");
 	read_keys(scope, map, folder, &config->bundle);
-	if ((find(map, "file") != NULL) == (find(map, "url") != NULL))
+	if ((field_given(map, "file") != NULL) == (field_given(map, "url") != NULL))
 		field_error(scope, map, "bundle needs either file or url");
-	else if (find(map, "url") != NULL)
+	else if (field_given(map, "url") != NULL)
 		read_server(scope, map, folder, &config->bundle);
 	else
 		read_file(scope, map, folder, config);

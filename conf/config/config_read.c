@@ -78,15 +78,6 @@ static const struct config defaults = {
 	    .pod = { .connections = 16384, .handshakes = 1024, .bandwidth = CAPS_UNLIMITED } },
 };
 
-/* A key with no value counts as absent. */
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 static char **
 path_slot(const struct config *config, const struct path_key *key)
 {
@@ -117,7 +108,7 @@ read_paths(
     const struct scope *scope, const struct node *root, const char *folder, struct config *config)
 {
 	for (const struct path_key *key = path_keys; key < path_keys + COUNT(path_keys); key++) {
-		const struct node *node = find(root, key->key);
+		const struct node *node = field_given(root, key->key);
 		const char *name = field_text(scope, node, CONFIG_PATH_SIZE);
 		char *path = config_join_path(folder, name != NULL ? name : key->fallback);
 
@@ -249,7 +240,7 @@ read_hosts(const struct scope *scope, const struct node *hosts, struct config *c
 static int
 read_dns(const struct scope *scope, const struct node *dns, struct config *config)
 {
-	const struct node *servers = find(dns, "servers");
+	const struct node *servers = field_given(dns, "servers");
 
 	field_map(scope, dns, WORDS("servers", "hosts"));
 	if (field_count(servers) > CONFIG_SERVERS_MAX)
@@ -258,7 +249,7 @@ read_dns(const struct scope *scope, const struct node *dns, struct config *confi
 		read_socket(scope, field_item(servers, i), DNS_PORT,
 		    &config->servers[config->server_count++]);
 	config->servers_given = config->server_count > 0;
-	return read_hosts(scope, find(dns, "hosts"), config);
+	return read_hosts(scope, field_given(dns, "hosts"), config);
 }
 
 static void
@@ -276,8 +267,9 @@ read_spire(
 	else if (field_map(scope, spire, WORDS("socket")))
 		read_optional_path(
 		    scope, field_require(scope, spire, "socket"), folder, config->spire_socket);
-	if (find(root, "ca") != NULL)
-		field_error(scope, find(root, "ca"), "SPIRE signs for pods, so remove ca or spire");
+	if (field_given(root, "ca") != NULL)
+		field_error(
+		    scope, field_given(root, "ca"), "SPIRE signs for pods, so remove ca or spire");
 }
 
 static void
@@ -299,7 +291,7 @@ static void
 read_profiles(const struct scope *scope, const struct node *map, const char *folder,
     struct config_profiles *profiles)
 {
-	const struct node *dir = find(map, "dir");
+	const struct node *dir = field_given(map, "dir");
 
 	read_optional_path(scope, dir, folder, profiles->dir);
 	if (dir == NULL)
@@ -308,22 +300,23 @@ read_profiles(const struct scope *scope, const struct node *map, const char *fol
 	if (map == NULL || !field_map(scope, map, WORDS("dir", "keys", "security_keys", "require")))
 		return;
 	profiles->enabled = true;
-	if (field_count(find(map, "keys")) == 0)
+	if (field_count(field_given(map, "keys")) == 0)
 		field_error(scope, map,
 		    "profiles needs keys: the public keys of those who may approve a profile");
-	read_key_files(scope, find(map, "keys"), folder, profiles->keys);
-	read_key_files(scope, find(map, "security_keys"), folder, profiles->security_keys);
-	field_flag(scope, find(map, "require"), &profiles->require);
+	read_key_files(scope, field_given(map, "keys"), folder, profiles->keys);
+	read_key_files(scope, field_given(map, "security_keys"), folder, profiles->security_keys);
+	field_flag(scope, field_given(map, "require"), &profiles->require);
 }
 
 static void
 read_uids(const struct scope *scope, const struct node *uids, struct config *config)
 {
 	field_map(scope, uids, WORDS("first", "count"));
-	field_number(scope, find(uids, "first"), 1, INT32_MAX - UINT16_MAX, &config->uid_first);
-	if (field_number(scope, find(uids, "count"), 1, UINT16_MAX, &config->uid_count) &&
+	field_number(
+	    scope, field_given(uids, "first"), 1, INT32_MAX - UINT16_MAX, &config->uid_first);
+	if (field_number(scope, field_given(uids, "count"), 1, UINT16_MAX, &config->uid_count) &&
 	    config->uid_count < ROLE_UIDS + config->workers)
-		field_error(scope, find(uids, "count"),
+		field_error(scope, field_given(uids, "count"),
 		    "count must be at least %u: one uid for each worker, and %d more",
 		    ROLE_UIDS + config->workers, ROLE_UIDS);
 }
@@ -354,7 +347,7 @@ read_timeouts(const struct scope *scope, const struct node *map, struct config_t
 	for (size_t i = 0; i < COUNT(table); i++) {
 		keys[i] = table[i].key;
 		*table[i].value = table[i].fallback;
-		field_duration(scope, find(map, keys[i]), table[i].least, table[i].value);
+		field_duration(scope, field_given(map, keys[i]), table[i].least, table[i].value);
 	}
 	field_map(scope, map, keys);
 }
@@ -365,8 +358,8 @@ read_limits(const struct scope *scope, const struct node *map, struct config_lim
 	field_map(scope, map, WORDS("http2_streams", "udp_flows", CAPS_KEYS));
 	caps_read(scope, map, &limits->pod);
 	field_number(
-	    scope, find(map, "http2_streams"), 1, HTTP2_STREAMS_MAX, &limits->http2_streams);
-	field_number(scope, find(map, "udp_flows"), 1, UDP_FLOWS_MAX, &limits->udp_flows);
+	    scope, field_given(map, "http2_streams"), 1, HTTP2_STREAMS_MAX, &limits->http2_streams);
+	field_number(scope, field_given(map, "udp_flows"), 1, UDP_FLOWS_MAX, &limits->udp_flows);
 }
 
 static int
@@ -379,42 +372,45 @@ read_root(
 	        "dns", "sandbox", "vm", "network", "uids", "control_group", "certificate_lifetime",
 	        "timeouts", "limits", "spire", "vault", "opa", "bundle", "upstream_proxy",
 	        "profiles", "runtime", "director", "vpc"));
-	read_name(scope, find(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
-	read_name(scope, find(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
+	read_name(
+	    scope, field_given(root, "node"), WORD_ALPHANUMERIC ".-_", config->node, HOST_SIZE);
+	read_name(scope, field_given(root, "trust_domain"), WORD_LOWER WORD_DIGITS ".-_",
 	    config->trust_domain, HOST_SIZE);
-	read_name(scope, find(root, "control_group"), WORD_ALPHANUMERIC ".-_",
+	read_name(scope, field_given(root, "control_group"), WORD_ALPHANUMERIC ".-_",
 	    config->control_group, NAME_SIZE);
-	field_number(scope, find(root, "workers"), 1, CONFIG_WORKERS_MAX, &config->workers);
-	read_socket(scope, find(root, "metrics"), 0, &config->metrics);
+	field_number(scope, field_given(root, "workers"), 1, CONFIG_WORKERS_MAX, &config->workers);
+	read_socket(scope, field_given(root, "metrics"), 0, &config->metrics);
 	config->operator_ca =
-	    field_choice(scope, find(root, "ca"), WORDS("builtin", "operator"), 0) == 1;
-	config_read_network(scope, find(root, "network"), folder, config);
-	read_optional_path(scope, find(root, "vsock_dir"), folder, config->vsock_dir);
-	read_optional_path(scope, find(root, "endpoint_stream"), folder, config->endpoint_stream);
-	read_uids(scope, find(root, "uids"), config);
+	    field_choice(scope, field_given(root, "ca"), WORDS("builtin", "operator"), 0) == 1;
+	config_read_network(scope, field_given(root, "network"), folder, config);
+	read_optional_path(scope, field_given(root, "vsock_dir"), folder, config->vsock_dir);
+	read_optional_path(
+	    scope, field_given(root, "endpoint_stream"), folder, config->endpoint_stream);
+	read_uids(scope, field_given(root, "uids"), config);
 	config->sandbox =
-	    field_choice(scope, find(root, "sandbox"), WORDS("vm", "namespace"), SANDBOX_VM);
-	config_read_vm(scope, find(root, "vm"), &config->vm);
-	field_duration(
-	    scope, find(root, "certificate_lifetime"), 2 * SECOND, &config->certificate_lifetime);
-	read_timeouts(scope, find(root, "timeouts"), &config->timeouts);
-	read_limits(scope, find(root, "limits"), &config->limits);
+	    field_choice(scope, field_given(root, "sandbox"), WORDS("vm", "namespace"), SANDBOX_VM);
+	config_read_vm(scope, field_given(root, "vm"), &config->vm);
+	field_duration(scope, field_given(root, "certificate_lifetime"), 2 * SECOND,
+	    &config->certificate_lifetime);
+	read_timeouts(scope, field_given(root, "timeouts"), &config->timeouts);
+	read_limits(scope, field_given(root, "limits"), &config->limits);
 	read_spire(scope, root, folder, config);
-	config_read_vault(scope, find(root, "vault"), folder, &config->vault);
-	config_read_opa(scope, find(root, "opa"), &config->opa);
+	config_read_vault(scope, field_given(root, "vault"), folder, &config->vault);
+	config_read_opa(scope, field_given(root, "opa"), &config->opa);
 	/* A director's node has its profiles from there. */
 	read_profiles(scope,
 	    field_find(root, "director") == NULL ? field_find(root, "profiles") : NULL, folder,
 	    &config->profiles);
-	config->policy_given = find(root, "policy") != NULL;
+	config->policy_given = field_given(root, "policy") != NULL;
 	if (read_paths(scope, root, folder, config) != 0 ||
-	    config_read_runtime(scope, find(root, "runtime"), &config->runtime) != 0 ||
-	    config_read_proxy(scope, find(root, "upstream_proxy"), &config->upstream_proxy) != 0)
+	    config_read_runtime(scope, field_given(root, "runtime"), &config->runtime) != 0 ||
+	    config_read_proxy(
+	        scope, field_given(root, "upstream_proxy"), &config->upstream_proxy) != 0)
 		return -ENOMEM;
 	config_read_bundle(scope, root, folder, config);
 	config_read_director(scope, root, folder, config);
 	config_read_vpc(scope, root, folder, config);
-	return read_dns(scope, find(root, "dns"), config);
+	return read_dns(scope, field_given(root, "dns"), config);
 }
 
 int

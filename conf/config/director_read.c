@@ -16,14 +16,6 @@
 #define RETRY_LEAST_MS 10
 #define TOKEN_ADVICE "put the join token in " CONFIG_DIRECTOR_FOLDER "/token in secrets_dir"
 
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 static void
 read_server(const struct scope *scope, const struct node *item, struct config_director *director)
 {
@@ -47,7 +39,7 @@ read_server(const struct scope *scope, const struct node *item, struct config_di
 static void
 read_servers(const struct scope *scope, const struct node *map, struct config_director *director)
 {
-	const struct node *list = find(map, "url");
+	const struct node *list = field_given(map, "url");
 
 	if (field_count(list) == 0 || field_count(list) > CONFIG_DIRECTORS_MAX) {
 		field_error(scope, list != NULL ? list : map,
@@ -108,33 +100,33 @@ read_memory(const struct scope *scope, const struct node *node, uint32_t *mebiby
 static void
 read_room(const struct scope *scope, const struct node *map, struct config_director *director)
 {
-	read_memory(scope, find(map, "memory"), &director->memory);
+	read_memory(scope, field_given(map, "memory"), &director->memory);
 	director->vm_overhead = VM_OVERHEAD_DEFAULT;
-	read_memory(scope, find(map, "vm_overhead"), &director->vm_overhead);
-	field_number(scope, find(map, "cpus"), 1, CPUS_MAX, &director->cpus);
+	read_memory(scope, field_given(map, "vm_overhead"), &director->vm_overhead);
+	field_number(scope, field_given(map, "cpus"), 1, CPUS_MAX, &director->cpus);
 	director->pods = PODS_DEFAULT;
-	field_number(scope, find(map, "pods"), 0, PODS_MOST, &director->pods);
+	field_number(scope, field_given(map, "pods"), 0, PODS_MOST, &director->pods);
 }
 
 static void
 refuse_rivals(const struct scope *scope, const struct node *root, struct config *config)
 {
-	const struct node *profiles = find(root, "profiles");
+	const struct node *profiles = field_given(root, "profiles");
 
 	for (const char *const *key = WORDS("policy", "bundle"); *key != NULL; key++) {
-		if (find(root, *key) != NULL)
-			field_error(scope, find(root, *key),
+		if (field_given(root, *key) != NULL)
+			field_error(scope, field_given(root, *key),
 			    "the director gives the policy, so remove %s or director", *key);
 	}
-	if (find(root, "ca") != NULL)
-		field_error(scope, find(root, "ca"),
+	if (field_given(root, "ca") != NULL)
+		field_error(scope, field_given(root, "ca"),
 		    "the director signs for pods, so remove ca or director");
 	if (!field_map(scope, profiles, WORDS("require", "dir", "keys", "security_keys")))
 		return;
-	field_flag(scope, find(profiles, "require"), &config->profiles.require);
+	field_flag(scope, field_given(profiles, "require"), &config->profiles.require);
 	for (const char *const *key = WORDS("dir", "keys", "security_keys"); *key != NULL; key++) {
-		if (find(profiles, *key) != NULL)
-			field_error(scope, find(profiles, *key),
+		if (field_given(profiles, *key) != NULL)
+			field_error(scope, field_given(profiles, *key),
 			    "the director gives the profiles, so remove %s", *key);
 	}
 }
@@ -166,20 +158,20 @@ config_read_director(
 	config->bundle.source = SOURCE_DIRECTOR;
 	config->profiles.enabled = true;
 	read_servers(scope, map, director);
-	if (find(map, "ca") == NULL)
+	if (field_given(map, "ca") == NULL)
 		field_error(scope, map,
 		    "director needs ca: a copy of ca.crt from the director's state_dir");
-	read_path(scope, find(map, "ca"), folder, director->ca);
-	if (find(map, "images") != NULL)
-		read_path(scope, find(map, "images"), folder, director->images);
+	read_path(scope, field_given(map, "ca"), folder, director->ca);
+	if (field_given(map, "images") != NULL)
+		read_path(scope, field_given(map, "images"), folder, director->images);
 	else
 		snprintf(director->images, sizeof(director->images), "%s/images",
 		    strcmp(folder, "/") != 0 ? folder : "");
-	field_flag(scope, find(map, "host_image"), &director->host_image);
+	field_flag(scope, field_given(map, "host_image"), &director->host_image);
 	director->sandbox =
-	    field_choice(scope, find(map, "sandbox"), WORDS("vm", "namespace"), SANDBOX_VM);
-	read_labels(scope, find(map, "labels"), director);
+	    field_choice(scope, field_given(map, "sandbox"), WORDS("vm", "namespace"), SANDBOX_VM);
+	read_labels(scope, field_given(map, "labels"), director);
 	read_room(scope, map, director);
 	director->retry = RETRY_DEFAULT_MS;
-	field_duration(scope, find(map, "retry"), RETRY_LEAST_MS, &director->retry);
+	field_duration(scope, field_given(map, "retry"), RETRY_LEAST_MS, &director->retry);
 }

@@ -15,15 +15,6 @@ static const struct switch_settings defaults = {
 	.gateway_mac = { 0x02, 'n', 'o', 'v', 'a', 0x01 },
 };
 
-/* A key with no value counts as absent. */
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 static bool
 is_unicast_ipv4(const struct address *address)
 {
@@ -53,7 +44,7 @@ static void
 read_names(const struct scope *scope, const struct node *map, char names[][NAME_SIZE])
 {
 	for (size_t i = 0; i < SWITCH_NAME_COUNT; i++) {
-		const struct node *node = find(map, keys[i]);
+		const struct node *node = field_given(map, keys[i]);
 		const char *text =
 		    field_text(scope, node, i == SWITCH_INTERFACE ? INTERFACE_SIZE : NAME_SIZE);
 
@@ -97,7 +88,8 @@ read_mac(const struct scope *scope, const struct node *node, uint8_t mac[6])
 static void
 read_addresses(const struct scope *scope, const struct node *map, struct config *config)
 {
-	const struct node *gateway = find(map, "gateway"), *address = find(map, "address");
+	const struct node *gateway = field_given(map, "gateway"),
+	                  *address = field_given(map, "address");
 	struct switch_settings *settings = &config->ovs;
 
 	settings->gateway = config->subnet.address;
@@ -149,6 +141,6 @@ config_read_network(const struct scope *scope, const struct node *network, const
 	config->ovs = defaults;
 	read_names(scope, ovs, config->ovs.names);
 	read_addresses(scope, ovs, config);
-	read_mac(scope, find(ovs, "gateway_mac"), config->ovs.gateway_mac);
-	config_read_switch_dir(scope, find(ovs, "run_dir"), folder, config->ovs.run_dir);
+	read_mac(scope, field_given(ovs, "gateway_mac"), config->ovs.gateway_mac);
+	config_read_switch_dir(scope, field_given(ovs, "run_dir"), folder, config->ovs.run_dir);
 }

@@ -7,14 +7,6 @@
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 static bool
 climbs(const char *path)
 {
@@ -118,7 +110,7 @@ read_push(const struct scope *scope, const struct node *map, struct config_push 
 		return;
 	read_target(scope, field_require(scope, map, "target"), push);
 	for (size_t i = 0; i < PUSH_FILES; i++) {
-		const struct node *node = find(map, keys[i]);
+		const struct node *node = field_given(map, keys[i]);
 		const char *name = field_text(scope, node, CONFIG_PUSH_NAME_SIZE);
 
 		if (name != NULL &&
@@ -139,10 +131,10 @@ config_read_runtime(
 {
 	if (!field_map(scope, map, WORDS("hooks", "cgroup_root", "fetch", "push")))
 		return 0;
-	runtime->hooks = field_choice(
-	    scope, find(map, "hooks"), WORDS("auto", "lsm", "fmod_ret", "none"), CONFIG_HOOKS_AUTO);
-	if (read_cgroup_root(scope, find(map, "cgroup_root"), runtime->cgroup_root) != 0)
+	runtime->hooks = field_choice(scope, field_given(map, "hooks"),
+	    WORDS("auto", "lsm", "fmod_ret", "none"), CONFIG_HOOKS_AUTO);
+	if (read_cgroup_root(scope, field_given(map, "cgroup_root"), runtime->cgroup_root) != 0)
 		return -ENOMEM;
-	read_push(scope, find(map, "push"), &runtime->push);
-	return read_feeds(scope, find(map, "fetch"), runtime);
+	read_push(scope, field_given(map, "push"), &runtime->push);
+	return read_feeds(scope, field_given(map, "fetch"), runtime);
 }

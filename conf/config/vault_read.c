@@ -12,14 +12,6 @@
 #define SECRET_ID_ADVICE \
 	"give role_id; the secret id is the file " CONFIG_VAULT_FOLDER "/secret_id in secrets_dir"
 
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 static void
 read_url(const struct scope *scope, const struct node *node, struct config_vault *vault)
 {
@@ -66,7 +58,8 @@ read_steps(const struct scope *scope, const struct node *node, char steps[CONFIG
 static void
 read_role(const struct scope *scope, const struct node *map, struct config_vault *vault)
 {
-	const struct node *role = find(map, "role_id"), *mount = find(map, "approle_mount");
+	const struct node *role = field_given(map, "role_id"),
+	                  *mount = field_given(map, "approle_mount");
 	const char *text = field_text(scope, role, sizeof(vault->role_id));
 
 	if (text != NULL && !word_made_of(text, WORD_TOKEN "/:@="))
@@ -128,13 +121,13 @@ config_read_vault(const struct scope *scope, const struct node *map, const char 
 		.refresh = 30 * SECOND,
 		.max_stale = 3600 * SECOND };
 	read_url(scope, field_require(scope, map, "url"), vault);
-	read_steps(scope, find(map, "mount"), vault->mount);
-	if (find(map, "prefix") == NULL)
+	read_steps(scope, field_given(map, "mount"), vault->mount);
+	if (field_given(map, "prefix") == NULL)
 		snprintf(vault->prefix, sizeof(vault->prefix), "nova");
-	read_steps(scope, find(map, "prefix"), vault->prefix);
-	read_steps(scope, find(map, "namespace"), vault->namespace);
+	read_steps(scope, field_given(map, "prefix"), vault->prefix);
+	read_steps(scope, field_given(map, "namespace"), vault->namespace);
 	read_role(scope, map, vault);
-	field_duration(scope, find(map, "refresh"), REFRESH_LEAST_MS, &vault->refresh);
-	field_duration(scope, find(map, "max_stale"), SECOND, &vault->max_stale);
-	read_roots(scope, find(map, "ca"), folder, vault);
+	field_duration(scope, field_given(map, "refresh"), REFRESH_LEAST_MS, &vault->refresh);
+	field_duration(scope, field_given(map, "max_stale"), SECOND, &vault->max_stale);
+	read_roots(scope, field_given(map, "ca"), folder, vault);
 }

@@ -64,26 +64,18 @@ config_parse_cpus(const char *text, uint32_t *cpus)
 	return rest == NULL || *rest != '\0' ? -EINVAL : round_up(count, 1, CPUS_MAX, cpus);
 }
 
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 void
 config_read_vm(const struct scope *scope, const struct node *map, struct config_vm *vm)
 {
-	const struct node *memory = find(map, "memory"), *cpus = find(map, "cpus");
+	const struct node *memory = field_given(map, "memory"), *cpus = field_given(map, "cpus");
 	const char *text;
 
 	*vm = (struct config_vm){ .memory = 512, .cpus = 1 };
 	field_map(scope, map, WORDS("accel", "vsock", "memory", "cpus"));
 	vm->accel =
-	    field_choice(scope, find(map, "accel"), WORDS("auto", "kvm", "tcg"), ACCEL_AUTO);
-	vm->vsock =
-	    field_choice(scope, find(map, "vsock"), WORDS("auto", "vhost", "hybrid"), VSOCK_AUTO);
+	    field_choice(scope, field_given(map, "accel"), WORDS("auto", "kvm", "tcg"), ACCEL_AUTO);
+	vm->vsock = field_choice(
+	    scope, field_given(map, "vsock"), WORDS("auto", "vhost", "hybrid"), VSOCK_AUTO);
 	text = field_text(scope, memory, NAME_SIZE);
 	if (text != NULL && config_parse_memory(text, &vm->memory) != 0)
 		field_error(scope, memory, "memory needs " VM_MEMORY_ADVICE ", not \"%s\"", text);

@@ -19,15 +19,6 @@ static const struct overlay_settings defaults = {
 	.run_dir = "/run/openvswitch",
 };
 
-/* A key with no value counts as absent. */
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 /* An IPv6 address reads as 0. */
 static bool
 read_number(const struct scope *scope, const struct node *node, uint32_t *number)
@@ -44,7 +35,8 @@ read_number(const struct scope *scope, const struct node *node, uint32_t *number
 static void
 read_addresses(const struct scope *scope, const struct node *map, struct overlay_settings *settings)
 {
-	const struct node *underlay = find(map, "underlay"), *metadata = find(map, "metadata");
+	const struct node *underlay = field_given(map, "underlay"),
+	                  *metadata = field_given(map, "metadata");
 
 	if (underlay == NULL)
 		field_error(scope, map,
@@ -64,7 +56,8 @@ read_addresses(const struct scope *scope, const struct node *map, struct overlay
 static void
 read_range(const struct scope *scope, const struct node *map, struct overlay_settings *settings)
 {
-	const struct node *start = find(map, "vni_start"), *end = find(map, "vni_end");
+	const struct node *start = field_given(map, "vni_start"),
+	                  *end = field_given(map, "vni_end");
 
 	if (field_number(scope, start, 1, OVERLAY_VNI_MAX, &settings->vni_start))
 		settings->vni_end =
@@ -103,7 +96,8 @@ overlap(const char *one, const char *other)
 static void
 read_names(const struct scope *scope, const struct node *map, struct overlay_settings *settings)
 {
-	const struct node *prefix = find(map, "tap_prefix"), *bridge = find(map, "uplink_bridge");
+	const struct node *prefix = field_given(map, "tap_prefix"),
+	                  *bridge = field_given(map, "uplink_bridge");
 
 	read_name(scope, prefix, TAP_PREFIX_SIZE, settings->tap_prefix);
 	read_name(scope, bridge, OVERLAY_NAME_SIZE, settings->uplink_bridge);
@@ -148,8 +142,8 @@ config_read_vpc(
 	read_range(scope, map, settings);
 	read_names(scope, map, settings);
 	settings->userspace =
-	    field_choice(scope, find(map, "datapath"), WORDS("system", "netdev"), 0);
-	config_read_switch_dir(scope, find(map, "run_dir"), folder, settings->run_dir);
+	    field_choice(scope, field_given(map, "datapath"), WORDS("system", "netdev"), 0);
+	config_read_switch_dir(scope, field_given(map, "run_dir"), folder, settings->run_dir);
 	config->vpc_check = CHECK_DEFAULT_MS;
-	field_duration(scope, find(map, "check"), CHECK_LEAST_MS, &config->vpc_check);
+	field_duration(scope, field_given(map, "check"), CHECK_LEAST_MS, &config->vpc_check);
 }

@@ -74,15 +74,6 @@ add(struct importer *importer, struct profile *profile, enum profile_list list,
 	}
 }
 
-/* Go writes null for what it has not. */
-static const struct node *
-find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind != NODE_NULL ? node : NULL;
-}
-
 static enum profile_list
 read_action(const struct scope *scope, const struct node *node)
 {
@@ -131,9 +122,10 @@ read_argument(const struct scope *scope, const struct node *node)
 
 	if (!field_map(scope, node, WORDS("index", "value", "valueTwo", "op")))
 		return condition;
-	field_number(scope, find(node, "index"), 0, SYSCALL_ARGUMENTS - 1, &condition.argument);
-	read_value(scope, find(node, "value"), &condition.value);
-	read_value(scope, find(node, "valueTwo"), &second);
+	field_number(
+	    scope, field_given(node, "index"), 0, SYSCALL_ARGUMENTS - 1, &condition.argument);
+	read_value(scope, field_given(node, "value"), &condition.value);
+	read_value(scope, field_given(node, "valueTwo"), &second);
 	const uint32_t choice = field_choice(
 	    scope, field_require(scope, node, "op"), WORDS(OCI_OPERATORS, OCI_MASKED), 0);
 
@@ -178,12 +170,13 @@ has_kernel(const struct scope *scope, const struct node *node)
 static bool
 applies(const struct scope *scope, const struct node *includes, const struct node *excludes)
 {
-	const struct node *arches = find(includes, "arches"), *kernel = find(includes, "minKernel");
+	const struct node *arches = field_given(includes, "arches"),
+	                  *kernel = field_given(includes, "minKernel");
 
 	field_map(scope, includes, WORDS("caps", "arches", "minKernel"));
 	field_map(scope, excludes, WORDS("caps", "arches", "minKernel"));
-	return !names_this_machine(scope, find(excludes, "arches")) &&
-	    !has_kernel(scope, find(excludes, "minKernel")) &&
+	return !names_this_machine(scope, field_given(excludes, "arches")) &&
+	    !has_kernel(scope, field_given(excludes, "minKernel")) &&
 	    (field_count(arches) == 0 || names_this_machine(scope, arches)) &&
 	    (kernel == NULL || has_kernel(scope, kernel));
 }
@@ -239,20 +232,22 @@ static void
 read_entry(struct importer *importer, const struct node *node)
 {
 	const struct scope *scope = &importer->scope;
-	const struct node *arguments = find(node, "args"), *includes = find(node, "includes");
-	const struct node *names = find(node, "names");
+	const struct node *arguments = field_given(node, "args"),
+	                  *includes = field_given(node, "includes");
+	const struct node *names = field_given(node, "names");
 	struct syscall_rule rule = { 0 };
 
 	if (!field_map(scope, node,
 	        WORDS("names", "name", "action", "args", "comment", "includes", "excludes",
 	            "errnoRet", "errno")))
 		return;
-	if (names == NULL && (names = find(node, "name")) == NULL)
+	if (names == NULL && (names = field_given(node, "name")) == NULL)
 		field_require(scope, node, "names");
 	const struct node *action = field_require(scope, node, "action");
 	const enum profile_list list = read_action(scope, action);
 
-	rule.error = read_error(scope, action, find(node, "errno"), find(node, "errnoRet"));
+	rule.error =
+	    read_error(scope, action, field_given(node, "errno"), field_given(node, "errnoRet"));
 	if (field_count(arguments) > SYSCALL_CONDITIONS_MAX) {
 		field_error(scope, arguments, "more than %d args", SYSCALL_CONDITIONS_MAX);
 		return;
@@ -260,11 +255,11 @@ read_entry(struct importer *importer, const struct node *node)
 	for (size_t i = 0; i < field_count(arguments); i++)
 		rule.conditions[rule.condition_count++] =
 		    read_argument(scope, field_item(arguments, i));
-	if (!applies(scope, includes, find(node, "excludes")))
+	if (!applies(scope, includes, field_given(node, "excludes")))
 		return;
 	for (size_t i = 0; i < field_count(names) && !importer->full; i++)
 		read_name(importer, field_item(names, i), list, rule,
-		    field_count(find(includes, "caps")) > 0);
+		    field_count(field_given(includes, "caps")) > 0);
 }
 
 static bool
@@ -360,13 +355,15 @@ report_omissions(struct importer *importer, const struct node *root)
 			    (int)all.length - 1, all.data,
 			    all.length >= NAMES_SHOWN_SIZE ? ", and perhaps more" : "");
 	}
-	if (field_count(find(root, "archMap")) > 0 || field_count(find(root, "architectures")) > 1)
+	if (field_count(field_given(root, "archMap")) > 0 ||
+	    field_count(field_given(root, "architectures")) > 1)
 		report_warning(report, importer->file,
 		    "only the calls of %s are kept: a pod can make no others", oci_machine()->name);
-	if (field_count(find(root, "flags")) > 0)
-		field_warning(&importer->scope, find(root, "flags"), "flags are not carried over");
-	if (find(root, "listenerPath") != NULL)
-		field_warning(&importer->scope, find(root, "listenerPath"),
+	if (field_count(field_given(root, "flags")) > 0)
+		field_warning(
+		    &importer->scope, field_given(root, "flags"), "flags are not carried over");
+	if (field_given(root, "listenerPath") != NULL)
+		field_warning(&importer->scope, field_given(root, "listenerPath"),
 		    "the listener is not carried over: the supervisor allows each notified call");
 	if (!profile_checks_programs(importer->profile))
 		report_warning(report, importer->file,
@@ -381,7 +378,7 @@ static void
 read_root(struct importer *importer, const struct node *root, bool drop_risks)
 {
 	const struct scope *scope = &importer->scope;
-	const struct node *entries = find(root, "syscalls");
+	const struct node *entries = field_given(root, "syscalls");
 
 	if (!field_map(scope, root, NULL))
 		return;
@@ -392,8 +389,8 @@ read_root(struct importer *importer, const struct node *root, bool drop_risks)
 	field_map(scope, root,
 	    WORDS("defaultAction", "defaultErrnoRet", "defaultErrno", "architectures", "archMap",
 	        "flags", "listenerPath", "listenerMetadata", "syscalls", "comment", "$schema"));
-	importer->profile->error =
-	    read_error(scope, action, find(root, "defaultErrno"), find(root, "defaultErrnoRet"));
+	importer->profile->error = read_error(
+	    scope, action, field_given(root, "defaultErrno"), field_given(root, "defaultErrnoRet"));
 	for (size_t i = 0; i < field_count(entries) && !importer->full; i++)
 		read_entry(importer, field_item(entries, i));
 	add_default(importer, read_action(scope, action));
@@ -418,7 +415,8 @@ oci_import(struct profile *profile, const char *file, struct slice text, bool dr
 	if (tree_parse(&tree, file, text, report) == 0 && tree.count != 1)
 		report_error(report, importer.file, "it must hold one JSON object");
 	if (report->errors == errors) {
-		const struct node *inner = find(find(&tree.documents[0], "linux"), "seccomp");
+		const struct node *inner =
+		    field_given(field_given(&tree.documents[0], "linux"), "seccomp");
 
 		read_root(&importer, inner != NULL ? inner : &tree.documents[0], drop_risks);
 	}

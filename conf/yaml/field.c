@@ -118,6 +118,14 @@ field_find(const struct node *map, const char *key)
 }
 
 const struct node *
+field_given(const struct node *map, const char *key)
+{
+	const struct node *node = field_find(map, key);
+
+	return node != NULL && node->kind != NODE_NULL ? node : NULL;
+}
+
+const struct node *
 field_require(const struct scope *scope, const struct node *map, const char *key)
 {
 	const struct node *node = field_find(map, key);

@@ -26,6 +26,8 @@ void field_warning(const struct scope *scope, const struct node *node, const cha
 /* Is it a mapping, or empty? Reports any key but these; NULL admits every key. */
 bool field_map(const struct scope *scope, const struct node *node, const char *const *keys);
 const struct node *field_find(const struct node *map, const char *key);
+/* The same, but a key with no value counts as absent. */
+const struct node *field_given(const struct node *map, const char *key);
 const struct node *field_require(
     const struct scope *scope, const struct node *map, const char *key);
 

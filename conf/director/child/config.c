@@ -40,15 +40,6 @@ static const struct setting {
 static const char *const plain_keys[] = { "listen", "state_dir", "database", "seal", "trust_domain",
 	"names" };
 
-/* A key with no value counts as absent. */
-static const struct node *
-given(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind == NODE_NULL ? NULL : node;
-}
-
 static void
 check_keys(const struct scope *scope, const struct node *root)
 {
@@ -67,7 +58,7 @@ check_keys(const struct scope *scope, const struct node *root)
 		/* Once for each section. */
 		if (last == i) {
 			keys[count++] = settings[i].section;
-			field_map(scope, given(root, settings[i].section), names);
+			field_map(scope, field_given(root, settings[i].section), names);
 		}
 	}
 	field_map(scope, root, keys);
@@ -77,7 +68,7 @@ static void
 read_settings(const struct scope *scope, const struct node *root, struct director_config *config)
 {
 	for (const struct setting *each = settings; each < settings + COUNT(settings); each++) {
-		const struct node *node = given(given(root, each->section), each->name);
+		const struct node *node = field_given(field_given(root, each->section), each->name);
 		void *value = (char *)config + each->offset;
 
 		if (each->type == SETTING_DURATION) {
@@ -97,13 +88,13 @@ read_settings(const struct scope *scope, const struct node *root, struct directo
 		}
 	}
 	if (config->timeouts_database > DATABASE_PATIENCE_MAX)
-		field_error(scope, given(given(root, "timeouts"), "database"),
+		field_error(scope, field_given(field_given(root, "timeouts"), "database"),
 		    "database may be at most 1h");
 	if (config->vpc_vni_start > config->vpc_vni_end)
-		field_error(scope, given(root, "vpc"), "vni_start, %u, is above vni_end, %u",
+		field_error(scope, field_given(root, "vpc"), "vni_start, %u, is above vni_end, %u",
 		    config->vpc_vni_start, config->vpc_vni_end);
 	if (config->vpc_public_pool[0] != '\0' && !word_is_label(slice_of(config->vpc_public_pool)))
-		field_error(scope, given(given(root, "vpc"), "public_pool"),
+		field_error(scope, field_given(field_given(root, "vpc"), "public_pool"),
 		    "public_pool needs the name of an IPAMPool");
 }
 
@@ -197,17 +188,17 @@ static void
 read_root(const struct scope *scope, const struct node *root, const char *folder,
     struct director_config *config)
 {
-	const char *domain = field_text(scope, given(root, "trust_domain"), HOST_SIZE);
+	const char *domain = field_text(scope, field_given(root, "trust_domain"), HOST_SIZE);
 
 	check_keys(scope, root);
-	read_listen(scope, given(root, "listen"), config);
-	read_path(scope, given(root, "state_dir"), folder, config->state_dir);
-	read_path(scope, given(root, "seal"), folder, config->seal);
-	read_database(scope, given(root, "database"), config);
-	read_names(scope, given(root, "names"), config);
+	read_listen(scope, field_given(root, "listen"), config);
+	read_path(scope, field_given(root, "state_dir"), folder, config->state_dir);
+	read_path(scope, field_given(root, "seal"), folder, config->seal);
+	read_database(scope, field_given(root, "database"), config);
+	read_names(scope, field_given(root, "names"), config);
 	read_settings(scope, root, config);
 	if (domain != NULL && !word_made_of(domain, WORD_LOWER WORD_DIGITS ".-_"))
-		field_error(scope, given(root, "trust_domain"),
+		field_error(scope, field_given(root, "trust_domain"),
 		    "trust_domain may hold only lower-case letters, digits, \".\", \"-\" and "
 		    "\"_\"");
 	snprintf(

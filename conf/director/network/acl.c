@@ -76,8 +76,8 @@ read_protocol(const struct scope *scope, const struct node *node, json_t *rule)
 static json_t *
 read_rule(const struct scope *scope, const struct node *node, const struct way *way, bool groups)
 {
-	const struct node *ranges = values_find(node, way->ranges);
-	const struct node *group = groups ? values_find(node, way->group) : NULL;
+	const struct node *ranges = field_given(node, way->ranges);
+	const struct node *group = groups ? field_given(node, way->group) : NULL;
 	const uint32_t before = scope->report->errors;
 	json_t *rule = document_built(json_object());
 

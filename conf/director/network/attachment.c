@@ -36,10 +36,10 @@ network_read_attachment(const struct scope *scope, const struct node *node, bool
 	json_t *vpc = document_built(json_object());
 
 	values_read_name(scope, field_require(scope, node, "name"), vpc);
-	values_read_name(scope, values_find(node, "subnet"), vpc);
-	if (addressed && range_read_address(scope, values_find(node, "address"), &address))
+	values_read_name(scope, field_given(node, "subnet"), vpc);
+	if (addressed && range_read_address(scope, field_given(node, "address"), &address))
 		values_set(vpc, "address", range_address_json(address));
-	read_groups(scope, values_find(node, "securityGroups"), vpc);
+	read_groups(scope, field_given(node, "securityGroups"), vpc);
 	if (scope->report->errors == before)
 		return vpc;
 	json_decref(vpc);

@@ -9,7 +9,7 @@
 static void
 read_floating(struct batch *batch, struct edit *edit, const struct scope *scope)
 {
-	const struct node *attach = values_find(edit->node, "attachTo");
+	const struct node *attach = field_given(edit->node, "attachTo");
 
 	edit->spec = document_built(json_object());
 	if (!field_map(scope, edit->node, WORDS("pool", "attachTo")))
@@ -25,7 +25,7 @@ read_floating(struct batch *batch, struct edit *edit, const struct scope *scope)
 	values_read_name(scope, field_require(scope, attach, "vm"), target);
 	values_set(target, "interface", json_integer(0));
 	values_read_number(
-	    scope, values_find(attach, "interface"), 0, NETWORK_INTERFACES_MAX - 1, target);
+	    scope, field_given(attach, "interface"), 0, NETWORK_INTERFACES_MAX - 1, target);
 	values_set(edit->spec, "attachTo", target);
 }
 

@@ -82,7 +82,7 @@ read_interface(const struct scope *scope, const struct node *node)
 static void
 read_interfaces(struct batch *batch, const struct edit *edit, const struct scope *scope)
 {
-	const struct node *list = values_find(edit->node, "networkInterfaces");
+	const struct node *list = field_given(edit->node, "networkInterfaces");
 	const json_t *old = json_object_get(edit->old_spec, "networkInterfaces");
 	const size_t count = values_count(scope, list, NETWORK_INTERFACES_MAX);
 	json_t *interfaces = document_built(json_array());
@@ -108,11 +108,11 @@ read_machine(struct batch *batch, struct edit *edit, const struct scope *scope)
 		return;
 	values_read_node(scope, values_find_text(node, "node"), spec);
 	values_reserve(batch, edit, "node", spec, edit->old_spec);
-	values_read_number(scope, values_find(node, "vcpu"), 0, VCPU_MAX, spec);
-	values_read_number(scope, values_find(node, "memoryMiB"), 0, MEMORY_MIB_MAX, spec);
-	values_read_number(scope, values_find(node, "diskGiB"), 0, DISK_GIB_MAX, spec);
+	values_read_number(scope, field_given(node, "vcpu"), 0, VCPU_MAX, spec);
+	values_read_number(scope, field_given(node, "memoryMiB"), 0, MEMORY_MIB_MAX, spec);
+	values_read_number(scope, field_given(node, "diskGiB"), 0, DISK_GIB_MAX, spec);
 	read_hostname(scope, values_find_text(node, "hostname"), spec);
-	read_keys(scope, values_find(node, "sshKeys"), spec);
+	read_keys(scope, field_given(node, "sshKeys"), spec);
 	read_user_data(scope, values_find_text(node, "userData"), spec);
 	read_interfaces(batch, edit, scope);
 	edit->owner = document_text(spec, "node");

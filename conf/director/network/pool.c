@@ -7,8 +7,8 @@
 static void
 read_pool(struct batch *batch, struct edit *edit, const struct scope *scope)
 {
-	const struct node *kind = values_find(edit->node, "kind");
-	const struct node *exclude = values_find(edit->node, "exclude");
+	const struct node *kind = field_given(edit->node, "kind");
+	const struct node *exclude = field_given(edit->node, "exclude");
 	const uint32_t before = scope->report->errors;
 
 	edit->spec = document_built(json_object());

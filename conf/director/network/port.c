@@ -13,7 +13,7 @@ read_default(const struct scope *scope, const struct edit *edit, const char *key
 	json_t *acl = json_object_get(edit->spec, "acl");
 	const bool ruled = json_object_get(acl, way) != NULL;
 	const uint32_t chosen = field_choice(
-	    scope, values_find(edit->node, key), WORDS("allow", "deny", "drop"), ruled ? 1 : 0);
+	    scope, field_given(edit->node, key), WORDS("allow", "deny", "drop"), ruled ? 1 : 0);
 
 	values_set(edit->spec, key, json_string(chosen == 0 ? "allow" : "deny"));
 	if (!ruled)
@@ -23,7 +23,7 @@ read_default(const struct scope *scope, const struct edit *edit, const char *key
 static void
 read_port(struct batch *batch, struct edit *edit, const struct scope *scope)
 {
-	const struct node *node = edit->node, *acl = values_find(node, "acl");
+	const struct node *node = edit->node, *acl = field_given(node, "acl");
 	bool client_only = true;
 
 	edit->spec = document_built(json_object());
@@ -36,7 +36,7 @@ read_port(struct batch *batch, struct edit *edit, const struct scope *scope)
 	values_read_mac(scope, field_require(scope, node, "allowedMac"), edit->spec);
 	values_read_ranges(
 	    scope, field_require(scope, node, "allowedIps"), ALLOWED_MAX, edit->spec);
-	field_flag(scope, values_find(node, "dhcpClientOnly"), &client_only);
+	field_flag(scope, field_given(node, "dhcpClientOnly"), &client_only);
 	values_set(edit->spec, "dhcpClientOnly", json_boolean(client_only));
 	values_set(edit->spec, "acl", json_object());
 	if (acl != NULL && field_map(scope, acl, WORDS("ingress", "egress")))

@@ -14,7 +14,7 @@ read_subnet(struct batch *batch, struct edit *edit, const struct scope *scope)
 		return;
 	values_read_name(scope, field_require(scope, edit->node, "vpc"), edit->spec);
 	values_read_segment(scope, edit->node, edit->spec);
-	field_flag(scope, values_find(edit->node, "dhcp"), &dhcp);
+	field_flag(scope, field_given(edit->node, "dhcp"), &dhcp);
 	values_set(edit->spec, "dhcp", json_boolean(dhcp));
 	edit->owner = claim_owner(
 	    &(struct network_holder){ KIND_VPC, edit->namespace, document_text(edit->spec, "vpc") },

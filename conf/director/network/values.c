@@ -10,17 +10,9 @@
 #define HOST_MAC_PREFIX "02:6e:" /* routers' and the namespaces' */
 
 const struct node *
-values_find(const struct node *map, const char *key)
-{
-	const struct node *node = field_find(map, key);
-
-	return node != NULL && node->kind == NODE_NULL ? NULL : node;
-}
-
-const struct node *
 values_find_text(const struct node *map, const char *key)
 {
-	const struct node *node = values_find(map, key);
+	const struct node *node = field_given(map, key);
 
 	return node != NULL && node->kind == NODE_SCALAR && node->text[0] == '\0' ? NULL : node;
 }
@@ -169,7 +161,7 @@ void
 values_read_segment(const struct scope *scope, const struct node *map, json_t *spec)
 {
 	const struct node *cidr = field_require(scope, map, "cidr");
-	const struct node *written = values_find(map, "gateway");
+	const struct node *written = field_given(map, "gateway");
 	struct range range;
 
 	if (!range_read(scope, cidr, &range))

@@ -4,9 +4,7 @@
 
 #include "conf/director/model/batch.h"
 
-/* As field_find(), but a key with no value is absent. */
-const struct node *values_find(const struct node *map, const char *key);
-/* And so is one whose value is "". */
+/* As field_given(), and a key whose value is "" is absent too. */
 const struct node *values_find_text(const struct node *map, const char *key);
 /* As field_count(), but 0 and a fault if it has more than that. */
 size_t values_count(const struct scope *scope, const struct node *list, size_t most);

@@ -54,7 +54,7 @@ read_dns(const struct scope *scope, const struct node *list)
 static void
 read_router(struct batch *batch, const struct edit *edit, const struct scope *scope)
 {
-	const struct node *node = values_find(edit->node, "router");
+	const struct node *node = field_given(edit->node, "router");
 	json_t *router = document_built(json_object());
 	bool paired = false;
 
@@ -62,8 +62,8 @@ read_router(struct batch *batch, const struct edit *edit, const struct scope *sc
 	values_read_name(scope, values_find_text(node, "zone"), router);
 	values_read_node(scope, values_find_text(node, "node"), router);
 	values_reserve(batch, edit, "node", router, json_object_get(edit->old_spec, "router"));
-	if (field_flag(scope, values_find(node, "ha"), &paired) && paired)
-		field_error(scope, values_find(node, "ha"),
+	if (field_flag(scope, field_given(node, "ha"), &paired) && paired)
+		field_error(scope, field_given(node, "ha"),
 		    "\"ha: true\" is not supported: a VPC has one router");
 	if (json_object_size(router) > 0)
 		values_set(edit->spec, "router", json_incref(router));
@@ -77,10 +77,10 @@ read_vpc(struct batch *batch, struct edit *edit, const struct scope *scope)
 	if (!field_map(scope, edit->node, WORDS("cidr", "dns", "mtu", "router")))
 		return;
 	read_cidr(scope, field_require(scope, edit->node, "cidr"), edit->spec);
-	values_set(edit->spec, "dns", read_dns(scope, values_find(edit->node, "dns")));
+	values_set(edit->spec, "dns", read_dns(scope, field_given(edit->node, "dns")));
 	values_set(edit->spec, "mtu", json_integer(MTU_DEFAULT));
 	values_read_number(
-	    scope, values_find(edit->node, "mtu"), OVERLAY_MTU_MIN, OVERLAY_MTU_MAX, edit->spec);
+	    scope, field_given(edit->node, "mtu"), OVERLAY_MTU_MIN, OVERLAY_MTU_MAX, edit->spec);
 	read_router(batch, edit, scope);
 }
 

@@ -15,7 +15,7 @@ vpc_name(const json_t *spec)
 void
 attach_read(struct edit *edit, const struct scope *scope)
 {
-	json_t *vpc = network_read_attachment(scope, values_find(edit->node, "vpc"), false);
+	json_t *vpc = network_read_attachment(scope, field_given(edit->node, "vpc"), false);
 
 	if (vpc != NULL)
 		values_set(edit->spec, "vpc", vpc);
