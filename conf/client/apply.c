@@ -199,8 +199,8 @@ command_delete(int argc, char **argv)
 	for (int i = optind + 1; i < argc && status == 0; i++) {
 		const char *space = order.namespace, *name = resource_split(kind, argv[i], &space);
 
-		status =
-		    task_follow(delete_object(call_text(kind, "name"), space, name, order.force));
+		status = task_follow(
+		    delete_object(document_text(kind, "name"), space, name, order.force));
 	}
 	json_decref(kind);
 	return status;

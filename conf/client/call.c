@@ -27,14 +27,6 @@ call_built(json_t *value)
 	return value;
 }
 
-const char *
-call_text(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
-}
-
 static size_t
 collect(const char *data, size_t size, size_t count, void *context)
 {
@@ -74,7 +66,7 @@ static bool
 is_busy(const json_t *answer)
 {
 	const json_t *error = json_array_get(json_object_get(answer, "errors"), 0);
-	const char *code = call_text(json_object_get(error, "extensions"), "code");
+	const char *code = document_text(json_object_get(error, "extensions"), "code");
 
 	return strcmp(code, "RATE_LIMITED") == 0 || strcmp(code, "UNAVAILABLE") == 0;
 }
@@ -170,7 +162,7 @@ call(const char *query, json_t *variables, bool changes)
 	size_t index;
 
 	json_array_foreach (errors, index, error) {
-		print_error(call_text(error, "message"));
+		print_error(document_text(error, "message"));
 	}
 	json_t *value =
 	    json_incref(json_object_iter_value(json_object_iter(json_object_get(answer, "data"))));

@@ -9,6 +9,7 @@
 #include <jansson.h>
 
 #include "conf/novactl/command.h"
+#include "conf/yaml/json.h"
 
 #define EXIT_HELD 3
 
@@ -33,8 +34,6 @@ json_t *call_query(const char *query, json_t *variables);
 json_t *call_mutation(const char *query, json_t *variables);
 /* For what json_pack() and its kin return. */
 json_t *call_built(json_t *value);
-/* The text under that key, or "". */
-const char *call_text(const json_t *object, const char *key);
 
 /* task.c */
 

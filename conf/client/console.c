@@ -74,9 +74,9 @@ take_notice(struct slice text)
 {
 	json_t *notice = json_loadb(text.data, text.length, 0, NULL);
 
-	if (strcmp(call_text(notice, "type"), "ready") == 0 && !is_raw)
+	if (strcmp(document_text(notice, "type"), "ready") == 0 && !is_raw)
 		begin();
-	if (strcmp(call_text(notice, "type"), "exit") == 0)
+	if (strcmp(document_text(notice, "type"), "exit") == 0)
 		status = (uint8_t)json_integer_value(json_object_get(notice, "status"));
 	json_decref(notice);
 }
@@ -222,7 +222,7 @@ open_line(const char *namespace, const char *pod, json_t *command)
 	struct buffer target = { 0 };
 
 	measure();
-	buffer_printf(&target, "%s&tty=%d&follow=%d&timestamps=%d", call_text(ticket, "path"),
+	buffer_printf(&target, "%s&tty=%d&follow=%d&timestamps=%d", document_text(ticket, "path"),
 	    options.terminal, options.follow, options.timestamps);
 	if (options.rows > 0)
 		buffer_printf(&target, "&rows=%u&columns=%u", options.rows, options.columns);

@@ -93,7 +93,7 @@ quota_for(const struct wishes *wishes, bool exists)
 	json_array_foreach (found, index, each) {
 		const json_t *metadata = json_object_get(each, "metadata");
 
-		if (strcmp(call_text(metadata, "namespace"), wishes->name) == 0)
+		if (strcmp(document_text(metadata, "namespace"), wishes->name) == 0)
 			quota = json_incref(each);
 	}
 	json_decref(found);

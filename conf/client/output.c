@@ -84,7 +84,7 @@ fill_cell(struct buffer *cell, const json_t *column, const json_t *row)
 	size_t width = 0;
 
 	append_cell(cell,
-	    row != NULL ? output_find(row, call_text(column, "path"))
+	    row != NULL ? output_find(row, document_text(column, "path"))
 	                : json_object_get(column, "title"));
 	buffer_append(cell, "-", buffer_length(cell) == 0);
 	for (size_t i = 0; i < buffer_length(cell); i++)

@@ -22,8 +22,8 @@ is_called(const json_t *kind, const char *word)
 		if (json_is_string(alias) && strcasecmp(json_string_value(alias), word) == 0)
 			return true;
 	}
-	return strcasecmp(call_text(kind, "name"), word) == 0 ||
-	    strcasecmp(call_text(kind, "plural"), word) == 0;
+	return strcasecmp(document_text(kind, "name"), word) == 0 ||
+	    strcasecmp(document_text(kind, "plural"), word) == 0;
 }
 
 json_t *
@@ -39,7 +39,7 @@ resource_kind(const char *word)
 			json_decref(kinds);
 			return kind;
 		}
-		nearest_offer(&nearest, call_text(kind, "plural"));
+		nearest_offer(&nearest, document_text(kind, "plural"));
 	}
 	log_fatal("there is no kind \"%s\"%s; \"novactl get kinds\" lists them", word,
 	    nearest_advice(&nearest));
@@ -49,7 +49,7 @@ const char *
 resource_split(const json_t *kind, char *word, const char **space)
 {
 	char *slash = word != NULL ? strrchr(word, '/') : NULL;
-	const char *scope = call_text(kind, "scope");
+	const char *scope = document_text(kind, "scope");
 
 	/* The director ignores what a kind does not need of a namespace, and would find another. */
 	if (slash == NULL || slash == word || strcmp(scope, "CLUSTER") == 0 ||
@@ -119,7 +119,7 @@ resource_print_table(const json_t *kind, const json_t *documents)
 
 	json_array_foreach (documents, index, document) {
 		namespaced |=
-		    call_text(json_object_get(document, "metadata"), "namespace")[0] != '\0';
+		    document_text(json_object_get(document, "metadata"), "namespace")[0] != '\0';
 	}
 	if (!namespaced)
 		json_array_remove(columns, 0);
@@ -167,7 +167,7 @@ command_get(int argc, char **argv)
 		return list_kinds();
 	json_t *kind = resource_kind(argv[optind]);
 	const char *name = resource_split(kind, argv[optind + 1], &space);
-	json_t *documents = list_named(call_text(kind, "name"), space, name);
+	json_t *documents = list_named(document_text(kind, "name"), space, name);
 
 	for (size_t i = 0; yaml && i < json_array_size(documents); i++) {
 		fputs(i > 0 ? "---\n" : "", stdout);

@@ -66,7 +66,7 @@ explain_refusal(struct client_socket *socket, const struct http_head *head, size
 		await_more(socket);
 	const json_t *answer = json_loadb(buffer_slice(&socket->input).data, length, 0, NULL);
 	const char *why =
-	    call_text(json_array_get(json_object_get(answer, "errors"), 0), "message");
+	    document_text(json_array_get(json_object_get(answer, "errors"), 0), "message");
 
 	if (why[0] != '\0')
 		log_fatal("%s", why);

@@ -39,7 +39,7 @@ fetch(const char *id)
 static bool
 is_in(const json_t *task, const char *state)
 {
-	return strcmp(call_text(task, "state"), state) == 0;
+	return strcmp(document_text(task, "state"), state) == 0;
 }
 
 static bool
@@ -56,12 +56,13 @@ print_results(const json_t *task, size_t printed)
 
 	for (; !command_json && printed < json_array_size(results); printed++) {
 		const json_t *result = json_array_get(results, printed);
-		const char *namespace = call_text(result, "namespace");
+		const char *namespace = document_text(result, "namespace");
 		struct buffer line = { 0 };
 
-		buffer_printf(&line, "%s %s%s%s ", call_text(result, "kind"), namespace,
-		    namespace[0] != '\0' ? "/" : "", call_text(result, "name"));
-		for (const char *letter = call_text(result, "outcome"); *letter != '\0'; letter++)
+		buffer_printf(&line, "%s %s%s%s ", document_text(result, "kind"), namespace,
+		    namespace[0] != '\0' ? "/" : "", document_text(result, "name"));
+		for (const char *letter = document_text(result, "outcome"); *letter != '\0';
+		     letter++)
 			buffer_printf(&line, "%c", slice_fold(*letter));
 		output_lines(stdout, "", buffer_slice(&line).data);
 		buffer_free(&line);
@@ -77,7 +78,7 @@ print_progress(const json_t *task, struct buffer *shown)
 	struct buffer line = { 0 };
 
 	buffer_printf(&line, "%3.0f%% ", json_number_value(json_object_get(task, "progress")));
-	command_append_printable(&line, slice_of(call_text(task, "message")));
+	command_append_printable(&line, slice_of(document_text(task, "message")));
 	const struct slice text = buffer_slice(&line);
 
 	if (!slice_equal(text, buffer_slice(shown)))
@@ -110,9 +111,9 @@ conclude(const json_t *task)
 		return 0;
 	if (is_under_way(task) && timeout_ms == 0)
 		return 0;
-	output_lines(stderr, "novactl: ", call_text(task, "message"));
+	output_lines(stderr, "novactl: ", document_text(task, "message"));
 	if (is_in(task, "WAITING")) {
-		const char *change = call_text(json_object_get(task, "change"), "id");
+		const char *change = document_text(json_object_get(task, "change"), "id");
 
 		if (change[0] == '\0')
 			log_info("it would be held for approval");
@@ -122,8 +123,8 @@ conclude(const json_t *task)
 		return EXIT_HELD;
 	}
 	if (is_under_way(task))
-		log_info(
-		    "the director goes on; follow it with: novactl task %s", call_text(task, "id"));
+		log_info("the director goes on; follow it with: novactl task %s",
+		    document_text(task, "id"));
 	return 1;
 }
 
@@ -142,7 +143,7 @@ task_follow(json_t *task)
 		if (clock_ms() - start >= QUIET_MS)
 			print_progress(task, &shown);
 		poll(NULL, 0, pause);
-		json_t *next = fetch(call_text(task, "id"));
+		json_t *next = fetch(document_text(task, "id"));
 
 		json_decref(task);
 		task = next;
@@ -179,7 +180,7 @@ list_waiting(void)
 	for (size_t i = json_array_size(changes); i-- > 0;) {
 		const json_t *status = json_object_get(json_array_get(changes, i), "status");
 
-		if (strcmp(call_text(status, "phase"), "Waiting") != 0)
+		if (strcmp(document_text(status, "phase"), "Waiting") != 0)
 			json_array_remove(changes, i);
 	}
 	if (command_json)

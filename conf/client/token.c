@@ -15,7 +15,7 @@ create(const char *subject, uint64_t lifetime_ms)
 	if (command_json)
 		output_json(token);
 	else
-		output_lines(stdout, "", call_text(token, "secret"));
+		output_lines(stdout, "", document_text(token, "secret"));
 	json_decref(token);
 	return 0;
 }

@@ -46,15 +46,15 @@ value_json(const struct graphql_value *value, const json_t *variables)
 	if (value->kind == VALUE_BOOLEAN)
 		return json_boolean(graphql_same(value->text, "true"));
 	if (value->kind == VALUE_STRING || value->kind == VALUE_ENUM || value->identifier)
-		return graphql_built(json_string_nocheck(value->text));
+		return document_built(json_string_nocheck(value->text));
 	if (value->kind != VALUE_LIST)
-		return graphql_built(number_json(value));
-	json_t *list = graphql_built(json_array());
+		return document_built(number_json(value));
+	json_t *list = document_built(json_array());
 
 	for (const struct graphql_value *each = value->first; each != NULL; each = each->next) {
 		json_t *element = value_json(each, variables);
 
-		graphql_append(list, element != NULL ? element : json_null());
+		document_append(list, element != NULL ? element : json_null());
 	}
 	return list;
 }
@@ -62,7 +62,7 @@ value_json(const struct graphql_value *value, const json_t *variables)
 json_t *
 graphql_members_json(const struct graphql_value *values, const json_t *variables)
 {
-	json_t *object = graphql_built(json_object());
+	json_t *object = document_built(json_object());
 
 	for (const struct graphql_value *each = values; each != NULL; each = each->next) {
 		json_t *member = value_json(each, variables);
@@ -172,7 +172,7 @@ coerce_list(struct coercion *coercion, json_t *value, const struct graphql_refer
 {
 	const size_t end = strlen(coercion->path);
 	const bool single = !json_is_array(value);
-	json_t *list = graphql_built(json_array());
+	json_t *list = document_built(json_array());
 
 	for (size_t i = 0; i < (single ? 1 : json_array_size(value)); i++) {
 		if (!single)
@@ -183,7 +183,7 @@ coerce_list(struct coercion *coercion, json_t *value, const struct graphql_refer
 			json_decref(list);
 			return NULL;
 		}
-		graphql_append(list, each);
+		document_append(list, each);
 	}
 	return list;
 }
@@ -192,7 +192,7 @@ static json_t *
 coerce_fields(struct coercion *coercion, const json_t *given, const struct graphql_field *fields)
 {
 	const size_t end = strlen(coercion->path);
-	json_t *object = graphql_built(json_object());
+	json_t *object = document_built(json_object());
 
 	for (const struct graphql_field *field = fields; field != NULL; field = field->next) {
 		json_t *value = json_incref(json_object_get(given, field->name));

@@ -8,25 +8,10 @@
 #include "privsep/slice.h"
 #include "privsep/text.h"
 
-json_t *
-graphql_built(json_t *value)
-{
-	if (value == NULL)
-		log_fatal("out of memory");
-	return value;
-}
-
 void
 graphql_set(json_t *object, const char *key, json_t *value)
 {
 	if (json_object_set_new_nocheck(object, key, value) != 0)
-		log_fatal("out of memory");
-}
-
-void
-graphql_append(json_t *array, json_t *value)
-{
-	if (json_array_append_new(array, value) != 0)
 		log_fatal("out of memory");
 }
 
@@ -54,7 +39,7 @@ graphql_error_of(const char *code, struct slice message)
 	json_t *error = json_pack("{ss s{ss}}", "message", text, "extensions", "code", code);
 
 	free(text);
-	return graphql_built(error);
+	return document_built(error);
 }
 
 void
@@ -64,7 +49,7 @@ graphql_locate(json_t *error, struct graphql_place place)
 		return;
 	if (json_object_get(error, "locations") == NULL)
 		graphql_set(error, "locations", json_array());
-	graphql_append(json_object_get(error, "locations"),
+	document_append(json_object_get(error, "locations"),
 	    json_pack(
 	        "{sIsI}", "line", (json_int_t)place.line, "column", (json_int_t)place.column));
 }
@@ -77,7 +62,7 @@ graphql_add_error(json_t *errors, json_t *error)
 	for (size_t i = 0; wanted && i < json_array_size(errors); i++)
 		wanted = !json_equal(json_array_get(errors, i), error);
 	if (wanted)
-		graphql_append(errors, error);
+		document_append(errors, error);
 	else
 		json_decref(error);
 }

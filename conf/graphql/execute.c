@@ -27,7 +27,7 @@ append_path(json_t *path, const struct step *step)
 {
 	if (step->outer != NULL)
 		append_path(path, step->outer);
-	graphql_append(path,
+	document_append(path,
 	    step->listed ? json_integer((json_int_t)step->index)
 	                 : json_string(step->group->selections[0]->key));
 }
@@ -36,14 +36,14 @@ append_path(json_t *path, const struct step *step)
 static json_t *
 fail(struct run *run, const struct step *step, json_t *error)
 {
-	json_t *path = graphql_built(json_array());
+	json_t *path = document_built(json_array());
 
 	append_path(path, step);
 	graphql_locate(error, step->group->selections[0]->place);
 	graphql_set(error, "path", path);
 	run->cost += graphql_weigh(error);
 	if (json_array_size(run->errors) < GRAPHQL_ERRORS_MAX || run->halted)
-		graphql_append(run->errors, error);
+		document_append(run->errors, error);
 	else
 		json_decref(error);
 	return NULL;
@@ -130,7 +130,7 @@ complete_list(struct run *run, const struct step *outer, const struct graphql_re
 
 	if (!json_is_array(value))
 		return fail_type(run, outer, "a list");
-	json_t *list = graphql_built(json_array());
+	json_t *list = document_built(json_array());
 
 	for (; step.index < json_array_size(value); step.index++) {
 		json_t *each = complete(run, &step, element, json_array_get(value, step.index));
@@ -139,7 +139,7 @@ complete_list(struct run *run, const struct step *outer, const struct graphql_re
 			json_decref(list);
 			return NULL;
 		}
-		graphql_append(list, each != NULL ? each : json_null());
+		document_append(list, each != NULL ? each : json_null());
 	}
 	return list;
 }
@@ -179,7 +179,7 @@ resolve_introspection(const struct graphql_schema *schema, const struct graphql_
     const struct graphql_call *call)
 {
 	if (graphql_same(call->field, "__typename"))
-		return graphql_built(json_string(type->name));
+		return document_built(json_string(type->name));
 	if (graphql_same(call->field, "__schema"))
 		return json_incref(schema->described);
 	const char *name = json_string_value(json_object_get(call->arguments, "name"));
@@ -206,7 +206,7 @@ execute_field(
 	    !may_resolve(run, step, field->resolver))
 		return NULL;
 	if (group->error != NULL)
-		return fail(run, step, graphql_built(json_deep_copy(group->error)));
+		return fail(run, step, document_built(json_deep_copy(group->error)));
 	if (field->resolver != NULL)
 		value = field->resolver->resolve(&call);
 	else if (strncmp(field->name, "__", 2) == 0)
@@ -225,7 +225,7 @@ static json_t *
 execute_plan(
     struct run *run, const struct step *outer, const struct graphql_plan *plan, json_t *parent)
 {
-	json_t *object = graphql_built(json_object());
+	json_t *object = document_built(json_object());
 
 	for (struct graphql_group *group = plan->groups; group != NULL; group = group->next) {
 		const struct step step = { .outer = outer, .group = group };
@@ -247,9 +247,9 @@ graphql_execute(
 	struct run run = { .request = request,
 		.context = context,
 		.deadline_ms = budget->deadline_ms,
-		.errors = graphql_built(json_array()) };
+		.errors = document_built(json_array()) };
 	json_t *data = execute_plan(&run, NULL, request->plan, root);
-	json_t *response = graphql_built(json_object());
+	json_t *response = document_built(json_object());
 
 	if (json_array_size(run.errors) > 0)
 		graphql_set(response, "errors", json_incref(run.errors));

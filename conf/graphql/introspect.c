@@ -64,11 +64,11 @@ resolve_current(struct graphql_call *call)
 
 	if (all == NULL || json_is_true(json_object_get(call->arguments, "includeDeprecated")))
 		return json_incref(all);
-	json_t *current = graphql_built(json_array());
+	json_t *current = document_built(json_array());
 
 	json_array_foreach (all, index, each) {
 		if (!json_is_true(json_object_get(each, "isDeprecated")))
-			graphql_append(current, json_incref(each));
+			document_append(current, json_incref(each));
 	}
 	return current;
 }
@@ -152,7 +152,7 @@ directive_text(const struct graphql_schema *schema, const struct graphql_directi
 static json_t *
 describe_fields(const struct graphql_schema *schema, const struct graphql_field *fields)
 {
-	json_t *all = graphql_built(json_array());
+	json_t *all = document_built(json_array());
 
 	for (const struct graphql_field *field = fields; field != NULL; field = field->next) {
 		const char *reason = directive_text(schema, field->directives, "@deprecated");
@@ -161,7 +161,7 @@ describe_fields(const struct graphql_schema *schema, const struct graphql_field 
 		        field->description, "args", describe_fields(schema, field->arguments),
 		        "isDeprecated", reason != NULL, "deprecationReason", reason);
 
-		graphql_append(all, described);
+		document_append(all, described);
 		if (field->type != NULL)
 			graphql_set(described, "type", describe_reference(schema, field->type));
 		if (field->fallback != NULL)
@@ -173,10 +173,10 @@ describe_fields(const struct graphql_schema *schema, const struct graphql_field 
 static json_t *
 describe_related(const struct graphql_schema *schema, const struct graphql_type *type)
 {
-	json_t *all = graphql_built(json_array());
+	json_t *all = document_built(json_array());
 
 	for (const struct graphql_reference *each = type->related; each != NULL; each = each->next)
-		graphql_append(all,
+		document_append(all,
 		    type->kind == TYPE_DIRECTIVE ? json_string(each->name)
 		                                 : describe_named(schema, each->name));
 	return all;
@@ -185,11 +185,11 @@ describe_related(const struct graphql_schema *schema, const struct graphql_type 
 static json_t *
 describe_implementers(const struct graphql_schema *schema, const struct graphql_type *interface)
 {
-	json_t *all = graphql_built(json_array());
+	json_t *all = document_built(json_array());
 
 	for (const struct graphql_type *type = schema->types; type != NULL; type = type->next) {
 		if (type->kind == TYPE_OBJECT && graphql_covers(interface, type))
-			graphql_append(all, describe_named(schema, type->name));
+			document_append(all, describe_named(schema, type->name));
 	}
 	return all;
 }
@@ -224,7 +224,7 @@ describe_type(const struct graphql_schema *schema, const struct graphql_type *ty
 		graphql_set(described, members[type->kind].related, describe_related(schema, type));
 	if (type->kind == TYPE_INTERFACE)
 		graphql_set(described, "possibleTypes", describe_implementers(schema, type));
-	graphql_append(json_object_get(schema->described, directive ? "directives" : "types"),
+	document_append(json_object_get(schema->described, directive ? "directives" : "types"),
 	    json_incref(described));
 }
 
@@ -234,8 +234,8 @@ graphql_describe(struct graphql_schema *schema)
 	static const char *const roots[] = { "queryType", "mutationType", "subscriptionType" };
 	const struct graphql_type *type;
 
-	schema->described_types = graphql_built(json_object());
-	schema->described = graphql_built(
+	schema->described_types = document_built(json_object());
+	schema->described = document_built(
 	    json_pack("{ss? s[] s[]}", "description", schema->description, "types", "directives"));
 	for (type = schema->types; type != NULL; type = type->next) {
 		if (!type->hidden)

@@ -14,7 +14,7 @@ plan_field(
 
 	group->arguments =
 	    graphql_coerce(group->field->arguments, given, false, &request->work, &group->error);
-	graphql_append(request->held, group->arguments != NULL ? group->arguments : group->error);
+	document_append(request->held, group->arguments != NULL ? group->arguments : group->error);
 	json_decref(given);
 }
 
@@ -110,7 +110,7 @@ graphql_prepare(const struct graphql_schema *schema, struct slice document, cons
 
 	request->arena = arena;
 	request->schema = schema;
-	request->held = graphql_built(json_array());
+	request->held = document_built(json_array());
 	if (graphql_parse_request(request, document, errors) && graphql_validate(request, errors) &&
 	    choose_operation(request, name, errors) &&
 	    coerce_variables(request, variables, errors) && plan_root(request, errors))

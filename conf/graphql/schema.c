@@ -172,7 +172,7 @@ bind_resolver(
 			json_t *settings = graphql_members_json(
 			    directive != NULL ? directive->arguments : NULL, NULL);
 
-			graphql_append(schema->held, settings);
+			document_append(schema->held, settings);
 			field->resolver = resolver;
 			field->settings = settings;
 			bound = true;
@@ -216,7 +216,7 @@ graphql_schema_read(struct slice text, const struct graphql_resolver *resolvers,
 	struct graphql_schema *schema = GRAPHQL_NEW(&arena, graphql_schema);
 
 	schema->arena = arena;
-	schema->held = graphql_built(json_array());
+	schema->held = document_built(json_array());
 	if (graphql_parse_schema(schema, slice_of(graphql_builtin_types), errors) &&
 	    graphql_parse_schema(schema, text, errors))
 		complete(schema, resolvers, errors);

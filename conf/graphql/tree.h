@@ -6,6 +6,7 @@
 
 #include "conf/graphql/graphql.h"
 #include "conf/yaml/arena.h"
+#include "conf/yaml/json.h"
 
 #define GRAPHQL_MESSAGE_SIZE 512
 #define GRAPHQL_NEW(arena, type) ((struct type *)arena_array(arena, 1, sizeof(struct type)))
@@ -166,11 +167,8 @@ extern const char *const graphql_root_words[GRAPHQL_SUBSCRIPTION + 1];
 
 /* error.c */
 
-/* For what jansson's constructors return. */
-json_t *graphql_built(json_t *value);
 /* Takes the value. */
 void graphql_set(json_t *object, const char *key, json_t *value);
-void graphql_append(json_t *array, json_t *value);
 void graphql_locate(json_t *error, struct graphql_place place);
 /* Takes the error, and drops it if it is a repeat or one too many. */
 void graphql_add_error(json_t *errors, json_t *error);

@@ -15,18 +15,11 @@ enum fit {
 	FIT_EXACT,
 };
 
-const char *
-index_text(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
-}
-
 static bool
 is_unsaid_or(const json_t *object, const char *key, const char *value)
 {
-	return index_text(object, key)[0] == '\0' || strcmp(index_text(object, key), value) == 0;
+	return document_text(object, key)[0] == '\0' ||
+	    strcmp(document_text(object, key), value) == 0;
 }
 
 bool
@@ -46,8 +39,9 @@ name_at(const json_t *entry, size_t place)
 
 	if (json_array_size(tags) > 0)
 		return json_string_value(json_array_get(tags, place));
-	return place < COUNT(keys) ? index_text(json_object_get(entry, "annotations"), keys[place])
-	                           : NULL;
+	return place < COUNT(keys)
+	    ? document_text(json_object_get(entry, "annotations"), keys[place])
+	    : NULL;
 }
 
 static const char *
@@ -81,7 +75,7 @@ index_has_tag(const json_t *entry, const char *tag)
 void
 index_saved_digest(const json_t *entry, char digest[DIGEST_SIZE])
 {
-	const char *name = index_text(entry, "Config");
+	const char *name = document_text(entry, "Config");
 
 	while (strpbrk(name, "/:") != NULL)
 		name = strpbrk(name, "/:") + 1;
@@ -109,8 +103,8 @@ judge(const json_t *entry)
 static bool
 are_rivals(const json_t *one, const json_t *other)
 {
-	if (strcmp(index_text(one, "digest"), index_text(other, "digest")) == 0 &&
-	    strcmp(index_text(one, "Config"), index_text(other, "Config")) == 0)
+	if (strcmp(document_text(one, "digest"), document_text(other, "digest")) == 0 &&
+	    strcmp(document_text(one, "Config"), document_text(other, "Config")) == 0)
 		return false;
 	return strcmp(name_of(one), name_of(other)) != 0 ||
 	    (judge(one) == FIT_UNSAID && judge(other) == FIT_UNSAID);
@@ -146,11 +140,11 @@ list_entries(const json_t *entries, struct buffer *list)
 
 		buffer_printf(list, "%s%.150s", i > 0 ? ", " : "",
 		    name[0] != '\0' ? name
-		                    : index_text(entry,
+		                    : document_text(entry,
 		                          json_object_get(entry, "Config") ? "Config" : "digest"));
 		if (platform != NULL)
-			buffer_printf(list, " (%.32s/%.32s)", index_text(platform, "os"),
-			    index_text(platform, "architecture"));
+			buffer_printf(list, " (%.32s/%.32s)", document_text(platform, "os"),
+			    document_text(platform, "architecture"));
 	}
 	if (i < json_array_size(entries))
 		buffer_printf(list, ", and %zu more", json_array_size(entries) - i);

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "conf/image/digest.h"
+#include "conf/yaml/json.h"
 
 #if defined(__x86_64__)
 #define INDEX_ARCHITECTURE "amd64"
@@ -18,8 +19,6 @@
 #endif
 #define INDEX_PLATFORM "linux/" INDEX_ARCHITECTURE
 
-/* The string under that key, or "". */
-const char *index_text(const json_t *object, const char *key);
 /* Takes a platform or a config. What it leaves unsaid is taken to fit. */
 bool index_runs_here(const json_t *platform);
 /* The tag may be a whole name, as in "alpine:3". Every entry has the tag "". */

@@ -35,7 +35,7 @@ load(struct descriptor *file, json_t **document)
 static int
 read_descriptor(const json_t *object, const char *place, struct descriptor *file)
 {
-	const char *digest = index_text(object, "digest");
+	const char *digest = document_text(object, "digest");
 	const json_t *size = json_object_get(object, "size");
 
 	if (!digest_is_valid(digest))
@@ -80,7 +80,7 @@ read_config(struct manifest *manifest, const json_t *config, const char *place)
 		return FAULT("config %s has no rootfs, so this is not an image to run", place);
 	if (!index_runs_here(config))
 		return FAULT("the image is for %.32s/%.32s, and this node is " INDEX_PLATFORM,
-		    index_text(config, "os"), index_text(config, "architecture"));
+		    document_text(config, "os"), document_text(config, "architecture"));
 	if (json_array_size(diff_ids) != manifest->layer_count)
 		return FAULT("config %s has %zu digests in diff_ids, for %zu layers", place,
 		    json_array_size(diff_ids), manifest->layer_count);
@@ -131,7 +131,7 @@ read_manifest(struct manifest *manifest, const json_t *document)
 	int error = count_layers(manifest, layers);
 	for (size_t i = 0; error == 0 && i < manifest->layer_count; i++) {
 		const json_t *layer = json_array_get(layers, i);
-		const char *type = index_text(layer, "mediaType");
+		const char *type = document_text(layer, "mediaType");
 
 		error = read_descriptor(layer, manifest->digest, &manifest->layers[i].file);
 		if (error == 0 && type[0] != '\0' &&
@@ -178,11 +178,12 @@ search(struct manifest *manifest, const json_t *entries, const char *tag, const 
 	size_t i;
 
 	json_array_foreach (entries, i, entry) {
-		if (index_has_tag(entry, tag) && strcmp(index_text(entry, "digest"), digest) == 0)
+		if (index_has_tag(entry, tag) &&
+		    strcmp(document_text(entry, "digest"), digest) == 0)
 			return descend(manifest, entry, place);
 	}
 	for (i = 0; error == -ENOENT && (entry = json_array_get(entries, i)) != NULL; i++) {
-		const char *type = index_text(entry, "mediaType");
+		const char *type = document_text(entry, "mediaType");
 		struct descriptor file;
 		json_t *document;
 

@@ -10,6 +10,7 @@
 #include <jansson.h>
 
 #include "conf/novactl/commands.h"
+#include "conf/yaml/json.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 
@@ -32,21 +33,11 @@ struct viewer {
 	size_t shown, damaged;
 };
 
-static struct slice
-text_of(const json_t *entry, const char *key)
-{
-	const json_t *value = json_object_get(entry, key);
-
-	if (!json_is_string(value))
-		return SLICE("");
-	return (struct slice){ json_string_value(value), json_string_length(value) };
-}
-
 /* Appends the field after its lead, unless it is empty. */
 static void
 append_field(struct buffer *line, const char *lead, const json_t *entry, const char *key)
 {
-	const struct slice text = text_of(entry, key);
+	const struct slice text = document_slice(entry, key);
 
 	if (text.length > 0) {
 		buffer_append_slice(line, slice_of(lead));
@@ -68,7 +59,7 @@ format_entry(struct buffer *line, const json_t *entry)
 {
 	const double status = json_number_value(json_object_get(entry, "status"));
 	const json_int_t network = json_integer_value(json_object_get(entry, "network"));
-	const bool inward = slice_equal(text_of(entry, "direction"), SLICE("ingress"));
+	const bool inward = slice_equal(document_slice(entry, "direction"), SLICE("ingress"));
 
 	append_field(line, "", entry, "time");
 	append_field(line, " ", entry, "verdict");
@@ -78,10 +69,10 @@ format_entry(struct buffer *line, const json_t *entry)
 	if (network != 0)
 		buffer_printf(line, " in vpc-%" JSON_INTEGER_FORMAT, network);
 	if (inward)
-		append_field(
-		    line, " <- ", entry, text_of(entry, "peer").length > 0 ? "peer" : "src_ip");
+		append_field(line, " <- ", entry,
+		    document_slice(entry, "peer").length > 0 ? "peer" : "src_ip");
 	append_field(line, inward ? " on " : " -> ", entry, "dest");
-	if (!slice_equal(text_of(entry, "protocol"), SLICE("tcp")))
+	if (!slice_equal(document_slice(entry, "protocol"), SLICE("tcp")))
 		append_field(line, " ", entry, "protocol");
 	append_field(line, " ", entry, "method");
 	append_field(line, " ", entry, "path");
@@ -95,7 +86,7 @@ format_entry(struct buffer *line, const json_t *entry)
 	append_count(line, entry, "dropped");
 	append_count(line, entry, "omitted");
 	append_field(line, " rule ", entry, "rule");
-	if (!slice_equal(text_of(entry, "verdict"), SLICE("allow")))
+	if (!slice_equal(document_slice(entry, "verdict"), SLICE("allow")))
 		append_field(line, ": ", entry, "reason");
 	append_field(line, "; ", entry, "hint");
 }
@@ -130,7 +121,7 @@ static void
 show_line(struct viewer *viewer, struct slice text)
 {
 	json_t *entry = json_loadb(text.data, text.length, JSON_ALLOW_NUL, NULL);
-	const struct slice verdict = text_of(entry, "verdict");
+	const struct slice verdict = document_slice(entry, "verdict");
 	struct buffer line = { 0 };
 
 	if (verdict.length == 0) {
@@ -140,7 +131,7 @@ show_line(struct viewer *viewer, struct slice text)
 			fputs(viewer->shown++ == 0 ? "[\n" : ",\n", stdout);
 		if (command_json)
 			json_dumpf(entry, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-		else if (slice_equal(text_of(entry, "direction"), SLICE("syscall")))
+		else if (slice_equal(document_slice(entry, "direction"), SLICE("syscall")))
 			format_call(&line, entry);
 		else
 			format_entry(&line, entry);

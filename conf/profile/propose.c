@@ -6,6 +6,7 @@
 
 #include "conf/profile/propose.h"
 #include "conf/profile/rule.h"
+#include "conf/yaml/json.h"
 #include "privsep/slice.h"
 
 #define S(name) SCMP_SYS(name)
@@ -276,19 +277,11 @@ propose_from_event(struct proposal *proposal, const struct syscall_event *event)
 	}
 }
 
-static const char *
-text_at(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
-}
-
 static bool
 read_file(const json_t *program, struct syscall_file *file)
 {
-	file->name = file->path = slice_of(text_at(program, "path"));
-	return rule_parse_hash(text_at(program, "sha256"), file->hash) &&
+	file->name = file->path = slice_of(document_text(program, "path"));
+	return rule_parse_hash(document_text(program, "sha256"), file->hash) &&
 	    file->path.length < SYSCALL_PATH_SIZE;
 }
 
@@ -297,7 +290,7 @@ read_event(const json_t *line, struct syscall_event *event)
 {
 	const json_t *arguments = json_object_get(line, "args");
 	const json_t *programs = json_object_get(line, "programs");
-	bool good = rule_call_number(text_at(line, "syscall"), &event->call.number) &&
+	bool good = rule_call_number(document_text(line, "syscall"), &event->call.number) &&
 	    json_array_size(programs) <= SYSCALL_FILES_MAX;
 
 	for (size_t i = 0; i < SYSCALL_ARGUMENTS && good; i++) {
@@ -314,13 +307,13 @@ int
 propose_from_line(struct proposal *proposal, const json_t *line)
 {
 	const struct profile *profile = proposal->profile;
-	const char *cause = text_at(line, "cause");
+	const char *cause = document_text(line, "cause");
 	struct syscall_event event = { 0 };
 
-	if (strcmp(text_at(line, "direction"), "syscall") != 0 ||
-	    strcmp(text_at(line, "workload"), profile->workload) != 0 ||
-	    strcmp(text_at(line, "tenant"), profile->tenant) != 0 ||
-	    strcmp(text_at(line, "image"), profile->image) != 0)
+	if (strcmp(document_text(line, "direction"), "syscall") != 0 ||
+	    strcmp(document_text(line, "workload"), profile->workload) != 0 ||
+	    strcmp(document_text(line, "tenant"), profile->tenant) != 0 ||
+	    strcmp(document_text(line, "image"), profile->image) != 0)
 		return 0;
 	if (!read_event(line, &event))
 		return -EINVAL;

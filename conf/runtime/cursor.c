@@ -30,11 +30,10 @@ cursor_start(struct arena *arena, const struct policy_object *object, struct rep
 struct cursor
 cursor_field(const struct cursor *parent, const char *key)
 {
-	const struct node *node = field_find(parent->node, key);
 	char path[PATH_SIZE];
 
 	snprintf(path, sizeof(path), "%s%s%s", parent->path, parent->path[0] ? "." : "", key);
-	return descend(parent, path, node != NULL && node->kind != NODE_NULL ? node : NULL);
+	return descend(parent, path, field_given(parent->node, key));
 }
 
 struct cursor

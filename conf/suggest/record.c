@@ -4,6 +4,7 @@
 
 #include "conf/policy/model.h"
 #include "conf/suggest/suggester.h"
+#include "conf/yaml/json.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
@@ -62,21 +63,11 @@ record_leave_out(struct suggester *suggester, const struct record *record, const
 	report_warning(suggester->report, record->place, "%s", text);
 }
 
-static struct slice
-slice_in(const json_t *line, const char *key)
-{
-	const json_t *value = json_object_get(line, key);
-
-	if (!json_is_string(value))
-		return SLICE("");
-	return (struct slice){ json_string_value(value), json_string_length(value) };
-}
-
 /* Text with a NUL in it must not pass for what comes before that. */
 static const char *
 text_in(const json_t *line, const char *key)
 {
-	const struct slice text = slice_in(line, key);
+	const struct slice text = document_slice(line, key);
 
 	return strlen(text.data) == text.length ? text.data : "?";
 }
@@ -126,8 +117,8 @@ read_protocol(struct record *record, const char *protocol)
 static void
 read_request(struct record *record, const json_t *line)
 {
-	const struct slice method = slice_in(line, "method");
-	struct slice path = slice_in(line, "path");
+	const struct slice method = document_slice(line, "method");
+	struct slice path = document_slice(line, "path");
 	const char *query = memchr(path.data, '?', path.length);
 
 	if (query != NULL)

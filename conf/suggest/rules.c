@@ -5,6 +5,7 @@
 #include "conf/policy/model.h"
 #include "conf/suggest/fold.h"
 #include "conf/suggest/suggester.h"
+#include "conf/yaml/json.h"
 #include "conf/yaml/word.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
@@ -18,28 +19,6 @@ struct writer {
 	struct hash shared; /* from all of a rule but its callers' addresses, to that rule */
 };
 
-static json_t *
-must(json_t *value)
-{
-	if (value == NULL)
-		log_fatal("out of memory");
-	return value;
-}
-
-static void
-set(json_t *object, const char *key, json_t *value)
-{
-	if (json_object_set_new(object, key, value) != 0)
-		log_fatal("out of memory");
-}
-
-static void
-append(json_t *array, json_t *value)
-{
-	if (json_array_append_new(array, value) != 0)
-		log_fatal("out of memory");
-}
-
 static bool
 crosses_tenants(const struct ends *ends)
 {
@@ -50,17 +29,17 @@ crosses_tenants(const struct ends *ends)
 static json_t *
 make_end(const struct ends *ends, const struct policy_workload *workload)
 {
-	json_t *end = must(json_object());
+	json_t *end = document_built(json_object());
 
 	if (workload != NULL) {
-		set(end, "workload", json_string(workload->name));
+		document_set(end, "workload", json_string(workload->name));
 		if (strcmp(workload->tenant, ends->tenant) != 0)
-			set(end, "tenant", json_string(workload->tenant));
+			document_set(end, "tenant", json_string(workload->tenant));
 		return end;
 	}
 	if (ends->authority != NULL)
-		set(end, "external_ca", json_string(ends->authority));
-	set(end, ends->outsider_key, json_string(ends->outsider));
+		document_set(end, "external_ca", json_string(ends->authority));
+	document_set(end, ends->outsider_key, json_string(ends->outsider));
 	return end;
 }
 
@@ -72,17 +51,17 @@ make_destination(const struct pair *pair)
 	json_t *to = make_end(ends, ends->callee);
 
 	if (port != NULL && !word_made_of(port->name, WORD_DIGITS))
-		set(to, "port", json_string(port->name));
+		document_set(to, "port", json_string(port->name));
 	else if (ends->transport != TRANSPORT_ICMP)
-		set(to, "port", json_integer(ends->port));
+		document_set(to, "port", json_integer(ends->port));
 	if (ends->transport != TRANSPORT_TCP)
-		set(to, "protocol", json_string(policy_transport_name(ends->transport)));
+		document_set(to, "protocol", json_string(policy_transport_name(ends->transport)));
 	/* Left unsaid, these requests would be carried otherwise than the host's others. */
 	if (ends->port != PORT_HTTPS && (pair->signs & SIGN_TLS))
-		set(to, "tls", json_true());
+		document_set(to, "tls", json_true());
 	else if (ends->port == PORT_HTTPS && (pair->signs & SIGN_PLAINTEXT) &&
 	    !(pair->signs & SIGN_TLS))
-		set(to, "tls", json_false());
+		document_set(to, "tls", json_false());
 	return to;
 }
 
@@ -117,11 +96,11 @@ make_notes(const struct pair *pair)
 		    "If this is the certificate's common name, and not a DNS name, write cn." },
 		{ ends->caller == NULL, "The caller is not a workload: check that it is welcome." },
 	};
-	json_t *list = must(json_array());
+	json_t *list = document_built(json_array());
 
 	for (size_t i = 0; i < COUNT(notes); i++) {
 		if (notes[i].applies)
-			append(list, json_string(notes[i].text));
+			document_append(list, json_string(notes[i].text));
 	}
 	return list;
 }
@@ -196,7 +175,7 @@ join_callers(struct writer *writer, const struct ends *ends, json_t *rule)
 {
 	if (ends->caller != NULL || ends->authority != NULL)
 		return false;
-	json_t *rest = must(json_pack("[OOO?]", json_object_get(rule, "tenant"),
+	json_t *rest = document_built(json_pack("[OOO?]", json_object_get(rule, "tenant"),
 	    json_object_get(rule, "to"), json_object_get(rule, "http")));
 	char *key = json_dumps(rest, JSON_COMPACT);
 
@@ -207,9 +186,10 @@ join_callers(struct writer *writer, const struct ends *ends, json_t *rule)
 	if (from == NULL)
 		arena_index(&writer->shared, key, strlen(key), json_object_get(rule, "from"));
 	else if (json_is_string(json_object_get(from, "cidr")))
-		set(from, "cidr", json_pack("[Os]", json_object_get(from, "cidr"), ends->outsider));
+		document_set(
+		    from, "cidr", json_pack("[Os]", json_object_get(from, "cidr"), ends->outsider));
 	else
-		append(json_object_get(from, "cidr"), json_string(ends->outsider));
+		document_append(json_object_get(from, "cidr"), json_string(ends->outsider));
 	free(key);
 	json_decref(rest);
 	return from != NULL;
@@ -220,15 +200,16 @@ static void
 add_rule(struct writer *writer, const struct pair *pair, json_t *http)
 {
 	const struct ends *ends = &pair->ends;
-	json_t *rule = must(json_pack("{sn ss so so sO*}", "id", "tenant", ends->tenant, "from",
-	    make_end(ends, ends->caller), "to", make_destination(pair), "http", http));
+	json_t *rule = document_built(json_pack("{sn ss so so sO*}", "id", "tenant", ends->tenant,
+	    "from", make_end(ends, ends->caller), "to", make_destination(pair), "http", http));
 
 	if (join_callers(writer, ends, rule)) {
 		json_decref(rule);
 		return;
 	}
-	set(rule, "id", make_id(writer, ends, json_object_get(http, "methods")));
-	append(writer->suggestions, json_pack("{so so}", "rule", rule, "notes", make_notes(pair)));
+	document_set(rule, "id", make_id(writer, ends, json_object_get(http, "methods")));
+	document_append(
+	    writer->suggestions, json_pack("{so so}", "rule", rule, "notes", make_notes(pair)));
 }
 
 static const char *
@@ -250,20 +231,20 @@ compare_requests(const void *one, const void *other)
 static void
 add_pattern(json_t *groups, const char *const *requests, size_t count)
 {
-	json_t *methods = must(json_array());
+	json_t *methods = document_built(json_array());
 	struct buffer key = { 0 };
 
 	for (size_t i = 0; i < count; i++) {
 		const size_t length = strcspn(requests[i], " ");
 
-		append(methods, json_stringn(requests[i], length));
+		document_append(methods, json_stringn(requests[i], length));
 		if (buffer_printf(&key, "%.*s ", (int)length, requests[i]) != 0)
 			log_fatal("out of memory");
 	}
 	if (json_object_get(groups, buffer_slice(&key).data) == NULL)
-		set(groups, buffer_slice(&key).data,
+		document_set(groups, buffer_slice(&key).data,
 		    json_pack("{sO s[]}", "methods", methods, "paths"));
-	append(json_object_get(json_object_get(groups, buffer_slice(&key).data), "paths"),
+	document_append(json_object_get(json_object_get(groups, buffer_slice(&key).data), "paths"),
 	    json_string(pattern_of(requests[0])));
 	json_decref(methods);
 	buffer_free(&key);
@@ -272,7 +253,7 @@ add_pattern(json_t *groups, const char *const *requests, size_t count)
 static void
 add_request_rules(struct writer *writer, struct pair *pair)
 {
-	json_t *groups = must(json_object());
+	json_t *groups = document_built(json_object());
 	size_t count = 0;
 
 	pair->signs |= fold_siblings(&pair->requests) ? SIGN_CROWDED : 0;
@@ -395,7 +376,8 @@ is_needless(struct pair *const *pairs, size_t count, size_t index)
 json_t *
 suggest_rules(struct suggester *suggester)
 {
-	struct writer writer = { .suggestions = must(json_array()), .arena = &suggester->arena };
+	struct writer writer = { .suggestions = document_built(json_array()),
+		.arena = &suggester->arena };
 	struct pair **pairs = sort_pairs(suggester);
 	struct hash tls_hosts = { 0 };
 	const char *id;

@@ -24,9 +24,7 @@ struct build {
 static void
 add_object(json_t *objects, const char *kind, json_t *name, json_t *spec)
 {
-	if (json_array_append_new(
-	        objects, json_pack("{ss so so}", "kind", kind, "name", name, "spec", spec)) != 0)
-		log_fatal("out of memory");
+	document_append(objects, json_pack("{ss so so}", "kind", kind, "name", name, "spec", spec));
 }
 
 /* Takes the list. */

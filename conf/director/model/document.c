@@ -1,19 +1,10 @@
 #include "conf/director/model/document.h"
 #include "conf/policy/object.h"
 #include "conf/yaml/word.h"
-#include "privsep/log.h"
 #include "privsep/slice.h"
 #include "privsep/text.h"
 
 #define EXACT_MAX (UINT64_C(1) << 53) /* what every reader of JSON keeps whole */
-
-json_t *
-document_built(json_t *json)
-{
-	if (json == NULL)
-		log_fatal("out of memory");
-	return json;
-}
 
 json_t *
 document_string(const char *text)
@@ -32,14 +23,6 @@ document_string(const char *text)
 
 	buffer_free(&clean);
 	return document_built(string);
-}
-
-const char *
-document_text(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
 }
 
 static bool
@@ -80,9 +63,10 @@ convert(const struct node *node, bool textual)
 	for (size_t i = 0; i < node->count; i++) {
 		json_t *item = convert(&node->items[i], textual);
 
-		if ((node->kind == NODE_MAP ? json_object_set_new(json, node->items[i].key, item)
-		                            : json_array_append_new(json, item)) != 0)
-			log_fatal("out of memory");
+		if (node->kind == NODE_MAP)
+			document_set(json, node->items[i].key, item);
+		else
+			document_append(json, item);
 	}
 	return json;
 }

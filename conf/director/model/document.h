@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "conf/yaml/field.h"
+#include "conf/yaml/json.h"
 
 /*
  * Whole numbers, true and false become JSON's own, except where users choose the text, as under
@@ -13,11 +14,7 @@
 json_t *document_json(const struct node *node);
 /* The reverse, with every node at that place. It borrows the JSON's text. */
 const struct node *document_node(struct arena *arena, const json_t *json, struct place place);
-/* Ends the process if memory was short. */
-json_t *document_built(json_t *json);
 /* A string, in which what is not UTF-8 has become "?". */
 json_t *document_string(const char *text);
-/* The text under that key, or "". */
-const char *document_text(const json_t *object, const char *key);
 
 #endif
