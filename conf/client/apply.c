@@ -1,7 +1,5 @@
 /* "novactl apply" and "delete". Files go as text, so that the director's errors can name lines. */
-#include <dirent.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "conf/client/client.h"
 #include "conf/novactl/files.h"
@@ -47,37 +45,19 @@ add_file(json_t *files, const char *path)
 	buffer_free(&contents);
 }
 
-static int
-is_wanted(const struct dirent *entry)
-{
-	return policy_file_wanted(entry->d_name);
-}
-
 static void
 add_path(json_t *files, const char *path)
 {
-	struct dirent **entries;
-	struct stat status;
-
-	if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
-		add_file(files, path);
-		return;
-	}
-	const int count = scandir(path, &entries, is_wanted, alphasort);
+	struct arena arena = { 0 };
+	const char **paths = &path;
+	const int count = files_is_folder(path) ? files_list_yaml(&arena, path, &paths) : 1;
 
 	if (count <= 0)
 		log_fatal("%s: %s", path,
-		    count < 0 ? strerror(errno) : "no file in it is named *.yaml or *.yml");
-	for (int i = 0; i < count; i++) {
-		struct buffer name = { 0 };
-
-		buffer_printf(&name, "%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/",
-		    entries[i]->d_name);
-		add_file(files, buffer_slice(&name).data);
-		buffer_free(&name);
-		free(entries[i]);
-	}
-	free(entries);
+		    count < 0 ? strerror(-count) : "no file in it is named *.yaml or *.yml");
+	for (int i = 0; i < count; i++)
+		add_file(files, paths[i]);
+	arena_free(&arena);
 }
 
 static struct order

@@ -1,3 +1,4 @@
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -6,6 +7,7 @@
 #include <unistd.h>
 
 #include "conf/novactl/files.h"
+#include "conf/policy/read.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
@@ -91,6 +93,43 @@ files_are_same(const char *one, const char *other)
 
 	return stat(one, &first) == 0 && stat(other, &second) == 0 &&
 	    first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool
+files_is_folder(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static int
+is_wanted(const struct dirent *entry)
+{
+	return policy_file_wanted(entry->d_name);
+}
+
+int
+files_list_yaml(struct arena *arena, const char *folder, const char ***paths)
+{
+	struct dirent **entries;
+	const int count = scandir(folder, &entries, is_wanted, alphasort);
+
+	if (count < 0)
+		return -errno;
+	const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+
+	*paths = arena_array(arena, (size_t)count, sizeof(**paths));
+	for (int i = 0; i < count; i++) {
+		struct buffer path = { 0 };
+
+		buffer_printf(&path, "%s%s%s", folder, slash, entries[i]->d_name);
+		(*paths)[i] = arena_text(arena, buffer_slice(&path));
+		buffer_free(&path);
+		free(entries[i]);
+	}
+	free(entries);
+	return count;
 }
 
 /* The text may be a private key even where a public one was wanted. */

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "conf/sign/sign.h"
+#include "conf/yaml/arena.h"
 
 #define FILES_LINE_MAX ((size_t)1 << 20)
 
@@ -21,6 +22,10 @@ int files_replace(const char *path, mode_t mode, struct slice contents);
  */
 int files_write(const char *path, struct slice contents);
 bool files_are_same(const char *one, const char *other);
+bool files_is_folder(const char *path);
+/* The paths of a folder's YAML files, by name. Returns their count, or silently a negative errno.
+ */
+int files_list_yaml(struct arena *arena, const char *folder, const char ***paths);
 int files_read_private_key(const char *path, struct sign_key *key);
 /* Adds to the list. */
 int files_read_public_keys(const char *path, struct sign_keys *keys);

@@ -1,12 +1,11 @@
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "conf/bundle/bundle.h"
 #include "conf/bundle/tarball.h"
+#include "conf/novactl/files.h"
 #include "conf/novactl/policy.h"
 #include "conf/policy/read.h"
 #include "conf/runtime/evaluate.h"
@@ -58,36 +57,21 @@ add_file(struct loader *loader, const char *path)
 	buffer_free(&contents);
 }
 
-static int
-is_wanted(const struct dirent *entry)
-{
-	return policy_file_wanted(entry->d_name);
-}
-
 static void
 add_folder(struct loader *loader, const char *folder)
 {
 	const struct place place = { .file = folder };
-	const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-	struct dirent **entries = NULL;
-	const int count = scandir(folder, &entries, is_wanted, alphasort);
+	const char **paths = NULL;
+	const int count = files_list_yaml(&loader->arena, folder, &paths);
 
 	if (count < 0)
-		report_error(&loader->report, place, "cannot list it: %s", strerror(errno));
+		report_error(&loader->report, place, "cannot list it: %s", strerror(-count));
 	else if (count == 0)
 		report_warning(&loader->report, place, "no file in it is named *.yaml or *.yml");
 	else if (count > POLICY_FILES_MAX)
 		report_error(&loader->report, place, "more than %d files", POLICY_FILES_MAX);
-	for (int i = 0; i < count; i++) {
-		struct buffer path = { 0 };
-
-		buffer_printf(&path, "%s%s%s", folder, slash, entries[i]->d_name);
-		if (count <= POLICY_FILES_MAX)
-			add_file(loader, buffer_slice(&path).data);
-		buffer_free(&path);
-		free(entries[i]);
-	}
-	free(entries);
+	for (int i = 0; i < count && count <= POLICY_FILES_MAX; i++)
+		add_file(loader, paths[i]);
 }
 
 static const struct policy_file *
@@ -137,12 +121,11 @@ policy_load_for_domain(
     char *const *paths, size_t count, struct policy **policy, char trust_domain[HOST_SIZE])
 {
 	struct loader loader = { 0 };
-	struct stat status;
 	int error = -EINVAL;
 
 	*policy = NULL;
 	for (size_t i = 0; i < count; i++) {
-		if (stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode))
+		if (files_is_folder(paths[i]))
 			add_folder(&loader, paths[i]);
 		else
 			add_file(&loader, paths[i]);
