@@ -23,6 +23,10 @@ struct cel_value cel_format_timestamp(struct cel_run *run, struct cel_value time
 struct cel_value cel_format_duration(struct cel_run *run, int64_t nanoseconds);
 struct cel_value cel_parse_timestamp(struct cel_run *run, struct slice text);
 struct cel_value cel_parse_duration(struct cel_run *run, struct slice text);
+/* Takes a date such as 2024-12-31 from the text's start, as days since 1970. */
+bool cel_scan_date(struct slice *text, int64_t *days);
+/* A whole text as RFC 3339 has it, in any year from 0 to 9999. */
+bool cel_read_timestamp(struct slice text, int64_t *seconds, int64_t *nanoseconds);
 /* Of a whole text such as "+05:30", in seconds east of UTC. The sign may be missing. */
 bool cel_parse_offset(struct slice text, int32_t *offset);
 /* The same at a moment in a named zone. Returns false if there is no such zone. */

@@ -85,17 +85,30 @@ cel_parse_offset(struct slice text, int32_t *offset)
 	return true;
 }
 
-static bool
-read_timestamp(struct slice text, int64_t *seconds, int64_t *nanoseconds)
+bool
+cel_scan_date(struct slice *text, int64_t *days)
 {
-	int year, month, day, hours, minutes, second;
-	int32_t offset = 0;
+	int year, month, day;
 
-	if (!cel_scan_number(&text, 4, 4, &year) || !cel_scan(&text, "-") ||
-	    !scan_part(&text, 12, "-", &month) || month == 0 ||
-	    !scan_part(&text, cel_days_in_month(year, month), "", &day) || day == 0 ||
-	    !(cel_scan(&text, "T") || cel_scan(&text, "t")) || !scan_part(&text, 23, ":", &hours) ||
-	    !scan_part(&text, 59, ":", &minutes) || !scan_part(&text, 59, "", &second))
+	if (!cel_scan_number(text, 4, 4, &year) || !cel_scan(text, "-") ||
+	    !scan_part(text, 12, "-", &month) || month == 0 ||
+	    !scan_part(text, cel_days_in_month(year, month), "", &day) || day == 0)
+		return false;
+	*days = cel_days_of_date(year, month, day);
+	return true;
+}
+
+bool
+cel_read_timestamp(struct slice text, int64_t *seconds, int64_t *nanoseconds)
+{
+	int hours, minutes, second;
+	int32_t offset = 0;
+	int64_t days;
+
+	*nanoseconds = 0;
+	if (!cel_scan_date(&text, &days) || !(cel_scan(&text, "T") || cel_scan(&text, "t")) ||
+	    !scan_part(&text, 23, ":", &hours) || !scan_part(&text, 59, ":", &minutes) ||
+	    !scan_part(&text, 59, "", &second))
 		return false;
 	if (cel_scan(&text, ".")) {
 		if (!cel_sees_digit(text))
@@ -105,17 +118,16 @@ read_timestamp(struct slice text, int64_t *seconds, int64_t *nanoseconds)
 	if (!slice_equal_folded(text, SLICE("Z")) &&
 	    (text.length != strlen("+00:00") || !cel_parse_offset(text, &offset)))
 		return false;
-	*seconds = ((cel_days_of_date(year, month, day) * 24 + hours) * 60 + minutes) * 60 +
-	    second - offset;
+	*seconds = ((days * 24 + hours) * 60 + minutes) * 60 + second - offset;
 	return true;
 }
 
 struct cel_value
 cel_parse_timestamp(struct cel_run *run, struct slice text)
 {
-	int64_t seconds, nanoseconds = 0;
+	int64_t seconds, nanoseconds;
 
-	if (!cel_charge(run, text.length / 4) || !read_timestamp(text, &seconds, &nanoseconds))
+	if (!cel_charge(run, text.length / 4) || !cel_read_timestamp(text, &seconds, &nanoseconds))
 		return cel_fail_with(
 		    run, "not a timestamp such as \"2025-01-31T12:00:00Z\":", cel_string(text));
 	return cel_timestamp(run, seconds, nanoseconds);

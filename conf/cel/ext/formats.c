@@ -1,5 +1,6 @@
 /* Kubernetes' named formats, against which a string is validated. */
 #include "conf/cel/ext/internal.h"
+#include "conf/cel/standard.h"
 
 #define LABEL_MAX 63
 #define SUBDOMAIN_MAX 253
@@ -94,59 +95,20 @@ is_base64(struct cel_run *run, struct slice text)
 	    cel_decode_base64(run, text).kind == CEL_BYTES;
 }
 
-/* Takes a number of so many digits. Gives -1 if there is none, or it is over the most. */
-static int
-take_number(struct slice *text, size_t digits, int most)
-{
-	int number = 0;
-
-	if (cel_span(*text, DIGITS) != digits)
-		return -1;
-	for (size_t i = 0; i < digits; i++)
-		number = number * 10 + (text->data[i] - '0');
-	*text = slice_after(*text, digits);
-	return number <= most ? number : -1;
-}
-
-static bool
-take_date(struct slice *text)
-{
-	static const int days[] = { 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
-	const int year = take_number(text, 4, 9999);
-	const int month = cel_skip(text, '-') ? take_number(text, 2, 12) : -1;
-	const bool leaps = month == 2 && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-
-	return year >= 0 && month > 0 && cel_skip(text, '-') &&
-	    take_number(text, 2, days[month - 1] + leaps) > 0;
-}
-
-static bool
-take_hour_and_minute(struct slice *text)
-{
-	return take_number(text, 2, 23) >= 0 && cel_skip(text, ':') &&
-	    take_number(text, 2, 59) >= 0;
-}
-
 static bool
 is_date(struct cel_run *run, struct slice text)
 {
-	return take_date(&text) && text.length == 0;
+	int64_t days;
+
+	return cel_scan_date(&text, &days) && text.length == 0;
 }
 
 static bool
 is_date_and_time(struct cel_run *run, struct slice text)
 {
-	if (!take_date(&text) || !(cel_skip(&text, 'T') || cel_skip(&text, 't')) ||
-	    !take_hour_and_minute(&text) || !cel_skip(&text, ':') || take_number(&text, 2, 59) < 0)
-		return false;
-	if (cel_skip(&text, '.')) {
-		if (cel_span(text, DIGITS) == 0)
-			return false;
-		text = slice_after(text, cel_span(text, DIGITS));
-	}
-	if (cel_skip(&text, '+') || cel_skip(&text, '-'))
-		return take_hour_and_minute(&text) && text.length == 0;
-	return slice_equal_folded(text, SLICE("Z"));
+	int64_t seconds, nanoseconds;
+
+	return cel_read_timestamp(text, &seconds, &nanoseconds);
 }
 
 #define LABEL_RULE "must be 1 to 63 of a-z, 0-9 and -, with no - at an end"
