@@ -249,7 +249,8 @@ config_get_bundle(struct message *message, struct config_bundle *bundle)
 	return message_get_u64(message, &bundle->wait);
 }
 
-void
+/* Frees its paths, and zeroes it. */
+static void
 config_free_bundle(struct config_bundle *bundle)
 {
 	for (size_t i = 0; i < COUNT(bundle->keys); i++)

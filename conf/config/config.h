@@ -267,8 +267,6 @@ int config_get_vpc(struct message *message, struct config *config);
 bool config_runtime_is_plain(const struct config_runtime *runtime);
 /* Does runtime.fetch cover this server? */
 bool config_may_fetch(const struct config *config, const char *host, uint16_t port);
-/* Frees its paths, and zeroes it. */
-void config_free_bundle(struct config_bundle *bundle);
 /* The folder that holds the sockets of other people's VMMs. Returns path. */
 const char *config_vsock_dir(const struct config *config, char path[CONFIG_PATH_SIZE]);
 /* The node's name for a director: its own or else the host's, in lower case. Returns name. */

@@ -20,7 +20,8 @@ console_frame_parse(struct slice bytes, struct console_frame *frame)
 	return 0;
 }
 
-struct slice
+/* A payload that is too long is cut. Returns the frame, which is in "room". */
+static struct slice
 console_frame_write(const struct console_frame *frame, char room[CONSOLE_FRAME_MAX])
 {
 	const uint32_t counts[2] = { htonl(frame->number), htonl(frame->used) };

@@ -57,8 +57,6 @@ struct console_flow {
 };
 
 int console_frame_parse(struct slice bytes, struct console_frame *frame);
-/* A payload that is too long is cut. Returns the frame, which is in "room". */
-struct slice console_frame_write(const struct console_frame *frame, char room[CONSOLE_FRAME_MAX]);
 struct slice console_frame_end(const char *why, char room[CONSOLE_FRAME_MAX]);
 
 /* How many frames may be sent now. */

@@ -230,8 +230,6 @@ void signer_prepare(struct gate *gate);
 
 /* credential.c */
 
-const struct policy_credential *credential_find(
-    const struct policy *policy, const struct policy_credential *like);
 /* How a credential of the new policy can do more than it could; NULL if it cannot, or is new. */
 const char *credential_widening(
     const struct gate *gate, const struct policy_credential *credential);

@@ -3,7 +3,7 @@
 
 #include "conf/gate/compare.h"
 
-const struct policy_credential *
+static const struct policy_credential *
 credential_find(const struct policy *policy, const struct policy_credential *like)
 {
 	for (size_t i = 0; i < policy->credential_count; i++) {

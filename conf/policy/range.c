@@ -107,8 +107,8 @@ policy_address_usable(const struct address *address)
 	return range_kind_of(address) != RANGE_FORBIDDEN;
 }
 
-static bool
-lies_within(const struct prefix *inner, const struct prefix *outer)
+bool
+range_lies_within(const struct prefix *inner, const struct prefix *outer)
 {
 	return inner->bits >= outer->bits && prefix_contains(outer, &inner->address);
 }
@@ -117,7 +117,8 @@ bool
 range_forbids(const struct prefix *prefix)
 {
 	for (size_t i = 0; i < COUNT(ranges); i++) {
-		if (ranges[i].kind == RANGE_FORBIDDEN && lies_within(prefix, &ranges[i].prefix))
+		if (ranges[i].kind == RANGE_FORBIDDEN &&
+		    range_lies_within(prefix, &ranges[i].prefix))
 			return true;
 	}
 	return false;
@@ -128,7 +129,7 @@ range_carries_ipv4(const struct prefix *prefix)
 {
 	const struct carrier *carrier = find_carrier(&prefix->address);
 
-	return carrier != NULL && lies_within(prefix, &carrier->prefix);
+	return carrier != NULL && range_lies_within(prefix, &carrier->prefix);
 }
 
 const struct prefix *

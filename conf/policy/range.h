@@ -11,6 +11,7 @@ enum range_kind {
 };
 
 enum range_kind range_kind_of(const struct address *address);
+bool range_lies_within(const struct prefix *inner, const struct prefix *outer);
 /* Is every address in it forbidden? */
 bool range_forbids(const struct prefix *prefix);
 /* Is every address in it judged as an IPv4 address that it carries? */

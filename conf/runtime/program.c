@@ -6,7 +6,8 @@
 #include "conf/runtime/program.h"
 #include "privsep/log.h"
 
-uint64_t
+/* FNV-1a, which is stable. It tells an operator's edits apart, and resists no attacker. */
+static uint64_t
 fingerprint_add(uint64_t fingerprint, const char *text)
 {
 	do
@@ -15,7 +16,8 @@ fingerprint_add(uint64_t fingerprint, const char *text)
 	return fingerprint;
 }
 
-struct slice
+/* What a rule's last values are remembered by. It lives in the arena. */
+static struct slice
 memory_key(struct arena *arena, const struct unit *unit, size_t rule)
 {
 	char key[HOST_SIZE + 32];

@@ -57,10 +57,6 @@ struct evaluation {
 /* program.c */
 
 #define FINGERPRINT_START UINT64_C(0xcbf29ce484222325)
-/* FNV-1a, which is stable. It tells an operator's edits apart, and resists no attacker. */
-uint64_t fingerprint_add(uint64_t fingerprint, const char *text);
-/* What a rule's last values are remembered by. It lives in the arena. */
-struct slice memory_key(struct arena *arena, const struct unit *unit, size_t rule);
 
 /* evaluate.c */
 

@@ -2,7 +2,8 @@
 
 #include "conf/cel/ext/internal.h"
 
-bool
+/* Whether values of that kind have an order. */
+static bool
 cel_has_order(enum cel_kind kind)
 {
 	return (kind >= CEL_BOOL && kind <= CEL_BYTES) || kind == CEL_TIMESTAMP ||

@@ -52,8 +52,6 @@ struct cel_index {
 	const size_t *order; /* the items' places, in a stable sort; NULL if there is no order */
 };
 
-/* Whether values of that kind have an order. */
-bool cel_has_order(enum cel_kind kind);
 struct cel_index cel_index_of(struct cel_run *run, struct cel_value list);
 /* The place of the first item that is equal, or the count. */
 size_t cel_index_find(struct cel_run *run, const struct cel_index *index, struct cel_value item);

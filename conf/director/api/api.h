@@ -13,8 +13,6 @@
 struct caller;
 struct store;
 
-#define API_SUBSCRIPTION_SIZE ((size_t)256 << 10) /* about the most memory that one holds */
-
 enum api_transport {
 	API_GET,    /* queries */
 	API_POST,   /* and mutations */

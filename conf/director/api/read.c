@@ -21,7 +21,8 @@ api_typed(json_t *resource)
 	return resource;
 }
 
-const char *
+/* The namespace of what is inside an Organization or a Project; NULL inside a root. */
+static const char *
 api_inside(const json_t *resource, char namespace[NAMESPACE_SIZE])
 {
 	const char *outer = document_text(resource, "namespace");

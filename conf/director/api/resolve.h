@@ -40,8 +40,6 @@ const struct graphql_schema *api_schema(void);
 
 /* Gives what model_get() answers, or NULL, its type as a Resource. Returns it. */
 json_t *api_typed(json_t *resource);
-/* The namespace of what is inside an Organization or a Project; NULL inside a root. */
-const char *api_inside(const json_t *resource, char namespace[NAMESPACE_SIZE]);
 /* The Project of "org/project", with the model's refusal if there is none. */
 json_t *api_get_project(struct model_call *model, const char *id);
 

@@ -90,7 +90,7 @@ peer_dismiss(struct peer *peer)
 	line_finish(&peer->line);
 }
 
-void
+static void
 peer_refuse(struct peer *peer, const struct session_refused *refused)
 {
 	char address[ADDRESS_TEXT_SIZE];

@@ -6,12 +6,6 @@
 
 static const char *const opening_keys[] = { "cidr", "allow_ips" };
 
-static bool
-lies_within(const struct prefix *inner, const struct prefix *outer)
-{
-	return inner->bits >= outer->bits && prefix_contains(outer, &inner->address);
-}
-
 /* Widens the span, which starts zeroed, to hold the list too. False once no VPC could hold it. */
 static bool
 span_list(const struct node *list, struct prefix *span)
@@ -27,7 +21,7 @@ span_list(const struct node *list, struct prefix *span)
 			return false;
 		if (span->bits == 0)
 			*span = prefix;
-		while (span->bits >= VPC_BITS_MIN && !lies_within(&prefix, span)) {
+		while (span->bits >= VPC_BITS_MIN && !range_lies_within(&prefix, span)) {
 			span->bits--;
 			span->address.bytes[span->bits / 8] &= (uint8_t) ~(0x80 >> span->bits % 8);
 		}
@@ -54,7 +48,7 @@ range_holds(const json_t *vpc, const struct prefix *span)
 	struct prefix range;
 
 	return vpc != NULL && prefix_parse(slice_of(document_text(vpc, "cidr")), &range) == 0 &&
-	    lies_within(span, &range);
+	    range_lies_within(span, &range);
 }
 
 static bool

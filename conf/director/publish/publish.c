@@ -176,12 +176,6 @@ publish_reconcile(struct controller_turn *turn)
 	return error;
 }
 
-void
-publish_forget(void)
-{
-	fleet_free();
-}
-
 struct tally {
 	const struct task_step *step;
 	struct task_progress *progress;

@@ -7,8 +7,6 @@
 
 /* After placement, and before the tasks. */
 int publish_reconcile(struct controller_turn *turn);
-/* Frees all that it knows. The next turn must be for everything. */
-void publish_forget(void);
 /* The hook "delivered" of every kind that bears on policy. */
 int publish_delivered(
     struct store *store, const struct task_step *step, struct task_progress *progress);

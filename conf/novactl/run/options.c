@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "conf/config/vm_read.h"
+#include "conf/image/rootfs.h"
 #include "conf/novactl/novactl.h"
 #include "conf/novactl/run/run.h"
 #include "privsep/log.h"
@@ -97,14 +98,6 @@ clean_path(const char *path)
 	return run_format("%.*s", (int)used, clean);
 }
 
-static bool
-is_within(const char *path, const char *folder)
-{
-	const size_t length = strlen(folder);
-
-	return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
-}
-
 static void
 add_volume(struct run_options *options, const char *text)
 {
@@ -121,8 +114,8 @@ add_volume(struct run_options *options, const char *text)
 	volume.guest = clean_path(guest);
 	if (volume.guest == NULL)
 		misuse("--volume", text, "GUEST must be an absolute path without \"..\"");
-	if (volume.guest[0] == '\0' || is_within(volume.guest, "/proc") ||
-	    is_within(volume.guest, "/dev/pts") || strcmp(volume.guest, "/dev") == 0)
+	if (volume.guest[0] == '\0' || rootfs_is_within(volume.guest, "/proc") ||
+	    rootfs_is_within(volume.guest, "/dev/pts") || strcmp(volume.guest, "/dev") == 0)
 		misuse("--volume", text, "the sandbox needs its own /, /proc, /dev and /dev/pts");
 	volume.host = realpath(host, NULL);
 	if (volume.host == NULL)
