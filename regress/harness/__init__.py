@@ -9,30 +9,16 @@ NOVA_BUILD names the tree to run: a build folder or an installed prefix.
         assert node.curl("x", "http://service-a/v1/orders/42").status == 200
         assert service_a.requests[0].headers["x-nova-peer"].endswith("/w/x")
 
-    network.py   the namespace, its addresses, and mocks outside the node
-    node.py      novad, novactl, the audit log and the metrics
-    director.py  nova-director, and clients of its API
-    postgres.py  a PostgreSQL server
-    fleet.py     nodes under a director, each in a namespace of its own
-    cloud.py     the same with VPCs: switches, an underlay, a gateway and stand-ins for VMs
-    load.py      allowed and forbidden calls side by side, while a node is disturbed
-    pod.py       a running pod, and sockets made inside it
-    servers.py   a recording HTTP server, a scripted one, and their base
-    wire.py      one connection, byte by byte or message by message, with or without TLS
-    datagram.py  the datagram channel, and mocks for UDP and echo
-    rings.py     a vsock driver on shared memory, and nova-vsock behind it
-    outer.py     a guest for what may not be done on this machine
-    container.py a cgroup with a network of its own, and the egress filter on it
-    dns.py       a name server
-    switch.py    a host with an Open vSwitch of its own
-    pki.py       certificate authorities
-    bundles.py   signing keys, policy bundles, and a server for them
-    shim.py      a sandbox with no novad, and a stand-in for its syscall supervisor
-    process.py   what /proc says of a process
-    vmm.py       a stand-in for someone else's VMM
-    vm.py        pods in microVMs
-    tap_guest.py an ordinary VM on a TAP
-    wait.py      waiting on a condition
+Each module's first line says what it is for. By subject:
+
+    a node        network, node, pod, commands, load, findings
+    a fleet       director, postgres, tenant, fleet, simulated, simulated_session, scripted_director
+    VPCs          cloud, switch, frames, tap_guest
+    sandboxes     vm, vmm, rings, shim, container, crun, images
+    the kernel    process, kernel, outer (a guest for what may not be done on this machine)
+    protocols     wire, http2, websocket, datagram, reference
+    mocks         servers, sites, dns, pki, bundles, spire, vault
+    the rest      wait, program
 """
 
 from .dns import DnsServer

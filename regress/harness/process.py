@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 import signal
 
 
@@ -77,3 +78,16 @@ def stopped(pid):
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
+
+
+def memory_holds(pid, *needles):
+    """Searches what a process can write, less the vast reservations of a sanitizer."""
+    regions = re.findall(r"^(\w+)-(\w+) rw", read(pid, "maps"), re.MULTILINE)
+    assert regions
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for start, end in ((int(start, 16), int(end, 16)) for start, end in regions):
+            if end - start < 200 << 20:
+                contents = os.pread(memory.fileno(), end - start, start)
+                if any(needle in contents for needle in needles):
+                    return True
+    return False

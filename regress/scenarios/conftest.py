@@ -97,6 +97,12 @@ def node(make_node, node_arguments):
 
 
 @pytest.fixture
+def x(node):
+    """A READY pod of the workload x."""
+    return node.start_pod("x")
+
+
+@pytest.fixture
 def service_a(node):
     """The recording server in a READY pod of service-a."""
     return node.serve("service-a")

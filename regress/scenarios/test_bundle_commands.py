@@ -3,12 +3,11 @@
 import hashlib
 import json
 import os
-import subprocess
 
 import pytest
 
-from harness import BUILD, PATIENCE
 from harness.bundles import Signer, pack, unpack
+from harness.commands import policy
 
 POLICY = """
 workloads:
@@ -26,11 +25,6 @@ def signer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "policy.yaml").write_text(POLICY)
     return Signer(tmp_path)
-
-
-def policy(*arguments, **options):
-    return subprocess.run([BUILD / "sbin/novactl", "policy", *arguments], capture_output=True,
-                          text=True, timeout=PATIENCE, **options)
 
 
 def test_the_same_policy_gives_the_same_signed_bytes(signer, tmp_path):

@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, OUTSIDE, Authority, response, wait_for
+from harness import OUTSIDE, Authority, response, wait_for
 from harness.bundles import BundleServer, Signer, pack, unpack
+from harness.commands import check_config
 
 URL = f"http://{OUTSIDE}:8000/node-1.tar.gz"
 NGINX = """
@@ -287,13 +288,9 @@ def test_a_bundle_in_a_file_follows_reloads(bundled, signer):
     node = bundled(file="bundle.tar.gz")
     file = node.config_file.with_name("bundle.tar.gz")
 
-    def check():
-        return subprocess.run([BUILD / "sbin/novad", "-n", "-f", node.config_file],
-                              capture_output=True, text=True)
-
-    assert f"{file}: bundle refused: cannot read it: No such file" in check().stderr
+    assert f"{file}: bundle refused: cannot read it: No such file" in check_config(node).stderr
     file.write_bytes(signer.compile(allowing("/one"), 2))
-    assert check().returncode == 0
+    assert check_config(node).returncode == 0
     pod = node.start().start_pod("x")
     assert passes(pod, "/one") and node.children("fetcher") == []
     learner = "---\nworkloads: [{ name: y, tenant: t, learn: true }]\n"

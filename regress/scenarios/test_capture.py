@@ -47,11 +47,6 @@ def dns(network):
         ("a.wild.test", "b.c.wild.test", "fixed.test", "new.test"), [OUTSIDE]))
 
 
-@pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
 def direct(node, script, **options):
     """Runs a shell in a pod that has lost its proxy variables."""
     unset = "unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy"

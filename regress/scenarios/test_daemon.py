@@ -6,20 +6,15 @@ import shutil
 import signal
 import socket
 import stat
-import subprocess
 
 import pytest
 
 from harness import BUILD, PATIENCE, connect, process, request_head, response, wait_for
+from harness.commands import novad
 
 URL = "http://service-a/v1/orders/1"
 ROLES = ("engine", "keeper", "dialer", "worker")
 BAD_POLICY = "workloads:\n  - { name: x, tenant: t, lables: {} }\n  - { name: Y!, tenant: t }\n"
-
-
-def novad(*arguments, program=BUILD / "sbin/novad", **options):
-    return subprocess.run([program, *arguments], capture_output=True, text=True,
-                          timeout=PATIENCE, **options)
 
 
 def mode(path):

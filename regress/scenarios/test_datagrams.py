@@ -44,11 +44,6 @@ NODE = {"policy": POLICY, "dns": {"hosts": HOSTS, "servers": ["203.0.113.53"]}}
 
 
 @pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
-@pytest.fixture
 def channel(x):
     return Channel(x)
 

@@ -30,11 +30,6 @@ def node(make_node, dns):
     return make_node(allow(host()), dns={"servers": [dns.address]})
 
 
-@pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
 def test_name_is_resolved_only_after_a_rule_allows_it(network, dns, x):
     network.http_server()
     assert x.ask("GET", "http://stolen-data.other.test/").status == 403

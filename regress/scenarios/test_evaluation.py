@@ -2,12 +2,12 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
 from cgroup_pods import WORKLOADS, deny, document
-from harness import BUILD, OUTSIDE, PATIENCE, response, wait_for
+from harness import OUTSIDE, response, wait_for
+from harness.commands import check_config
 
 FEED, OTHER = "203.0.113.80", "198.51.100.77"
 FETCHED = deny("network",
@@ -36,16 +36,11 @@ def reached(node):
     return node.run("x", "sh", "-c", script).stdout.split()
 
 
-def check(node):
-    return subprocess.run([BUILD / "sbin/novad", "-nf", node.config_file], text=True,
-                          capture_output=True, timeout=PATIENCE)
-
-
 def test_what_does_not_compile_is_refused_and_changes_nothing(node, feed):
     node.reload(WORKLOADS + document("guard", deny("network", OUTSIDE)))
     refused = node.reload(WORKLOADS + document("guard", deny("network", expression="1 +")),
                           check=False)
-    for result in refused, check(node):
+    for result in refused, check_config(node):
         assert result.returncode == 1
         assert len(re.findall(r"policy.yaml:\d+:\d+: .*network.deny.expression",
                               result.stderr)) == 1
@@ -60,7 +55,7 @@ def test_a_computed_value_that_cannot_be_enforced_is_reported_and_the_rest_hold(
     paths = deny("open", expression='["etc/" + "shadow"]')
     result = node.reload(WORKLOADS + document("guard", computed)
                          + document("paths", paths, mode="monitor", app="none"))
-    for text in result.stderr, check(node).stderr:
+    for text in result.stderr, check_config(node).stderr:
         assert text.count("not a host") == 1 and "etc/shadow" in text
     assert reached(node) == [OTHER]
     assert re.match("False UnsupportedTargets: spec.behaviors.0..network.deny.*not a host",

@@ -1,13 +1,13 @@
 """novactl policy diff, as a reviewer and a pipeline use it."""
 
 import json
-import subprocess
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from harness import BUILD, PATIENCE, Authority
+from harness import Authority
+from harness.commands import policy
 
 LIVE = """\
 workloads:
@@ -46,14 +46,6 @@ rules:
     http: { methods: [GET], paths: [/status] }
   - { id: no-branch, deny: true, from: { external_ca: branch }, to: { workload: service-a } }
 """
-
-
-def policy(*arguments, stdin=""):
-    result = subprocess.run(
-        [BUILD / "sbin/novactl", "-s", "/nonexistent", "policy", *map(str, arguments)],
-        input=stdin, capture_output=True, text=True, timeout=PATIENCE)
-    assert "Sanitizer" not in result.stderr
-    return result
 
 
 class Change:

@@ -54,11 +54,6 @@ NODE = {"policy": POLICY, "secrets": {"t/key": SECRET},
 
 
 @pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
-@pytest.fixture
 def web(network, public_ca):
     return network.http_server(port=443, tls=public_ca.server_context(*NAMES, OUTSIDE))
 

@@ -1,7 +1,6 @@
 """Each jail refuses what its role must not do, and the running children are inside theirs."""
 
 import os
-import re
 import signal
 import subprocess
 
@@ -9,6 +8,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from harness import BUILD, PATIENCE, process, wait_for
+from harness.process import memory_holds
 
 ROLES = ("reader", "engine", "keeper", "dialer", "fetcher", "worker", "syscalls", "liaison")
 
@@ -130,19 +130,6 @@ def test_a_missing_layer_stops_start_up_by_name(make_node, call, layer):
         env=node.environment, capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 1
     assert f"cannot enter the jail: {layer}:" in result.stderr
-
-
-def memory_holds(pid, *needles):
-    """Searches what a process can write, less the vast reservations of a sanitizer."""
-    regions = re.findall(r"^(\w+)-(\w+) rw", process.read(pid, "maps"), re.MULTILINE)
-    assert regions
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for start, end in ((int(start, 16), int(end, 16)) for start, end in regions):
-            if end - start < 200 << 20:
-                contents = os.pread(memory.fileno(), end - start, start)
-                if any(needle in contents for needle in needles):
-                    return True
-    return False
 
 
 def test_only_the_keeper_holds_the_key_of_the_authority(node, service_a):

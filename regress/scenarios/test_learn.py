@@ -6,7 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from harness import BUILD, OUTSIDE, PATIENCE, wait_for
+from harness import OUTSIDE, PATIENCE, wait_for
+from harness.commands import policy
 from harness.datagram import Channel, UdpServer
 from harness.servers import echo
 
@@ -99,14 +100,6 @@ SUGGESTED = """\
   to: { external: pay.test, port: 443 }
   http: { methods: [POST], paths: ["/v1/refunds"] }
 """
-
-
-def policy(*arguments, stdin=""):
-    result = subprocess.run(
-        [BUILD / "sbin/novactl", "-s", "/nonexistent", "policy", *map(str, arguments)],
-        input=stdin, capture_output=True, text=True, timeout=PATIENCE)
-    assert "Sanitizer" not in result.stderr
-    return result
 
 
 def suggest(node):

@@ -44,11 +44,6 @@ rules:
 
 
 @pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
-@pytest.fixture
 def api(network, public_ca):
     return network.http_server(port=443, tls=public_ca.server_context("api.test"))
 

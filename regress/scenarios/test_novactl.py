@@ -12,14 +12,10 @@ import subprocess
 import pytest
 
 from harness import BUILD, PATIENCE, connect, wait_for
+from harness.commands import novactl
 from monitor import Channel, encode, number
 
 URL = "http://service-a/v1/orders/1"
-
-
-def novactl(*arguments, program=BUILD / "sbin/novactl", **options):
-    return subprocess.run([program, *arguments], capture_output=True, text=True,
-                          timeout=PATIENCE, **options)
 
 
 @pytest.mark.parametrize("command", [

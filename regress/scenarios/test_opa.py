@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, Closed, request_head, response
+from harness.commands import check_config
 from opa_cases import *  # noqa: F401, F403
 from opa_cases import PORT
 
@@ -111,7 +112,5 @@ def test_without_its_agent_the_node_decides_alone(scripted):
     ({"url": "http://127.0.0.1:8181/v1/policies/x"}, "that of a decision"),
     ({"timeout": "1s"}, "url"), ("http://127.0.0.1:8181", "needs a mapping")], ids=range(4))
 def test_a_bad_agent_is_named(make_node, opa, error):
-    checked = subprocess.run(
-        [BUILD / "sbin/novad", "-nf", make_node(opa=opa, start=False).config_file],
-        capture_output=True, text=True)
+    checked = check_config(make_node(opa=opa, start=False))
     assert checked.returncode == 1 and error in checked.stderr and "novad.yaml:" in checked.stderr

@@ -2,12 +2,12 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
-from harness import Authority, BUILD, PATIENCE
+from harness import Authority
 from harness.bundles import Signer
+from harness.commands import novad, policy
 from harness.node import ROOT
 
 SAMPLES = ROOT / "conf/samples"
@@ -49,14 +49,6 @@ EGRESS = {"direction": "egress", "source": "x", "dest_host": "service-a.t.nova",
 INGRESS = {"direction": "ingress", "target": "service-a", "port": "https", "src_ip": "10.64.3.21",
            "peer": "spiffe://nova.internal/t/t/w/x", "method": "GET", "path": "/v1/orders/42"}
 STRIPE = {**EGRESS, "dest_host": "API.Stripe.com.", "method": "POST", "path": "/v1/charges?a=1"}
-
-
-def policy(*arguments, stdin=""):
-    result = subprocess.run(
-        [BUILD / "sbin/novactl", "-s", "/nonexistent", "policy", *map(str, arguments)],
-        input=stdin, capture_output=True, text=True, timeout=PATIENCE)
-    assert "Sanitizer" not in result.stderr
-    return result
 
 
 def as_lines(questions):
@@ -130,8 +122,7 @@ def test_the_examples_in_the_sample_config_are_valid(tmp_path):
     for name, text in ("ca.crt", ca.pem), ("tls.crt", identity), ("tls.key", identity):
         (push / name).touch(mode=0o600)
         (push / name).write_text(text)
-    result = subprocess.run([BUILD / "sbin/novad", "-n", "-f", tmp_path / "novad.yaml"],
-                            capture_output=True, text=True, timeout=PATIENCE)
+    result = novad("-n", "-f", tmp_path / "novad.yaml")
     assert result.returncode == 0, result.stderr
 
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from harness import Authority, client_context, connect, process, wait_for
-from test_jail import memory_holds
+from harness.process import memory_holds
 
 NAME = "shop.example.com"
 CALLER = "203.0.113.7"

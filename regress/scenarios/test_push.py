@@ -15,7 +15,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness import Authority, wait_for
-from harness.node import BUILD, ROOT
+from harness.commands import check_config
+from harness.node import ROOT
 from harness.servers import Server, listen
 from harness.wait import PATIENCE
 from jail.stand_in import C, StandIns
@@ -241,11 +242,6 @@ def test_the_last_findings_are_sent_at_exit(pusher, collect):
     assert collector.targets() == ["last.pod.test"]
 
 
-def check(node):
-    return subprocess.run([BUILD / "sbin/novad", "-nf", node.config_file], text=True,
-                          capture_output=True, timeout=PATIENCE)
-
-
 def test_a_reload_by_signal_waits_for_a_keeper_to_ask(pusher):
     """So does the one that ends an upgrade, whose keeper may start after its engine."""
     keeper, = pusher.start().children("keeper")
@@ -262,21 +258,22 @@ def test_a_reload_by_signal_waits_for_a_keeper_to_ask(pusher):
 def test_bad_files_are_refused_at_start_and_at_reload(pusher, collect, ca):
     collector, key = collect(), pusher.secrets_dir / "push_auth/tls.key"
     key.unlink()
-    refusal = check(pusher)
+    refusal = check_config(pusher)
     assert refusal.returncode == 1 and f"runtime.push: {key}: No such file" in refusal.stderr
     assert pusher.start(wait=False).stop(None) == 1
     assert f"runtime.push: {key}: No such file or directory" in pusher.log()
     pusher.expected_deaths = 1
 
     give_identity(pusher, ca.issue(cn="node-1"))
-    assert check(pusher).returncode == 0 and not pusher.run_dir.joinpath("novad.sock").exists()
+    assert check_config(pusher).returncode == 0
+    assert not pusher.run_dir.joinpath("novad.sock").exists()
     wait_up(pusher.start())
     for name, text, words in [
             ("tls.key", ca.issue().file.read_text(), "the key is not the certificate's"),
             ("tls.crt", "", "it holds no certificate in PEM"),
             ("ca.crt", ca.pem[:200], "a certificate in it is damaged or cut short")]:
         pusher.write_secret(f"push_auth/{name}", text)
-        for refusal in (pusher.reload(check=False), check(pusher),
+        for refusal in (pusher.reload(check=False), check_config(pusher),
                         pusher.novactl("upgrade", check=False)):
             assert refusal.returncode == 1
             assert f"push_auth/{name}: {words}" in refusal.stderr

@@ -56,11 +56,6 @@ def only(*values):
 
 
 @pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
-@pytest.fixture
 def web(network):
     network.http_server(network.add_address(OTHER))
     return network.http_server()

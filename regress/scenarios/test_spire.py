@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from harness import OUTSIDE, PATIENCE, client_context, connect, echo, process, wait_for
 from harness.pki import Identity
+from harness.process import memory_holds
 from harness.spire import Agent, Signer
-from test_jail import memory_holds
 from test_upgrade import Load, posts
 
 POLICY = """

@@ -13,8 +13,9 @@ import pytest
 import yaml
 
 from cgroup_pods import declare
-from harness import BUILD, OUTSIDE, PATIENCE, images, process, wait_for
+from harness import OUTSIDE, PATIENCE, images, process, wait_for
 from harness.bundles import BundleServer, Signer
+from harness.commands import check_config
 from monitor.protocol import Channel, encode
 from monitor.protocol import number as constant
 
@@ -329,8 +330,7 @@ def test_profiles_stay_in_force_when_a_bundle_replaces_the_policy(node, profiles
     policy = node.policy_file.read_text()
     with BundleServer(OUTSIDE, 8000, profiles.owner.compile(policy)) as server:
         node.configure(policy=None, bundle={"url": f"http://{OUTSIDE}:8000/", "keys": "owner.pub"})
-        check = subprocess.run([BUILD / "sbin/novad", "-nf", node.config_file], timeout=PATIENCE)
-        assert check.returncode == 0
+        assert check_config(node).returncode == 0
         shell = Shell(node.start(), "x")
         server.publish(profiles.owner.compile(policy, 2))
         wait_for(lambda: node.metric("nova_bundle_revision") == 2, "the second bundle")

@@ -9,8 +9,8 @@ import urllib.parse
 import pytest
 
 from harness import OUTSIDE, PATIENCE, response, wait_for
+from harness.process import memory_holds
 from test_install import unit_confinement
-from test_jail import memory_holds
 
 SECRET = "s3cr:t +&=%/" + "0123456789abcdef" * 4
 

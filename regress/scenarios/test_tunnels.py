@@ -40,11 +40,6 @@ rules:
 
 
 @pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
-@pytest.fixture
 def web(network, public_ca):
     return network.http_server(port=443, tls=public_ca.server_context(
         "open.test", "read.test", "mixed.test", "other.test"))

@@ -61,11 +61,6 @@ def dns(network):
 
 
 @pytest.fixture
-def x(node):
-    return node.start_pod("x")
-
-
-@pytest.fixture
 def proxy(network):
     return network.scripted_server(PROXY, 3128)
 

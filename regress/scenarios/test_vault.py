@@ -6,8 +6,8 @@ import pytest
 
 from cgroup_pods import deny, document
 from harness import Authority, response, wait_for
+from harness.process import memory_holds
 from harness.vault import PORT, MockVault
-from test_jail import memory_holds
 from vault_cases import *  # noqa: F401, F403
 from vault_cases import BEARER, FIRST, SECOND, policy, sent, wait_refusal
 
