@@ -25,17 +25,12 @@ BPF_LANGUAGE = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -I. \
 SBIN = $(BUILD)/sbin
 LIBEXEC = $(BUILD)/libexec/nova
 COMMANDS = $(SBIN)/novad $(SBIN)/novactl
-HELPERS = $(addprefix $(LIBEXEC)/nova-,reader engine keeper dialer fetcher worker launch relay shim)
-HELPERS += $(LIBEXEC)/nova-socket $(LIBEXEC)/nova-switch $(LIBEXEC)/nova-overlay
-HELPERS += $(LIBEXEC)/nova-links
-HELPERS += $(LIBEXEC)/nova-unpack $(LIBEXEC)/nova-syscalls $(LIBEXEC)/nova-observer
-HELPERS += $(LIBEXEC)/nova-vsock $(LIBEXEC)/nova-vmm
-HELPERS += $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open
-HELPERS += $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-place
-HELPERS += $(LIBEXEC)/nova-liaison
-HELPERS += $(LIBEXEC)/nova-metadata
-HELPERS += $(LIBEXEC)/nova-outlet
-HELPERS += $(LIBEXEC)/nova-client
+# By where they live: monitor/, proxy/, relay/ and conf/. conf/director.mk adds its own.
+HELPERS = $(addprefix $(LIBEXEC)/nova-, \
+    bpf launch links open overlay place setup socket switch \
+    dialer engine fetcher keeper liaison metadata observer outlet reader syscalls worker \
+    relay shim vmm vsock \
+    client unpack)
 GUEST_INIT = $(BUILD)/obj/nova-init
 GUEST_ENFORCER = $(BUILD)/obj/nova-enforcer
 
@@ -65,12 +60,8 @@ CEL = -lpcre2-8 -ljansson -lm
 all: $(COMMANDS) $(HELPERS) $(GUEST_INIT) $(GUEST_ENFORCER)
 
 $(PRIVSEP): $(call objects,privsep)
-$(CONF): $(call objects,conf/yaml conf/endpoint conf/config conf/policy conf/ruleset)
-$(CONF): $(call objects,conf/sign conf/bundle conf/profile)
-$(BUILD)/obj/conf/bundle/data_rego.o: $(wildcard conf/bundle/rego/*.rego)
-$(CONF): $(call objects,conf/suggest conf/gate conf/runtime)
-$(CONF): $(call objects,conf/cel conf/cel/ext)
-$(CONF): $(call objects,conf/findings conf/http conf/overlay)
+$(CONF): $(call objects,$(addprefix conf/,bundle cel cel/ext config console endpoint findings gate \
+    graphql http overlay placed policy profile ruleset runtime session sign suggest websocket yaml))
 $(CHILD): $(call objects,proxy/child)
 $(PROTOCOL): $(call objects,proxy/protocol)
 $(RPC): $(call objects,proxy/rpc) $(PROTOS:%=$(BUILD)/obj/generated/%.pb-c.o)
@@ -81,9 +72,7 @@ $(LIBEXEC)/nova-setup: $(call objects,monitor/setup) \
     $(PATHS) $(PRIVSEP)
 $(LIBEXEC)/nova-place: $(call objects,monitor/place) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-open: $(call objects,monitor/open) $(HELPER) $(PATHS) $(PRIVSEP)
-$(SBIN)/novactl: $(call objects,conf/novactl/image conf/novactl/profile) $(IMAGE_SHARED)
-$(SBIN)/novactl: $(call objects,conf/novactl/placed)
-$(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/pod conf/novactl/run) $(CONF) $(PRIVSEP)
+$(SBIN)/novactl: $(call objects,conf/novactl conf/novactl/*) $(IMAGE_SHARED) $(CONF) $(PRIVSEP)
 $(SBIN)/novactl: LIBRARIES = -lyaml -ljansson -lcrypto -lz $(JAILED) $(CEL)
 $(LIBEXEC)/nova-client: $(call objects,conf/client) \
     $(addprefix $(BUILD)/obj/conf/novactl/,command.o files.o) $(CONF) $(PRIVSEP)
@@ -92,8 +81,8 @@ $(LIBEXEC)/nova-unpack: $(call objects,conf/image) $(PRIVSEP)
 $(LIBEXEC)/nova-unpack: LIBRARIES = -larchive -lcrypto -ljansson -lseccomp -lcap
 $(LIBEXEC)/nova-reader: $(call objects,proxy/reader) $(CHILD) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-reader: LIBRARIES = $(JAILED) -lyaml $(CEL)
-$(LIBEXEC)/nova-engine: $(call objects,proxy/engine/*)
-$(LIBEXEC)/nova-engine: $(call objects,proxy/engine) $(BUILD)/obj/proxy/reader/settings.o \
+$(LIBEXEC)/nova-engine: $(call objects,proxy/engine proxy/engine/*) \
+    $(addprefix $(BUILD)/obj/proxy/,metadata/roster.o reader/settings.o) \
     $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-engine: LIBRARIES = $(JAILED) -lyaml $(CEL) -lcrypto -lz -lnghttp2 -lprotobuf-c
 $(LIBEXEC)/nova-keeper: $(call objects,proxy/keeper) $(RPC) $(CHILD) $(PROTOCOL) $(CONF) $(PRIVSEP)
@@ -114,7 +103,6 @@ $(LIBEXEC)/nova-liaison: $(call objects,proxy/liaison) $(CHILD) $(CONF) $(PRIVSE
 $(LIBEXEC)/nova-liaison: LIBRARIES = $(JAILED) -lssl -lcrypto -ljansson
 $(LIBEXEC)/nova-metadata: $(call objects,proxy/metadata) $(CONF) $(PRIVSEP)
 $(LIBEXEC)/nova-metadata: LIBRARIES = $(JAILED) -lcrypto
-$(LIBEXEC)/nova-engine: $(BUILD)/obj/proxy/metadata/roster.o
 $(LIBEXEC)/nova-switch: $(call objects,monitor/switch) $(HELPER) $(PRIVSEP)
 $(LIBEXEC)/nova-switch: LIBRARIES = -lmnl
 $(LIBEXEC)/nova-overlay: $(call objects,monitor/overlay) \
@@ -166,6 +154,8 @@ $(BUILD)/generated/%.bpf.o: bpfprog/%.c $(wildcard bpfprog/*.h)
 	@mkdir -p $(@D)
 	$(BPF_CC) $(BPF_LANGUAGE) -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror -O2 -g \
 	    -fdebug-compilation-dir=. -c -o $@ $<
+
+$(BUILD)/obj/conf/bundle/data_rego.o: $(wildcard conf/bundle/rego/*.rego)
 
 # privsep/bpf/NAME.c embeds bpfprog/NAME.c.
 $(patsubst bpfprog/%.c,$(BUILD)/obj/privsep/bpf/%.o,$(wildcard bpfprog/*.c)): \

@@ -3,9 +3,8 @@
 
 DIRECTOR = $(BUILD)/obj/director.a
 DIRECTOR_FOLDERS = $(patsubst %/,%,$(wildcard conf/director/*/ conf/director/*/*/))
-DIRECTOR_CHILDREN = $(patsubst conf/director/%/main.c,$(LIBEXEC)/nova-director-%, \
-    $(wildcard $(patsubst %,conf/director/%/main.c,server controller signer)))
-DIRECTOR_PARENT = $(if $(wildcard conf/director/parent/main.c),$(SBIN)/nova-director)
+DIRECTOR_CHILDREN = $(addprefix $(LIBEXEC)/nova-director-,server controller signer)
+DIRECTOR_PARENT = $(SBIN)/nova-director
 # Each program keeps only those that it calls.
 DIRECTOR_LIBRARIES = -lsqlite3 -lpq -lwslay -lssl -lcrypto -lyaml -lz $(JAILED) $(CEL) -lmsgpackc
 MIGRATIONS = $(sort $(wildcard conf/director/store/schema/*.sql))
@@ -15,8 +14,6 @@ HELPERS += $(DIRECTOR_CHILDREN)
 .PHONY: director
 all director: $(DIRECTOR_PARENT) $(DIRECTOR_CHILDREN)
 
-$(CONF): $(call objects,conf/graphql conf/session)
-$(CONF): $(call objects,conf/console conf/placed conf/websocket)
 $(DIRECTOR): $(filter-out %/main.o,$(call objects,$(DIRECTOR_FOLDERS)))
 	@rm -f $@
 	$(AR) rcs $@ $^

@@ -1,6 +1,6 @@
 # Static checks, one target for each tool so that they run side by side, and the root line budgets.
 
-FOLDERS = $(wildcard privsep monitor proxy relay bpfprog conf man regress)
+FOLDERS = privsep monitor proxy relay bpfprog conf man regress
 files = $(sort $(shell find $(FOLDERS) -type f -name '$(1)'))
 SOURCES = $(filter-out regress/%,$(call files,*.c))
 TIDY = $(addprefix lint-tidy/,$(SOURCES))
@@ -44,17 +44,11 @@ lint-includes:
 lint-links: $(SBIN)/novad
 	sh regress/lint/links.sh $(BUILD)
 
-budgets: $(LIBEXEC)/nova-bpf $(LIBEXEC)/nova-setup $(LIBEXEC)/nova-open $(LIBEXEC)/nova-switch
-budgets: $(LIBEXEC)/nova-links
-budgets: $(LIBEXEC)/nova-overlay
-budgets: $(LIBEXEC)/nova-socket $(SBIN)/novad $(LIBEXEC)/nova-launch $(LIBEXEC)/nova-place
-	@sh regress/lint/budget.sh $(BUILD) novad 2000
-	@sh regress/lint/budget.sh $(BUILD) nova-setup 1600
-	@sh regress/lint/budget.sh $(BUILD) nova-open 1000
-	@sh regress/lint/budget.sh $(BUILD) nova-place 1000
-	@sh regress/lint/budget.sh $(BUILD) nova-launch 2000
-	@sh regress/lint/budget.sh $(BUILD) nova-switch 1800
-	@sh regress/lint/budget.sh $(BUILD) nova-links 3000
-	@sh regress/lint/budget.sh $(BUILD) nova-overlay 2600
-	@sh regress/lint/budget.sh $(BUILD) nova-socket 1200
-	@sh regress/lint/budget.sh $(BUILD) nova-bpf 2600
+# Each program that runs as root, and the lines of ours that it must stay under.
+BUDGETS = novad=2000 nova-setup=1600 nova-open=1000 nova-place=1000 nova-launch=2000 \
+	nova-switch=1800 nova-links=3000 nova-overlay=2600 nova-socket=1200 nova-bpf=2600
+
+budgets: $(filter $(addprefix %/,$(subst =, ,$(BUDGETS))),$(COMMANDS) $(HELPERS))
+	@status=0; for pair in $(BUDGETS); do \
+		sh regress/lint/budget.sh $(BUILD) "$${pair%=*}" "$${pair#*=}" || status=1; \
+	done; exit $$status
