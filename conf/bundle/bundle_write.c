@@ -1,3 +1,4 @@
+/* From a policy to a signed bundle. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,4 @@
-/* The keys of data.json. Text that reaches a path, a URL or a header is held to the YAML's rules.
- */
+/* The keys of data.json. Text bound for a path, a URL or a header keeps the YAML's rules. */
 #include "conf/bundle/data_field.h"
 #include "conf/policy/path.h"
 #include "conf/yaml/url.h"

@@ -1,5 +1,4 @@
-/* From a policy to data.json. Lists whose order means nothing are sorted, and lose their repeats.
- */
+/* From a policy to data.json. Unordered lists are sorted, and lose their repeats. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -282,8 +281,7 @@ make_rule(struct writer *writer, const struct data_half *half)
 	        rule->any_transport ? DATA_ANY_TRANSPORT : policy_transport_name(rule->transport)));
 	put_patterns(writer, object, "methods", &rule->methods);
 	put_patterns(writer, object, "paths", &rule->paths);
-	/* The callee need only know that there is one: such a rule covers no port of protocol tcp.
-	 */
+	/* The callee need only know that there is one: such a rule covers no tcp port. */
 	if (rule->credential != NULL)
 		set(writer, object, "credential",
 		    half->side == SIDE_FROM ? json_string(rule->credential->name) : json_true());

@@ -70,8 +70,7 @@ struct cel_value cel_no_overload(const struct cel_call *call);
 struct cel_search {
 	const struct cel_pattern *pattern;
 	struct slice text; /* an empty one may be replaced by another */
-	/* After a match: the whole, then each group, within the text. An unused group's data is
-	 * NULL. */
+	/* After a match: the whole, then each group. An unused group's data is NULL. */
 	struct slice *groups;
 
 	const char *subject;

@@ -71,8 +71,7 @@ bool cel_refuse(struct cel_compiler *compiler, struct cel_place place, const cha
 /* For a message: 'operator "+"', 'method "split"' or 'function "size"'. Returns "text". */
 const char *cel_describe_call(const struct cel_node *call, char text[CEL_TYPE_SIZE]);
 
-/* Each returns NULL or false once it has refused. The tree borrows the source, which ends in NUL.
- */
+/* Each gives NULL or false once it has refused. The tree borrows the source, ended by NUL. */
 struct cel_node *cel_parse(struct cel_compiler *compiler, struct slice source);
 bool cel_resolve(struct cel_compiler *compiler, struct cel_node *root);
 const struct cel_type *cel_check(struct cel_compiler *compiler, struct cel_node *root);

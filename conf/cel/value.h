@@ -99,8 +99,7 @@ struct cel_class {
 	const char *name; /* as type() gives it, and as signatures spell it */
 	const struct cel_field *fields;
 	size_t field_count;
-	/* Returns what has() says. Reading the field gives *value either way; it starts as an
-	 * error. */
+	/* Returns what has() says. A read gives *value either way; it starts as an error. */
 	bool (*get)(struct cel_run *run, const void *data, size_t field, struct cel_value *value);
 	/* Charges for its work. Without it, an object equals only itself. */
 	bool (*equal)(struct cel_run *run, const void *one, const void *other);

@@ -35,8 +35,7 @@ read_url(const struct scope *scope, const struct node *node, struct config_vault
 		    scope, node, "url takes no path; write https://HOST:8200, and set mount");
 }
 
-/* Vault's own tools print these with a final slash. An empty one is allowed if it has no default.
- */
+/* Vault's own tools print these with a final slash. One with no default may be empty. */
 static void
 read_steps(const struct scope *scope, const struct node *node, char steps[CONFIG_VAULT_NAME_SIZE])
 {

@@ -1,5 +1,4 @@
-/* For one workload on one side of its calls: the peers that rules give it, and which have changed.
- */
+/* For one side of a workload's calls: the peers that rules give it, and which have changed. */
 #include "conf/gate/compare.h"
 
 static void

@@ -87,8 +87,7 @@ struct network_addresses {
 	size_t count;
 };
 
-/* A root certificate, or a key for tokens: the authorities or key sets that accept what it signs.
- */
+/* A root certificate, or a key for tokens, and the authorities or key sets that trust it. */
 struct signer {
 	uint64_t accepted[AGES];
 	bool node;

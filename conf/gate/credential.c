@@ -124,8 +124,7 @@ is_in_use(const struct policy *policy, const struct policy_credential *credentia
 	return false;
 }
 
-/* Once a workload has it, the supervisor sends a client's secret to its token URL, under no rule.
- */
+/* Once a workload has it, a client's secret is sent to its token URL, under no rule. */
 void
 credential_compare_issuers(struct gate *gate)
 {

@@ -364,8 +364,7 @@ egress_compare(struct gate *gate, struct census *census)
 		    (subject->in[OLD] == NULL || !subject->in[OLD]->learn ||
 		        subject->in[OLD]->remote) };
 
-	/* The first call that learning lets through is its example, and this one is the most
-	 * telling. */
+	/* The first call that learning lets through is its example, and this one tells most. */
 	if (survey.opened)
 		try_wildcard(&survey, "*");
 	for (size_t i = 0; i < census->changed.count; i++) {

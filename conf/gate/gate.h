@@ -8,9 +8,8 @@
 #include "conf/policy/policy.h"
 #include "conf/yaml/arena.h"
 
-#define GATE_EFFORT \
-	UINT64_C(2000000000)   /* steps, each of about one rule or one pattern's state \
-	                        */
+/* In steps, each of about one rule or one pattern's state. */
+#define GATE_EFFORT UINT64_C(2000000000)
 #define GATE_LISTED_MAX 100000 /* widenings that are held, and again of those that pass */
 
 /* Why a widening is held. */
@@ -55,8 +54,8 @@ struct gate_report {
 	struct arena arena;
 	struct gate_widening **widenings;
 	size_t count, held;
-	bool truncated; /* there are more than those listed; if any of them holds, so does one here
-	                 */
+	/* There are more than those listed. If any of them holds, so does one here. */
+	bool truncated;
 };
 
 /* Holds, as HOLD_UNDECIDED, once it has spent the effort. */

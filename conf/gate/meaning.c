@@ -1,5 +1,4 @@
-/* Gives the workloads, rules and peers of two policies values that are equal if they mean the same.
- */
+/* Gives two policies' workloads, rules and peers values that are equal if they mean the same. */
 #include <stdlib.h>
 
 #include "conf/gate/compare.h"
@@ -109,8 +108,7 @@ prepare_members(struct gate *gate, enum age age)
 		struct member *member = meaning_member(
 		    gate, NEW, policy_find_workload(new, workload->tenant, workload->name));
 
-		/* In another network its rules reach other hosts, so it counts as a new workload.
-		 */
+		/* In another network its rules reach other hosts, so it counts as new. */
 		if (member != NULL && member->network != workload->network)
 			member->migrant = workload;
 		if (member == NULL || member->migrant != NULL) {

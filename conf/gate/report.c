@@ -1,5 +1,4 @@
-/* From a witness to a line of the report: one for each pair, rule and pattern, however it was met.
- */
+/* From a witness to a line of the report: one for each pair, rule and pattern, however met. */
 #include <stdio.h>
 
 #include "conf/gate/compare.h"

@@ -67,8 +67,7 @@ coerce_variables(struct graphql_request *request, const json_t *given, json_t *e
 	return request->variables != NULL;
 }
 
-/* What the top fields cost is known beforehand, so too many mutations are refused before the first.
- */
+/* The top fields' cost is known beforehand, so too many mutations are refused before any runs. */
 static bool
 plan_root(struct graphql_request *request, json_t *errors)
 {

@@ -1,3 +1,4 @@
+/* A host and its port, as a request names them. */
 #include <errno.h>
 
 #include "conf/http/http.h"

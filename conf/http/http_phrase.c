@@ -1,3 +1,4 @@
+/* The reason phrase of each status. */
 #include "conf/http/http.h"
 
 static const struct {

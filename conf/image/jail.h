@@ -1,3 +1,4 @@
+/* The jail of nova-unpack. */
 #ifndef CONF_IMAGE_JAIL_H
 #define CONF_IMAGE_JAIL_H
 

@@ -77,8 +77,7 @@ send_entries(
 		message_put_number(&request, check);
 		spec_put(&request, &applying->entry->spec);
 		error = novactl_request(channel, &request, take_outcome, applying);
-		/* One pod's runtime policy that cannot be enforced is no reason to skip another's.
-		 */
+		/* One pod's unenforceable runtime policy is no reason to skip another's. */
 		if (error == -ENOTSUP) {
 			unenforced = error;
 			error = 0;

@@ -18,13 +18,11 @@ int files_read(const char *path, size_t limit, struct buffer *contents);
 bool files_next_line(struct buffer *room, struct slice *line);
 /* All at once, and with just this mode. */
 int files_replace(const char *path, mode_t mode, struct slice contents);
-/* The same, with the mode that it had. A link is followed; "-", a device or a pipe is written to.
- */
+/* The same, with the mode that it had. It follows a link, and writes to "-", a device or a pipe. */
 int files_write(const char *path, struct slice contents);
 bool files_are_same(const char *one, const char *other);
 bool files_is_folder(const char *path);
-/* The paths of a folder's YAML files, by name. Returns their count, or silently a negative errno.
- */
+/* The paths of a folder's YAML files, sorted. Gives their count or, silently, a negative errno. */
 int files_list_yaml(struct arena *arena, const char *folder, const char ***paths);
 int files_read_private_key(const char *path, struct sign_key *key);
 /* Adds to the list. */

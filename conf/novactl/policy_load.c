@@ -1,3 +1,4 @@
+/* Reads the policy, or the bundle, that a command line names. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>

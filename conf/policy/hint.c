@@ -1,3 +1,4 @@
+/* The rule that would allow a denied call. */
 #include "conf/policy/model.h"
 #include "conf/policy/path.h"
 #include "privsep/text.h"
@@ -54,8 +55,7 @@ append_http(const struct policy_request *request, struct buffer *hint)
 		return;
 	buffer_printf(hint, ", http: { methods: [");
 	text_append_json(hint, request->method);
-	/* A star in a path would widen the rule, and other readings would need rules of their own.
-	 */
+	/* A star in a path would widen the rule, and other readings need their own rules. */
 	if (path.length > 0 && path.length <= PATH_SHOWN_MAX && path.data[0] == '/' &&
 	    memchr(path.data, '*', path.length) == NULL && !(path_steps(path) & READ_DOTS)) {
 		buffer_printf(hint, "], paths: [");

@@ -18,9 +18,8 @@
 #define AUTHORITY_NODE POLICY_AUTHORITIES_MAX
 #define LABELS_MAX 64
 #define ECHO_RATE_DEFAULT 10
-#define PORT_SOME \
-	0x10000 /* to a gatherer: the rules for every port, and one allow for some port \
-	         */
+/* To a gatherer: the rules for every port, and one allow for some port. */
+#define PORT_SOME 0x10000
 
 #define REASON_ALLOWED "allowed by rule"
 #define REASON_DENIED "denied by rule"

@@ -118,8 +118,7 @@ get_string(struct message *message, struct policy *policy, size_t size)
 	return message->failed || text.length == 0 ? "" : arena_text(&policy->arena, text);
 }
 
-/* The node has its key and its file. Room is made only for items that the message has fields for.
- */
+/* The node has its key and its file. Room is made only for items that the message holds. */
 static void
 get_node(struct message *message, struct policy *policy, size_t depth, struct node *node)
 {

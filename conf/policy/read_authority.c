@@ -1,3 +1,4 @@
+/* Reads a policy's authorities. */
 #include <errno.h>
 #include <sys/param.h>
 

@@ -1,3 +1,4 @@
+/* Reads the caps on what a pod may use. */
 #include <stdlib.h>
 
 #include "conf/policy/caps.h"

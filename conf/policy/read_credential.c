@@ -1,3 +1,4 @@
+/* Reads a policy's credentials, and which workloads have them. */
 #include "conf/policy/reader.h"
 
 #define PLACES_MAX 64 /* headers, or query parameters, of one credential */

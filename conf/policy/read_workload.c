@@ -1,3 +1,4 @@
+/* Reads a policy's workloads. */
 #include <stdio.h>
 
 #include "conf/policy/reader.h"

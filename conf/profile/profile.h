@@ -180,8 +180,7 @@ bool profile_is_signed(const struct profile *profile); /* the same, in either ro
  * rise.
  */
 int profile_revise(struct profile *profile, const struct profile *replaced, uint32_t wanted);
-/* Appends the text that it was read from, with its new approval; or failing that, writes it anew.
- */
+/* Appends the text that it was read from, with its new approval, or else writes it anew. */
 void profile_rewrite(const struct profile *profile, struct slice original, struct buffer *text);
 
 #endif

@@ -1,3 +1,4 @@
+/* From YAML to a profile. */
 #include "conf/profile/profile.h"
 #include "conf/profile/rule.h"
 #include "conf/profile/search.h"

@@ -1,5 +1,4 @@
-/* What a reviewer must see: how a profile differs, in meaning, from another or from the baseline.
- */
+/* What a reviewer must see: how a profile differs in meaning from another, or the baseline. */
 #ifndef CONF_PROFILE_REVIEW_H
 #define CONF_PROFILE_REVIEW_H
 

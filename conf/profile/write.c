@@ -1,3 +1,4 @@
+/* From a profile to YAML. */
 #include <stdlib.h>
 
 #include "conf/profile/profile.h"

@@ -1,3 +1,4 @@
+/* A walk through a document that knows the path of each field. */
 #include <stdio.h>
 
 #include "conf/runtime/spec.h"

@@ -180,8 +180,7 @@ compute(struct evaluation *evaluation, const struct spec_rule *rule, struct comp
 		computed->failure[0] = '\0';
 	if (!computed->fresh) {
 		buffer_free(&texts);
-		/* A server may come back. An allow that the policy itself has broken allows
-		 * nothing. */
+		/* A server may come back. An allow that the policy has broken allows nothing. */
 		if (rule->deny || evaluation->fetched)
 			return false;
 	}

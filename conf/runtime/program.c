@@ -6,6 +6,8 @@
 #include "conf/runtime/program.h"
 #include "privsep/log.h"
 
+#define FINGERPRINT_START UINT64_C(0xcbf29ce484222325)
+
 /* FNV-1a, which is stable. It tells an operator's edits apart, and resists no attacker. */
 static uint64_t
 fingerprint_add(uint64_t fingerprint, const char *text)

@@ -56,8 +56,6 @@ struct evaluation {
 
 /* program.c */
 
-#define FINGERPRINT_START UINT64_C(0xcbf29ce484222325)
-
 /* evaluate.c */
 
 /* Makes its values and its faults afresh, from its literals and what was computed. */

@@ -1,3 +1,4 @@
+/* A session's messages, framed for a stream. */
 #include <arpa/inet.h>
 
 #include "conf/session/session.h"

@@ -15,8 +15,7 @@
 #define TRUST_TEXT_MAX 8192
 #define TRUST_SIGNER_URI "nova:signer"
 
-/* A statement is a compact JWS whose payload starts with one of these, so none passes for another.
- */
+/* A statement is a compact JWS whose payload starts with one of these, which tell them apart. */
 #define STATEMENT_TRUST "nova-trust 1\n"
 #define STATEMENT_POD "nova-pod 1\n"
 #define STATEMENT_CONSOLE "nova-console 1\n"

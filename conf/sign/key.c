@@ -1,3 +1,4 @@
+/* Digests, and signing keys in PEM. */
 #include <stdio.h>
 
 #include <openssl/core_names.h>

@@ -1,3 +1,4 @@
+/* Compact JWS. */
 #include <jansson.h>
 
 #include "conf/sign/sign.h"

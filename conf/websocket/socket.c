@@ -1,5 +1,4 @@
-/* Frames are libwslay's. Messages are put together here, so that a fragment costs only its bytes.
- */
+/* Frames are libwslay's. Messages are joined here, so that a fragment costs only its bytes. */
 #include <stdio.h>
 #include <sys/random.h>
 

@@ -1,3 +1,4 @@
+/* Base64, to and from bytes. */
 #include "conf/cel/ext/internal.h"
 #include "privsep/base64.h"
 

@@ -1,3 +1,4 @@
+/* Finding a list's items by value. */
 #include <math.h>
 
 #include "conf/cel/ext/internal.h"

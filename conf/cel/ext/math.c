@@ -1,3 +1,4 @@
+/* The functions named "math.". */
 #include <math.h>
 
 #include "conf/cel/ext/internal.h"

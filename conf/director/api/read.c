@@ -1,5 +1,4 @@
-/* The resolvers of queries. A Resource is what model_get() answers; its fields read its document.
- */
+/* The resolvers of queries. A Resource, from model_get(), has its fields in its document. */
 #include "conf/director/api/resolve.h"
 #include "conf/director/model/document.h"
 #include "conf/director/network/network.h"

@@ -206,8 +206,7 @@ start_store(void)
 	if (store_attach(director.store, &hooks) != 0)
 		log_fatal("cannot listen to the database");
 	if (director.config.postgres) {
-		/* libpq closes its own when the connection ends, before the loop could let go of
-		 * it. */
+		/* libpq closes its own as the connection ends, before the loop can let go. */
 		const int fd = fcntl(store_descriptor(director.store), F_DUPFD_CLOEXEC, 0);
 
 		store_readable = event_new(director.base, fd, EV_READ | EV_PERSIST, on_store, NULL);

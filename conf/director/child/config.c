@@ -134,8 +134,7 @@ read_database(const struct scope *scope, const struct node *node, struct directo
 		    "database needs a postgresql:// URL; leave it out for SQLite in state_dir");
 		return;
 	}
-	/* Else libpq would take a piece of the password for the host, and repeat it in its errors.
-	 */
+	/* Else libpq would take part of the password for the host, and show it in errors. */
 	const char *rest = strstr(url, "//") + 2;
 	const char *at = memrchr(rest, '@', strcspn(rest, "?"));
 	if (at != NULL && rest + strcspn(rest, "/@") != at)

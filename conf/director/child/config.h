@@ -19,8 +19,7 @@ struct director_config {
 	bool postgres;
 	char seal[PATH_MAX]; /* or "" */
 	char trust_domain[HOST_SIZE];
-	/* For the server's certificate, beside those that the signer adds: DNS names or addresses.
-	 */
+	/* DNS names or addresses for the server's certificate, beside the signer's own. */
 	char names[DIRECTOR_NAMES_MAX][HOST_SIZE];
 	uint32_t name_count;
 

@@ -135,8 +135,7 @@ describe_port(struct build *build, const struct layout_port *port, json_t *named
 	    "address", port->address, "allowedMac", port->mac, "allowedIps",
 	    json_sprintf("%s/32", port->address), "dhcpClientOnly", true));
 
-	/* With no rules, keys or user data, by which a tenant could make it too large to deliver.
-	 */
+	/* No rules, keys or user data, by which a tenant could make it too large to send. */
 	if (build->layout->sources->suspended)
 		json_object_update_new(spec,
 		    document_built(

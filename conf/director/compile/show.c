@@ -1,5 +1,4 @@
-/* The status of VPCs, of VirtualMachines and of operators' PortSecurity, from the hosts' answers.
- */
+/* The status of VPCs, VirtualMachines and operators' PortSecurity, from the hosts' answers. */
 #include <stdio.h>
 
 #include "conf/director/compile/atlas.h"

@@ -1,3 +1,4 @@
+/* The controller's reconcilers, in the order that they run. */
 #include "conf/director/compile/compile.h"
 #include "conf/director/controller/controller.h"
 #include "conf/director/hub/directive.h"

@@ -27,8 +27,7 @@ struct directive_order {
 	struct slice body;
 	/* The owner's own, never sent: such as a digest of the inputs. May be NULL. */
 	const char *note;
-	/* If not NULL, the node may have this workload's certificates while the directive stands.
-	 */
+	/* If not NULL, the node may have this workload's certificates while this stands. */
 	const char *tenant, *workload;
 };
 
@@ -57,8 +56,10 @@ typedef int directive_visitor(const struct directive *directive, void *context);
 /* The greater of the last + 1 and the database's time in milliseconds. */
 int directive_next_revision(struct store *store, const char *node, enum directive_kind kind,
     const char *name, uint64_t *revision);
-/* Makes or replaces it, or gives -ESTALE for an old revision. The report stays, unless it had been
- * withdrawn. */
+/*
+ * Makes or replaces it, or gives -ESTALE for an old revision. The report stays, unless it had been
+ * withdrawn.
+ */
 int directive_put(struct store *store, const struct directive_order *order);
 /* Succeeds, too, if there is none or it is withdrawn already. */
 int directive_withdraw(

@@ -1,5 +1,4 @@
-/* Many nodes' heartbeats, outcomes and reports share one transaction, and so one wait for the disk.
- */
+/* Many nodes' heartbeats, outcomes and reports share one transaction: one wait for the disk. */
 #include <stdlib.h>
 
 #include "conf/director/controller/controller.h"

@@ -100,7 +100,7 @@ void peer_go_live(struct peer *peer);
 void peer_answer(struct peer *peer, struct message *message);
 /* Ends it, once what is queued has been written. */
 void peer_dismiss(struct peer *peer);
-/* The same, for a negative errno; only -EACCES uses the refusal. */
+/* Tells it why, and dismisses it. Of the negative errnos, only -EACCES uses the refusal. */
 void peer_fail(struct peer *peer, int error, struct session_refused *refused);
 /* Reads from it, or not, as its allowance and the journal permit. */
 void peer_pace(struct peer *peer);

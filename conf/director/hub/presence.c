@@ -1,3 +1,4 @@
+/* Which nodes are present, and the sweep for those that have gone silent. */
 #include "conf/director/controller/controller.h"
 #include "conf/director/hub/member.h"
 #include "privsep/log.h"

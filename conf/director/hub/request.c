@@ -1,3 +1,4 @@
+/* A node's requests, and the allowance that paces them. */
 #include <stdio.h>
 #include <stdlib.h>
 

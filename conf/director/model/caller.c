@@ -207,8 +207,7 @@ caller_is_operator(const struct caller *caller)
 	return caller_may(caller, RIGHT_OPERATE, "");
 }
 
-/* Whoever has a role in a project also sees that project, its organisation, and that one's quota.
- */
+/* A role in a project also shows that project, its organisation, and that one's quota. */
 bool
 caller_sees(
     const struct caller *caller, const struct kind *kind, const char *namespace, const char *name)

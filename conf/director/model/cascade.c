@@ -1,5 +1,4 @@
-/* Deleting an organisation or a project. Nothing may stay, or its next namesake would inherit it.
- */
+/* Deleting an organisation or a project. Nothing may stay for a namesake to inherit. */
 #include "conf/director/model/steps.h"
 
 static bool

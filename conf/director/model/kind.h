@@ -85,11 +85,9 @@ struct kind {
 
 	/* Adds what an object takes of a quota. The status may be NULL. */
 	void (*usage)(const json_t *spec, const json_t *status, uint64_t amounts[METERS]);
-	/* Adds to a document's "status", which holds what is stored, as it is read by the caller.
-	 */
+	/* Adds to a document's stored "status", as the caller reads it. */
 	int (*derive)(struct model_call *call, json_t *document);
-	/* A kind may have a table of its own, keyed by "namespace" and "name", and this to read it.
-	 */
+	/* Reads the kind's own table, if it has one, keyed by "namespace" and "name". */
 	const char *table;
 	int (*fetch)(struct store *store, struct store_object *object);
 

@@ -176,8 +176,7 @@ acl_refuse_crowded(struct batch *batch, const struct edit *edit, const char *way
 	    kind, name, OVERLAY_PORT_SETS_MAX, way);
 }
 
-/* "egress:" with its last rule commented out stays closed: it is an empty list, not an absent one.
- */
+/* "egress:" with its last rule commented out stays closed: the list is empty, not absent. */
 void
 acl_read(const struct scope *scope, const struct node *map, bool groups, json_t *object)
 {

@@ -1,5 +1,4 @@
-/* Gives each interface of a VM its subnet, address, MAC and TAP. What it had, it keeps if it can.
- */
+/* Gives each interface of a VM its subnet, address, MAC and TAP. It keeps its own if it can. */
 #include <sys/random.h>
 
 #include "conf/director/hub/directive.h"

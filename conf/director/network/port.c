@@ -1,5 +1,4 @@
-/* The kind PortSecurity: an operator's pins and rules for one TAP, in place of the compiled ones.
- */
+/* The kind PortSecurity: an operator's pins and rules for a TAP, in place of compiled ones. */
 #include "conf/director/compile/compile.h"
 #include "conf/director/network/acl.h"
 #include "conf/director/network/review.h"

@@ -27,8 +27,7 @@
 #define WORKLOAD_STOPPED "STOPPED"
 #define WORKLOAD_DECLARED "DECLARED" /* it has no image */
 #define WORKLOAD_HALTED "halted"
-/* In a Workload's status: the vcpu and memoryMiB that pods of an earlier, larger size still take.
- */
+/* In a Workload's status: the vcpu and memoryMiB that earlier, larger pods still take. */
 #define WORKLOAD_RETAINED "retained"
 
 /* What a node's description must list for any pod, and then for its own way of running them. */

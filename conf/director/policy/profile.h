@@ -1,5 +1,4 @@
-/* A Profile as the store has it. One that is stored has been approved. Its owner is its workload.
- */
+/* A Profile as the store has it, and so approved. Its owner is its workload. */
 #ifndef CONF_DIRECTOR_POLICY_PROFILE_H
 #define CONF_DIRECTOR_POLICY_PROFILE_H
 

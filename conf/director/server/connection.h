@@ -15,8 +15,7 @@
 struct connection;
 
 struct protocol {
-	/* There may be input. Not called while much output waits. With more to do, it wakes itself.
-	 */
+	/* There may be input. Not called while much output waits. With more, it wakes itself. */
 	void (*advance)(struct connection *connection);
 	/* The time given to connection_expect() has come. */
 	void (*expire)(struct connection *connection);

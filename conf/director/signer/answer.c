@@ -1,3 +1,4 @@
+/* What the signer signs, and for whom. */
 #include <ifaddrs.h>
 #include <stdio.h>
 

@@ -1,5 +1,4 @@
-/* Requests to the signer. Each starts with a tag; an answer is its tag, an errno or 0, and bytes.
- */
+/* Requests to the signer. Each starts with a tag; an answer is that, an errno or 0, and bytes. */
 #ifndef CONF_DIRECTOR_SIGNER_PROTOCOL_H
 #define CONF_DIRECTOR_SIGNER_PROTOCOL_H
 

@@ -1,3 +1,4 @@
+/* Brings a database's schema up to date. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/random.h>

@@ -1,3 +1,4 @@
+/* Getting and listing objects. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+/* Putting and deleting objects. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>

@@ -1,3 +1,4 @@
+/* The store on PostgreSQL. */
 #include <endian.h>
 #include <inttypes.h>
 #include <poll.h>

@@ -1,3 +1,4 @@
+/* The store on SQLite. */
 #include <poll.h>
 #include <stdlib.h>
 

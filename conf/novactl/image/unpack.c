@@ -1,5 +1,4 @@
-/* Starts nova-unpack, serves it, and puts its work in the cache. No byte of an image is read here.
- */
+/* Starts nova-unpack, serves it, and caches its work. No byte of an image is read here. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>

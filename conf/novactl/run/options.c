@@ -1,3 +1,4 @@
+/* The command line of "novactl run". */
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>

@@ -169,8 +169,7 @@ int launcher_seal(struct message *message);
 void launcher_send(struct channel *channel, struct message *message, int fd);
 /* Binds the published ports. */
 void launcher_publish(struct run_options *options);
-/* Returns its process once the sandbox waits for LAUNCH_START, or, with the channel closed, failed.
- */
+/* Returns its process once the sandbox waits for LAUNCH_START; a closed channel means failure. */
 pid_t launcher_start(
     struct channel *channel, const struct run_options *options, struct run_pod *pod);
 

@@ -1,3 +1,4 @@
+/* Failing, formatting and lists of texts, for all of "novactl run". */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* The user's terminal, while a pod has it. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
