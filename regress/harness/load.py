@@ -7,7 +7,7 @@
 
 Any call may fail meanwhile. But leaving the context raises AssertionError if a forbidden one
 passed, if an allowed one was denied, if an answer was not the server's own to that very call, if
-a server saw a call twice, or if one hung.
+a server saw a call twice, if the secret was missing or misplaced, or if a call hung.
 """
 
 import collections
@@ -37,7 +37,7 @@ workloads:
       - {{ name: https, port: 443, target_port: 8080, mode: mtls, protocol: http }}
       - {{ name: public, port: {PUBLIC_PORT}, target_port: 8080, mode: tls, protocol: http }}
 credentials:
-  - {{ name: api, env: API_KEY }}
+  - {{ name: api, set: {{ prefix: "Bearer " }} }}
 rules:
   - id: x-to-a
     from: {{ workload: x }}
@@ -156,6 +156,8 @@ class Load(contextlib.ExitStack):
         *_, kind, number = request.target.split("/")
         if kind in FORBIDDEN:
             self.wrong.append(f"{request.target} reached a server")
+        if (request.headers.get("authorization") == f"Bearer {SECRET}") != (kind == "outside"):
+            self.wrong.append(f"{request.target} came with {request.headers}")
         if request.target in self._arrived:
             self.wrong.append(f"{request.target} reached a server twice")
         self._arrived.add(request.target)
