@@ -40,8 +40,9 @@ junit_count() {
 run_scenarios() {
 	: >"$scratch/junit.xml"
 	# Scenarios send signals that nohup, or a shell's "&", would leave ignored in every child.
+	# They often wait, so three workers are needed to fill two cores.
 	NOVA_BUILD=$build env --default-signal=HUP,INT,QUIT \
-	    /usr/bin/python3 -B -m pytest -q -rfEs -n 2 -p no:cacheprovider \
+	    /usr/bin/python3 -B -m pytest -q -rfEs -n 3 -p no:cacheprovider \
 	    --junitxml="$scratch/junit.xml" "$@" regress/scenarios
 	status=$?
 	bad=$(($(junit_count failures) + $(junit_count errors)))

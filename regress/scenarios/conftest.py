@@ -1,6 +1,6 @@
 """Fixtures for every scenario. The harness package says what a Node, a Pod and a mock can do.
 
-    NOVA_BUILD=build /usr/bin/python3 -m pytest -n 2 regress/scenarios
+    NOVA_BUILD=build /usr/bin/python3 -m pytest -n 3 regress/scenarios
 
 The `node` fixture is a running node. Its arguments are, from weakest to strongest: POLICY below,
 a dictionary named NODE in the test's module, and the test's own @pytest.mark.node(...).
@@ -39,7 +39,7 @@ rules:
 
 
 def pytest_collection_modifyitems(items):
-    """The nested guests take minutes, so they go first, while the other worker has work too."""
+    """The nested guests take minutes, so they go first, while the other workers have work too."""
     items.sort(key=lambda item: item.path.name != "test_vsock.py")
 
 
