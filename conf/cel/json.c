@@ -3,6 +3,7 @@
 
 #include "conf/cel/cel.h"
 #include "conf/cel/scan.h"
+#include "conf/yaml/mark.h"
 
 static struct cel_value
 copy_array(struct cel_run *run, const json_t *array)
@@ -89,7 +90,7 @@ cel_parse_json(struct cel_run *run, struct slice text)
 {
 	json_error_t fault;
 
-	cel_scan(&text, CEL_BYTE_ORDER_MARK);
+	text = mark_skip(text);
 	if (!cel_charge(run, text.length / 2) || !cel_has_room(run, estimate_tree(text), 1))
 		return cel_halted(run);
 

@@ -7,6 +7,7 @@
 #include "conf/cel/scan.h"
 #include "conf/cel/tree.h"
 #include "conf/cel/type.h"
+#include "conf/yaml/mark.h"
 #include "privsep/log.h"
 
 bool
@@ -54,7 +55,7 @@ build(struct cel_compiler *compiler, struct cel_program *program, struct slice s
 		    CEL_SOURCE_MAX);
 		return;
 	}
-	cel_scan(&source, CEL_BYTE_ORDER_MARK);
+	source = mark_skip(source);
 	source.data = source.length > 0 ? arena_text(&program->store.arena, source) : "";
 	program->root = cel_parse(compiler, source);
 	if (program->root == NULL || !cel_resolve(compiler, program->root))

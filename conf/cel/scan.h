@@ -4,8 +4,6 @@
 
 #include "privsep/slice.h"
 
-#define CEL_BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 static inline bool
 cel_scan(struct slice *text, const char *wanted)
 {

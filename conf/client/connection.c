@@ -4,6 +4,7 @@
 
 #include "conf/client/client.h"
 #include "conf/novactl/files.h"
+#include "conf/yaml/mark.h"
 #include "conf/yaml/word.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
@@ -87,9 +88,8 @@ connection_authorization(void)
 		log_fatal("set NOVA_TOKEN_FILE to the file that holds your token");
 	if (files_read(path, TOKEN_FILE_MAX, &file) != 0 || buffer_append(&file, "", 1) != 0)
 		exit(1);
-	const char *token = buffer_slice(&file).data;
+	const char *token = mark_skip(buffer_slice(&file)).data;
 
-	token += strncmp(token, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 	token += strspn(token, BLANKS);
 	const size_t length = strspn(token, WORD_ALPHANUMERIC "-._~+/=");
 

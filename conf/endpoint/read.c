@@ -7,6 +7,7 @@
 
 #include "conf/endpoint/read.h"
 #include "conf/yaml/field.h"
+#include "conf/yaml/mark.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
@@ -245,8 +246,7 @@ parse(struct tree *tree, const char *name, struct slice text, struct report *rep
 	uint32_t lines = 0, column = 0;
 	int error = 0;
 
-	if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-		text = slice_after(text, 3);
+	text = mark_skip(text);
 	do {
 		size_t length = json_length(text);
 

@@ -8,6 +8,7 @@
 #include "conf/findings/layout.h"
 #include "conf/findings/read.h"
 #include "conf/runtime/set.h"
+#include "conf/yaml/mark.h"
 #include "privsep/slice.h"
 
 struct reading {
@@ -191,7 +192,7 @@ int
 findings_read(struct slice text, struct findings_reader *reader)
 {
 	struct reading reading = { .reader = reader, .line = 1 };
-	size_t consumed = text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t consumed = text.length - mark_skip(text).length;
 	int error = 0;
 
 	for (size_t at = 0; at < text.length && error == 0; at++) {

@@ -3,13 +3,13 @@
 #include <stdio.h>
 
 #include "conf/graphql/parser.h"
+#include "conf/yaml/mark.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 #include "privsep/text.h"
 
 #define NAME_CHARACTERS WORD_ALPHANUMERIC "_"
 #define BLOCK_QUOTE "\"\"\""
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void
 graphql_refuse(struct graphql_parser *parser, struct graphql_place place, const char *format, ...)
@@ -99,7 +99,7 @@ pass_text(struct graphql_parser *parser, const char *text)
 static void
 pass_ignored(struct graphql_parser *parser)
 {
-	while (next_in(parser, " \t\r\n,#") || next_is(parser, BYTE_ORDER_MARK)) {
+	while (next_in(parser, " \t\r\n,#") || next_is(parser, MARK_BYTES)) {
 		const bool comment = next_is(parser, "#");
 
 		do

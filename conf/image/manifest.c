@@ -5,6 +5,7 @@
 #include "conf/image/index.h"
 #include "conf/image/manifest.h"
 #include "conf/image/protocol.h"
+#include "conf/yaml/mark.h"
 #include "privsep/slice.h"
 
 static uint32_t documents_read;
@@ -22,8 +23,7 @@ load(struct descriptor *file, json_t **document)
 	int error = source_read(file, &contents);
 	struct slice text = buffer_slice(&contents);
 
-	if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-		text = slice_after(text, 3);
+	text = mark_skip(text);
 	if (error == 0)
 		*document = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, &problem);
 	if (error == 0 && *document == NULL)

@@ -8,6 +8,7 @@
 
 #include "conf/novactl/files.h"
 #include "conf/policy/read.h"
+#include "conf/yaml/mark.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
@@ -167,10 +168,7 @@ files_read_public_keys(const char *path, struct sign_keys *keys)
 static struct slice
 skip_blanks(struct slice line)
 {
-	const struct slice mark = SLICE("\xef\xbb\xbf");
-
-	if (line.length >= mark.length && memcmp(line.data, mark.data, mark.length) == 0)
-		line = slice_after(line, mark.length);
+	line = mark_skip(line);
 	while (line.length > 0 && line.data[0] != '\0' && strchr(" \t\r", line.data[0]) != NULL)
 		line = slice_after(line, 1);
 	return line;

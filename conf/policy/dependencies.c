@@ -1,3 +1,4 @@
+/* The hosts and ports that a workload may call. */
 #include <stdio.h>
 
 #include "conf/policy/model.h"

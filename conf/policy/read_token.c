@@ -5,6 +5,7 @@
 
 #include "conf/policy/claims.h"
 #include "conf/policy/reader.h"
+#include "conf/yaml/mark.h"
 
 #define CLAIMS_MAX 64 /* of one rule */
 
@@ -30,14 +31,12 @@ check_keys(const json_t *root)
 static struct slice
 read_keys(struct reader *reader, const struct node *node)
 {
-	const struct slice mark = SLICE("\xef\xbb\xbf");
 	struct buffer contents = { 0 };
 	const char *path = reader_load(reader, node, ".json or .jwks", &contents);
 	struct slice text = buffer_slice(&contents);
 	json_error_t error;
 
-	if (text.length >= mark.length && memcmp(text.data, mark.data, mark.length) == 0)
-		text = slice_after(text, mark.length);
+	text = mark_skip(text);
 	/* Left to itself, the library would open a device, which the engine's jail forbids. */
 	json_object_seed(arc4random() | 1);
 	json_t *root = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, &error);

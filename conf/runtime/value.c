@@ -3,6 +3,7 @@
 
 #include "conf/runtime/model.h"
 #include "conf/runtime/value.h"
+#include "conf/yaml/mark.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
@@ -38,7 +39,7 @@ runtime_trim(struct slice text)
 {
 	const struct slice space = SLICE(" \t\r\n");
 
-	take_start(&text, SLICE("\xef\xbb\xbf"));
+	text = mark_skip(text);
 	while (text.length > 0 && has(space, text.data[0]))
 		text = slice_after(text, 1);
 	while (text.length > 0 && has(space, text.data[text.length - 1]))

@@ -5,10 +5,10 @@
 #include "conf/policy/model.h"
 #include "conf/suggest/suggester.h"
 #include "conf/yaml/json.h"
+#include "conf/yaml/mark.h"
 #include "conf/yaml/word.h"
 #include "privsep/slice.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DAMAGED_SHOWN_MAX 10
 #define WARNING_SIZE 1024
 #define STATUS_DENIED 403
@@ -184,10 +184,7 @@ take_denial(struct suggester *suggester, const json_t *line, struct record *reco
 static struct slice
 trim(struct slice line)
 {
-	const struct slice mark = SLICE(BYTE_ORDER_MARK);
-
-	if (line.length >= mark.length && memcmp(line.data, mark.data, mark.length) == 0)
-		line = slice_after(line, mark.length);
+	line = mark_skip(line);
 	while (line.length > 0 && ((uint8_t)line.data[0] <= ' ' || line.data[0] == '['))
 		line = slice_after(line, 1);
 	while (line.length > 0 && strchr(" \t\r\n,]", line.data[line.length - 1]) != NULL)

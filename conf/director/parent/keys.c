@@ -11,6 +11,7 @@
 #include "conf/director/model/upkeep.h"
 #include "conf/director/parent/parent.h"
 #include "conf/director/store/process.h"
+#include "conf/yaml/mark.h"
 #include "privsep/base64.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
@@ -30,8 +31,7 @@ static struct buffer kept;
 static void
 take_seal(const char *path, struct slice text)
 {
-	if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-		text = slice_after(text, 3);
+	text = mark_skip(text);
 	while (text.length > 0 && isspace((uint8_t)text.data[text.length - 1]))
 		text.length--;
 	if (text.length < DIRECTOR_SEAL_SIZE)

@@ -4,8 +4,7 @@
 #include "conf/http/escape.h"
 #include "conf/http/fields.h"
 #include "conf/http/syntax.h"
-
-#define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")
+#include "conf/yaml/mark.h"
 
 struct slice
 request_bearer(struct slice authorization)
@@ -119,19 +118,12 @@ describe(const json_error_t *error)
 	}
 }
 
-static struct slice
-without_mark(struct slice text)
-{
-	return syntax_starts_with(text, BYTE_ORDER_MARK) ? slice_after(text, BYTE_ORDER_MARK.length)
-	                                                 : text;
-}
-
 json_t *
 request_json(struct slice text, char fault[REQUEST_FAULT_SIZE])
 {
 	json_error_t error;
 
-	text = without_mark(text);
+	text = mark_skip(text);
 	if (count_values(text) > REQUEST_VALUES_MAX) {
 		snprintf(fault, REQUEST_FAULT_SIZE,
 		    "the JSON has over %d values; split the request", REQUEST_VALUES_MAX);
@@ -155,7 +147,7 @@ request_json(struct slice text, char fault[REQUEST_FAULT_SIZE])
 json_t *
 request_from_document(struct slice text, char fault[REQUEST_FAULT_SIZE])
 {
-	text = without_mark(text);
+	text = mark_skip(text);
 	json_t *request = memchr(text.data, '\0', text.length) == NULL
 	    ? json_pack("{ss%}", "query", text.data, text.length)
 	    : NULL;

@@ -12,6 +12,7 @@
 
 #include "conf/image/rootfs.h"
 #include "conf/novactl/image/image.h"
+#include "conf/yaml/mark.h"
 #include "privsep/file.h"
 #include "privsep/hash.h"
 #include "privsep/slice.h"
@@ -179,8 +180,7 @@ image_read(const struct image *image, const char *path, struct buffer *text)
 static void
 merge_accounts(struct buffer *merged, struct hash *names, const char *line)
 {
-	if (strncmp(line, "\xef\xbb\xbf", 3) == 0)
-		line += 3;
+	line = mark_skip(slice_of(line)).data;
 	for (line += strspn(line, "\r\n"); *line != '\0'; line += strspn(line, "\r\n")) {
 		const size_t length = strcspn(line, "\r\n"), name = strcspn(line, ":\r\n");
 

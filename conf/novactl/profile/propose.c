@@ -5,6 +5,7 @@
 
 #include "conf/novactl/profile/profile.h"
 #include "conf/profile/propose.h"
+#include "conf/yaml/mark.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 
@@ -21,10 +22,7 @@ struct reading {
 static void
 take_line(struct reading *reading, struct slice text)
 {
-	const struct slice mark = SLICE("\xef\xbb\xbf");
-
-	if (text.length >= mark.length && memcmp(text.data, mark.data, mark.length) == 0)
-		text = slice_after(text, mark.length);
+	text = mark_skip(text);
 	while (text.length > 0 && strchr(" \t\r", text.data[0]) != NULL)
 		text = slice_after(text, 1);
 	if (text.length == 0)

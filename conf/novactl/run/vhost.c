@@ -1,3 +1,4 @@
+/* Claims a CID from the kernel's vhost-vsock. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/vhost.h>
