@@ -3,7 +3,7 @@
 OVERLAY_PURE = $(addprefix monitor/overlay/,group_flows inventory pipeline port_flows vpc writer) \
 	monitor/switch/plan
 
-$(BUILD)/unit/test_pipeline: $(OVERLAY_PURE:%=$(BUILD)/obj/%.o)
+$(BUILD)/unit/test_pipeline $(BUILD)/unit/test_pipeline_random: $(OVERLAY_PURE:%=$(BUILD)/obj/%.o)
 
 # The scenarios of its flows and of the guide again, in guests that have the kernel's datapath.
 # It takes minutes. A VM within such a guest would take many more.

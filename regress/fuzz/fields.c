@@ -53,15 +53,22 @@ fields_deliver(struct message *message)
 	REQUIRE(message_open(message) == 0);
 }
 
+void
+fields_overwrite(struct buffer *changed, struct slice good, struct slice edit)
+{
+	const size_t at = fields_cut_number(&edit) % (good.length + 1);
+
+	buffer_append(changed, good.data, at);
+	buffer_append_slice(changed, edit);
+	buffer_append_slice(changed, slice_after(good, MIN(at + edit.length, good.length)));
+}
+
 static void
 put_overwritten(struct message *message, struct slice bytes, struct slice edit)
 {
-	const size_t at = fields_cut_number(&edit) % (bytes.length + 1);
 	struct buffer changed = { 0 };
 
-	buffer_append(&changed, bytes.data, at);
-	buffer_append_slice(&changed, edit);
-	buffer_append_slice(&changed, slice_after(bytes, MIN(at + edit.length, bytes.length)));
+	fields_overwrite(&changed, bytes, edit);
 	message_put_bytes(message, buffer_slice(&changed).data, buffer_length(&changed));
 	buffer_free(&changed);
 }

@@ -14,6 +14,8 @@ struct slice fields_cut(struct slice *text, char separator);
 /* Takes the next word off the text. Returns 0 unless it is a number. */
 uint64_t fields_cut_number(struct slice *text);
 void fields_put_word(struct message *message, struct slice word);
+/* Appends the good bytes, as the edit "OFFSET TEXT" overwrites them. */
+void fields_overwrite(struct buffer *changed, struct slice good, struct slice edit);
 /* Finishes a message, and opens it as its receiver would. */
 void fields_deliver(struct message *message);
 /*

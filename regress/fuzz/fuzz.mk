@@ -41,7 +41,7 @@ fuzzed = $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard $(addsuffix .c,$(1))))
 # Every target takes what it calls from the first archive, and the director's from the second too.
 FUZZ_SHARED = $(BUILD)/obj/fuzz/shared.a
 FUZZ_DIRECTOR = $(BUILD)/obj/fuzz/director.a
-$(FUZZ_SHARED): $(filter-out $(call fuzzed,regress/fuzz/fuzz_* \
+$(FUZZ_SHARED): $(filter-out $(call fuzzed,regress/fuzz/fuzz_* privsep/log \
     $(patsubst %,conf/%/*,client gate image novactl)), \
     $(call fuzzed,privsep/* conf/*/* conf/cel/ext/* proxy/child/* proxy/protocol/* regress/fuzz/*))
 $(FUZZ_DIRECTOR): $(filter-out %/main.o $(call fuzzed,conf/director/parent/*), \
@@ -66,8 +66,15 @@ $(BUILD)/obj/fuzz/conf/director/api/schema.o: $(wildcard conf/director/api/schem
 $(BUILD)/obj/fuzz/conf/director/store/migrate.o: $(BUILD)/generated/migrations.h
 $(BUILD)/obj/fuzz/regress/graphql/sample.o: $(wildcard regress/graphql/sample.*)
 
+# The monitor's handlers call fuzz_monitor.c where they would call the system.
+FUZZ_MONITOR = $(call fuzzed,monitor/helper/path \
+    $(addprefix monitor/novad/,helpers pods requests slots))
+$(FUZZ_MONITOR): private FUZZ_DEFINES += \
+    $(foreach name,fork kill mkdirat open openat renameat syscall unlinkat,-D$(name)=fake_$(name))
+
 # What else each target links.
-FUZZ_OF_DIRECTOR = $(addprefix $(FUZZ_BUILD)/fuzz_,apply director_config placed request session)
+FUZZ_OF_DIRECTOR = $(addprefix $(FUZZ_BUILD)/fuzz_,api apply director_config placed request \
+    session signer)
 $(FUZZ_OF_DIRECTOR): $(FUZZ_DIRECTOR)
 $(FUZZ_OF_DIRECTOR): private FUZZ_LIBRARIES += -lsqlite3 -lpq -lwslay
 $(FUZZ_BUILD)/fuzz_websocket: private FUZZ_LIBRARIES += -lwslay
@@ -88,6 +95,7 @@ $(FUZZ_BUILD)/fuzz_keypair: $(call fuzzed,proxy/keeper/keypair)
 $(FUZZ_BUILD)/fuzz_layer: \
     $(call fuzzed,$(addprefix conf/image/,digest fault index layer rootfs source stream))
 $(FUZZ_BUILD)/fuzz_manifest: $(call fuzzed,$(addprefix conf/image/,digest fault index manifest))
+$(FUZZ_BUILD)/fuzz_monitor: $(FUZZ_MONITOR) $(call fuzzed,monitor/novad/handover)
 $(FUZZ_BUILD)/fuzz_node_state: \
     $(call fuzzed,proxy/engine/fleet/directives proxy/keeper/member_file proxy/keeper/vouch)
 $(FUZZ_BUILD)/fuzz_packet: $(call fuzzed,relay/packet)
@@ -103,5 +111,6 @@ $(FUZZ_BUILD)/fuzz_shim_frames: $(call fuzzed,proxy/syscalls/line)
 $(FUZZ_BUILD)/fuzz_spire: $(call fuzzed,proxy/rpc/rpc proxy/keeper/keypair proxy/keeper/svid) \
     $(BUILD)/obj/fuzz/$(BUILD)/generated/delegated_identity.pb-c.o
 $(FUZZ_BUILD)/fuzz_syscall_plan: $(call fuzzed,relay/shim/filter)
+$(FUZZ_BUILD)/fuzz_text: $(call fuzzed,conf/novactl/pod/port)
 $(FUZZ_BUILD)/fuzz_vsock: \
     $(call fuzzed,$(addprefix relay/,greeting loop timer vsock/connection vsock/frontend))

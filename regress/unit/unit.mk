@@ -20,7 +20,7 @@ $(BUILD)/unit/test_attribute: \
     $(addprefix $(BUILD)/obj/proxy/observer/,attribute.o blame.o filters.o record.o roster.o)
 $(BUILD)/unit/test_reports: $(BUILD)/obj/proxy/observer/report.o
 $(BUILD)/unit/test_bridge: $(call objects,relay/bridge)
-$(BUILD)/unit/test_syscalls: $(BUILD)/obj/relay/shim/filter.o
+$(BUILD)/unit/test_syscalls $(BUILD)/unit/test_profile_random: $(BUILD)/obj/relay/shim/filter.o
 $(BUILD)/unit/test_capture: $(addprefix $(BUILD)/obj/relay/,dns.o names.o packet.o)
 $(BUILD)/unit/test_http1_stream: $(BUILD)/obj/regress/fuzz/transcript.o
 $(BUILD)/unit/test_svid: $(patsubst %,$(BUILD)/obj/proxy/keeper/%.o,keypair svid)
