@@ -35,7 +35,7 @@ packages_for() {
 		# Other builds of Node.js bring their own, and conflict with Debian's.
 		command -v npm >/dev/null || echo npm
 		;;
-	fuzz) echo clang libclang-rt-14-dev node-llhttp ;;
+	fuzz) echo clang libclang-rt-14-dev lld node-llhttp ;;
 	symbols) echo llvm-14 ;; # it names the places in a sanitizer's report
 	lint) echo clang-format clang-tidy cppcheck flake8 mandoc shellcheck ;;
 	bench)

@@ -52,7 +52,7 @@ $(FUZZ_SHARED) $(FUZZ_DIRECTOR):
 
 $(FUZZ_BUILD)/fuzz_%: $(BUILD)/obj/fuzz/regress/fuzz/fuzz_%.o $(FUZZ_SHARED)
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=gold -o $@ $(filter %.o,$^) \
+	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=lld -o $@ $(filter %.o,$^) \
 	    $(filter $(FUZZ_DIRECTOR),$^) $(FUZZ_SHARED) -Wl,--as-needed $(FUZZ_LIBRARIES)
 
 $(BUILD)/obj/fuzz/%.o: %.c | $(GENERATED)
