@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "conf/http/syntax.h"
+#include "conf/yaml/mark.h"
 #include "privsep/clock.h"
 #include "proxy/child/child.h"
 #include "proxy/dialer/password.h"
 
 #define KEEP_MS 1000
-#define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")
 
 static char contents[PASSWORD_MAX + 1];
 static struct slice kept;
@@ -37,9 +37,7 @@ load(void)
 		return strerror(error);
 	if (count > PASSWORD_MAX)
 		return "it is longer than 4,096 bytes";
-	kept = (struct slice){ contents, (size_t)count };
-	if (syntax_starts_with(kept, BYTE_ORDER_MARK))
-		kept = slice_after(kept, BYTE_ORDER_MARK.length);
+	kept = mark_skip((struct slice){ contents, (size_t)count });
 	while (kept.length > 0 && isspace((uint8_t)kept.data[kept.length - 1]))
 		kept.length--;
 	if (memchr(kept.data, '\n', kept.length) != NULL)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "conf/http/syntax.h"
+#include "conf/yaml/mark.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
 #include "proxy/keeper/private.h"
@@ -36,10 +37,8 @@ const char *
 private_read_token(const char *const *names, struct private_file *file, struct slice *token)
 {
 	const int error = private_read(SLOT_SECRET, names, file);
-	struct slice text = { file->data, file->length };
+	struct slice text = mark_skip((struct slice){ file->data, file->length });
 
-	if (syntax_starts_with(text, SLICE("\xef\xbb\xbf")))
-		text = slice_after(text, 3);
 	while (text.length > 0 && isspace((uint8_t)text.data[text.length - 1]))
 		text.length--;
 	text = syntax_trim(text);

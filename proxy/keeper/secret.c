@@ -4,6 +4,7 @@
 
 #include <openssl/sha.h>
 
+#include "conf/yaml/mark.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
@@ -55,10 +56,7 @@ static uint64_t this_round;
 static struct slice
 trim(struct slice value)
 {
-	const struct slice mark = SLICE("\xef\xbb\xbf");
-
-	if (value.length >= mark.length && memcmp(value.data, mark.data, mark.length) == 0)
-		value = slice_after(value, mark.length);
+	value = mark_skip(value);
 	if (value.length > 0 && value.data[value.length - 1] == '\n') {
 		value.length--;
 		if (value.length > 0 && value.data[value.length - 1] == '\r')

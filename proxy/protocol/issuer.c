@@ -1,22 +1,13 @@
 #include <jansson.h>
 
+#include "conf/yaml/mark.h"
 #include "privsep/slice.h"
 #include "proxy/protocol/issuer.h"
-
-static struct slice
-without_mark(struct slice body)
-{
-	const struct slice mark = SLICE("\xef\xbb\xbf");
-
-	if (body.length >= mark.length && memcmp(body.data, mark.data, mark.length) == 0)
-		return slice_after(body, mark.length);
-	return body;
-}
 
 static json_t *
 load(struct slice body)
 {
-	body = without_mark(body);
+	body = mark_skip(body);
 	return json_loadb(
 	    body.data, body.length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
 }
@@ -100,7 +91,7 @@ issuer_check_keys(struct slice *body)
 	const bool good = json_is_array(json_object_get(reply, "keys"));
 
 	json_decref(reply);
-	*body = without_mark(*body);
+	*body = mark_skip(*body);
 	return good ? NULL : "the reply is not a JSON object with a list of keys";
 }
 
