@@ -6,6 +6,7 @@
 #include "proxy/keeper/identity.h"
 #include "proxy/keeper/mint.h"
 #include "proxy/keeper/port.h"
+#include "proxy/keeper/sign_request.h"
 #include "proxy/keeper/signing.h"
 #include "proxy/keeper/subscription.h"
 
@@ -42,29 +43,21 @@ sign(const struct endpoint *endpoint, uint64_t serial, struct slice input,
 }
 
 static int
-handle_sign(struct link *link, struct message *request)
+handle_sign(struct link *link, struct message *message)
 {
 	uint8_t signature[KEY_SIGNATURE_MAX];
 	struct message reply;
-	struct slice digest;
-	uint64_t tag, serial;
-	uint32_t id;
+	struct sign_request request;
 	size_t length = 0;
 
-	message_get_u64(request, &tag);
-	message_get_u32(request, &id);
-	message_get_u64(request, &serial);
-	message_get_bytes(request, &digest);
-	if (message_end(request) != 0)
+	if (sign_request_get(message, &request) != 0)
 		return -EBADMSG;
 	if (link->channel.queued >= SIGNATURES_UNREAD_MAX)
 		return -ENOBUFS;
-	const struct endpoint *endpoint = find_served(link, id);
+	const struct endpoint *endpoint = find_served(link, request.id);
 	if (endpoint != NULL)
-		length = sign(endpoint, serial, digest, signature);
-	message_start(&reply, PEER_SIGNATURE);
-	message_put_number(&reply, tag);
-	message_put_bytes(&reply, signature, length);
+		length = sign(endpoint, request.serial, request.digest, signature);
+	sign_request_answer(&request, signature, length, &reply);
 	return link_send(link, &reply);
 }
 

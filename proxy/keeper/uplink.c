@@ -6,6 +6,7 @@
 #include "conf/sign/certificate.h"
 #include "proxy/child/child.h"
 #include "proxy/child/view.h"
+#include "proxy/keeper/sign_request.h"
 #include "proxy/keeper/uplink.h"
 
 #define ANSWERS_UNREAD_MAX 16
@@ -64,26 +65,19 @@ handle_identity(struct link *link, struct message *request)
 }
 
 static int
-handle_sign(struct link *link, struct message *request)
+handle_sign(struct link *link, struct message *message)
 {
 	uint8_t signature[KEY_SIGNATURE_MAX];
 	struct message reply;
-	struct slice digest;
-	uint64_t tag, serial;
-	uint32_t id;
+	struct sign_request request;
 
-	message_get_u64(request, &tag);
-	message_get_u32(request, &id);
-	message_get_u64(request, &serial);
-	message_get_bytes(request, &digest);
-	if (message_end(request) != 0)
+	if (sign_request_get(message, &request) != 0)
 		return -EBADMSG;
 	const struct key *key = CONTAINER_OF(link, struct uplink_service, link)->key();
-	const size_t length = key != NULL ? key_sign(key, serial, digest, signature) : 0;
+	const size_t length =
+	    key != NULL ? key_sign(key, request.serial, request.digest, signature) : 0;
 
-	message_start(&reply, PEER_SIGNATURE);
-	message_put_number(&reply, tag);
-	message_put_bytes(&reply, signature, length);
+	sign_request_answer(&request, signature, length, &reply);
 	return send_answer(link, &reply);
 }
 
