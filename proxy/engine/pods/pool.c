@@ -90,9 +90,8 @@ choose_fixed(const struct address *address, const struct endpoint *endpoint, str
 		    endpoint->workload, text);
 	else if (left == UINT64_MAX)
 		buffer_printf(why,
-		    "a pod of %s already has %s, and a fixed ip serves one pod at a time; stop "
-		    "that "
-		    "pod, or remove the workload's ip",
+		    "a pod of %s already has %s, and a fixed ip serves one pod at a time; "
+		    "stop that pod, or remove the workload's ip",
 		    claim->owner, text);
 	else if (left > 0 && strcmp(claim->owner, owner_of(endpoint, owner)) != 0)
 		buffer_printf(why, "%s is cooling down after %s; try again in %" PRIu64 " s", text,
