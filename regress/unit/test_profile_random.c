@@ -12,6 +12,7 @@
 
 #define PROFILES 150
 #define RULES_MAX 4 /* in each list */
+#define UNIVERSE (COUNT(calls) * COUNT(values) * COUNT(values))
 #define LISTS (PROFILE_NOTIFY + 1)
 
 static const struct {
@@ -39,40 +40,58 @@ holds(const struct syscall_condition *condition, const struct syscall_call *call
 }
 
 static bool
+meets(const struct syscall_rule *rule, const struct syscall_call *call)
+{
+	bool all = rule->number == call->number;
+
+	for (size_t i = 0; i < rule->condition_count; i++)
+		all &= holds(&rule->conditions[i], call);
+	return all;
+}
+
+static bool
 listed(const struct draft *draft, enum profile_list list, const struct syscall_call *call)
 {
 	for (size_t i = 0; i < draft->counts[list]; i++) {
-		const struct syscall_rule *rule = &draft->rules[list][i];
-		bool all = rule->number == call->number;
-
-		for (size_t j = 0; j < rule->condition_count; j++)
-			all &= holds(&rule->conditions[j], call);
-		if (all)
+		if (meets(&draft->rules[list][i], call))
 			return true;
 	}
 	return false;
 }
 
+static struct syscall_call
+call_at(size_t index)
+{
+	const size_t pair = index / COUNT(calls);
+
+	return (struct syscall_call){ .number = calls[index % COUNT(calls)].number,
+		.arguments = { values[pair % COUNT(values)], values[pair / COUNT(values)] } };
+}
+
+/* The reader refuses a rule that no call meets, so each is made to fit one. */
 static void
 draft_rule(struct syscall_rule *rule, struct buffer *text)
 {
-	const size_t which = roll(COUNT(calls));
+	const size_t index = roll(UNIVERSE);
+	const struct syscall_call call = call_at(index);
+	const uint32_t count = roll(8) == 0 ? 0 : 1 + roll(2);
 
-	*rule = (struct syscall_rule){ .number = calls[which].number,
-		.condition_count = roll(8) == 0 ? 0 : 1 + roll(2) };
+	*rule = (struct syscall_rule){ .number = call.number, .condition_count = count };
 	buffer_printf(
-	    text, "{ call: %s%s", calls[which].name, rule->condition_count ? ", when: [" : "");
-	for (size_t i = 0; i < rule->condition_count; i++) {
+	    text, "{ call: %s%s", calls[index % COUNT(calls)].name, count ? ", when: [" : "");
+	for (size_t i = 0; i < count; i++) {
 		struct syscall_condition *condition = &rule->conditions[i];
 
-		condition->argument = roll(2);
-		condition->comparison = roll(COUNT(comparisons));
-		condition->mask = PICK(masks);
-		condition->value = PICK(values) & condition->mask;
+		do {
+			condition->argument = roll(2);
+			condition->comparison = roll(COUNT(comparisons));
+			condition->mask = PICK(masks);
+			condition->value = PICK(values) & condition->mask;
+		} while (!holds(condition, &call));
 		buffer_printf(text, "'arg%u & %#lx %s %lu', ", condition->argument, condition->mask,
 		    comparisons[condition->comparison], condition->value);
 	}
-	buffer_printf(text, "%s }, ", rule->condition_count ? "]" : "");
+	buffer_printf(text, "%s }, ", count ? "]" : "");
 }
 
 static void
@@ -143,11 +162,8 @@ START_TEST(a_call_passes_just_where_the_text_says)
 		ck_assert_msg(profile_read(&profile, "p", buffer_slice(&text), &report) == 0,
 		    "%s%s", buffer_slice(&report.lines).data, buffer_slice(&text).data);
 		compile(&profile, &filter);
-		for (size_t i = 0; i < COUNT(calls) * COUNT(values) * COUNT(values); i++) {
-			const size_t pair = i / COUNT(calls);
-			const struct syscall_call call = { .number = calls[i % COUNT(calls)].number,
-				.arguments = {
-				    values[pair % COUNT(values)], values[pair / COUNT(values)] } };
+		for (size_t i = 0; i < UNIVERSE; i++) {
+			const struct syscall_call call = call_at(i);
 			const enum syscall_tier wanted = read_plainly(&draft, &call);
 
 			if (enforce(&profile, &filter, &call) != wanted)
