@@ -27,6 +27,7 @@ packages_for() {
 		    python3-pip redis-server tinyproxy-bin
 		echo hey # a client written in Go, which has a resolver of its own
 		echo node-graphql # the reference implementation
+		echo strace # it shows what novactl doctor touches
 		echo bpftool # it reads pinned maps
 		echo crun # it runs exported syscall profiles
 		echo skopeo umoci zstd # they make images

@@ -28,6 +28,7 @@ struct node_status {
 };
 
 int command_status(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_upgrade(int argc, char **argv);
 int command_endpoints(int argc, char **argv);

@@ -53,6 +53,10 @@ static const struct command commands[] = {
 	    "status [-w] [--json]\n"
 	    "Exits 0 once the node is ready.\n"
 	    "  -w, --wait  give novad up to 30 s to start\n" },
+	{ "doctor", command_doctor, "say what this host lacks for its config, and how to get it",
+	    "doctor [-f FILE] [--json]\n"
+	    "Changes nothing, and needs no daemon. Exits 1 if the config needs what is missing.\n"
+	    "  -f, --file FILE  the config (default " CONFIG_DEFAULT_PATH ")\n" },
 	{ "reload", command_reload, "put the config and policy on disk in force",
 	    "reload\n"
 	    "Returns when every worker enforces the new policy. Bad files change nothing.\n" },
