@@ -14,32 +14,22 @@ A host has three cables: eth0 to the director, eth1 to the underlay, and on a ga
 
 import contextlib
 import ipaddress
-import re
 import socket
 import subprocess
 
 from . import kernel
 from .fleet import Fleet
+from .manual import Page
 from .network import OWN_NAMESPACE, entered
-from .node import ROOT
 from .servers import HttpServer, Server, listen
 from .switch import DATAPATH, USERSPACE, Host
 from .wait import PATIENCE
 from .wire import Wire
 
-GUIDE = (ROOT / "man/vpc.md").read_text()
+GUIDE = Page("man/vpc.md")
 INTERNET = "192.0.2.80"
 METADATA = "169.254.77.7"
 EVERY_PROTOCOL = 0x0003
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", GUIDE, re.S | re.M)
-
-
-def example(word):
-    found, = (each for each in blocks("sh") if word in each)
-    return found
 
 
 class Machine(contextlib.ExitStack):
@@ -119,13 +109,13 @@ class Cloud(Fleet):
         switch.cable(f"under{number}", "eth1")
         self.network.ip(f"link set under{number} master underlay up")
         script = "echo 1 >/proc/sys/net/ipv4/conf/eth1/rp_filter\n" + (
-            example("br-phy") if USERSPACE else "ip address add $underlay/24 dev eth1\n"
+            GUIDE.take("br-phy") if USERSPACE else "ip address add $underlay/24 dev eth1\n"
             "ip link set eth1 up\n")
         if gateway:
             with self.internet.inside():
                 switch.cable(f"public{number}", "eth2")
             self.internet.ip(f"link set public{number} master eth0 up")
-            script += example("br-ex")
+            script += GUIDE.take("br-ex")
         switch.run("sh", "-e", input=f"datapath={DATAPATH} underlay={underlay}\n{script}")
         settings = {"underlay": underlay, "datapath": DATAPATH, "run_dir": str(switch.folder),
                     "metadata": METADATA, **({"uplink_bridge": "br-ex"} if gateway else {}),

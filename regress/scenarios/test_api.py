@@ -2,27 +2,22 @@
 
 import itertools
 import json
-import pathlib
 import re
 
 import pytest
 
 from harness import wait_for
 from harness.director import Client, Refused
+from harness.manual import Page, shell
 from harness.reference import run_reference
 from harness.simulated import Simulation
 from harness.websocket import Operations
 
 DIRECTOR = {"server": {"rate": 1000000}, "timeouts": {"query": "1m"}}
-MANUAL = pathlib.Path(__file__).resolve().parents[2] / "man"
 WATCH = """subscription($id: ID!) {
     workloadChanged(projectId: $id) { type name workload { generation } } }"""
 
 _numbers = itertools.count()
-
-
-def examples(page):
-    return re.findall(r"```graphql\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def mutate(client, call):
@@ -63,7 +58,7 @@ def member(tenant, name, role):
 
 def test_the_reference_client_builds_the_schema_and_validates_every_example(make_director):
     introspection = make_director().operator.graphql(run_reference("validate.js", "query"))
-    documents = [each for page in MANUAL.glob("*.md") for each in examples(page)]
+    documents = Page("man/nova-api.md").take_rest("graphql")
     faults = json.loads(run_reference("validate.js", stdin=json.dumps(
         {"introspection": introspection, "documents": [*documents, "{ viewer { nothing } }"]})))
     assert len(documents) >= 9
@@ -76,8 +71,11 @@ def test_the_reference_client_builds_the_schema_and_validates_every_example(make
 
 
 def test_the_examples_of_the_manual_work(director):
-    example = {text.split()[1].partition("(")[0]: text for text in examples(MANUAL / "nova-api.md")}
     acme = make_tenant(director, "acme")
+    with Page("man/nova-api.md") as page:
+        viewer = json.loads(shell(page.take("curl"), acme.environment()))["data"]["viewer"]
+        assert viewer["subject"].startswith("user:")
+        example = {text.split()[1].partition("(")[0]: text for text in page.take_rest("graphql")}
     with Simulation() as simulation, Operations(acme) as socket:
         simulation.join(director, director.operator.create_token("node:one"), images=["orders"])
         workloads = socket.start(example.pop("Workloads"))

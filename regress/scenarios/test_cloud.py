@@ -5,23 +5,22 @@ second tenant with the same addresses, and faults. One VM is a QEMU guest; the r
 """
 
 import contextlib
-import re
 import signal
 import subprocess
 
 import pytest
 import yaml
 
-from harness import BUILD, OUTSIDE, PATIENCE, Network, echo, frames, request_head, wait_for
-from harness.cloud import INTERNET, METADATA, Cloud, blocks
+from harness import OUTSIDE, PATIENCE, Network, echo, frames, request_head, wait_for
+from harness.cloud import GUIDE, INTERNET, METADATA, Cloud
 from harness.director import Client, Director
-from harness.node import SANITIZER_REPORT
+from harness.manual import Page, shell
 from harness.switch import USERSPACE
 from harness.tap_guest import TapGuest
 from harness.tenant import Tenant
 
 ACME = "acme/default"
-NETWORK, MACHINES, ORDERS = blocks("yaml")[1:]
+NETWORK, ORDERS = GUIDE.take("# network.yaml"), GUIDE.take("# orders.yaml")
 SILENCE = 0.3 if USERSPACE else 3  # seconds after which a call counts as dropped
 CHECK = "500ms" if USERSPACE else "20s"
 WEB, DB = 80, 5432
@@ -72,16 +71,14 @@ class World:
         self.db = self.add("db-2", "compute-2", "back", ["db"])
 
     def follow_the_guide(self, folder):
-        for text in (NETWORK, MACHINES, ORDERS):
-            (folder / text.split()[1]).write_text(text)
-        environment = self.operator.environment()
-        environment["PATH"] = f"{BUILD}/sbin:{environment['PATH']}"
-        done = subprocess.run(["sh", "-ec", "".join(blocks("sh")[2:])], cwd=folder, env=environment,
-                              stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                              timeout=4 * PATIENCE)
-        assert done.returncode == 0 and not SANITIZER_REPORT.search(done.stderr), done.stderr
-        shown = ".*".join(map(re.escape, "...".join(blocks("text")).split("...")))
-        assert re.search(shown, done.stdout, re.S), done.stdout
+        with Page("man/vpc.md") as page:
+            page.take("br-phy"), page.take("br-ex")  # Cloud.add_host() has run these
+            settings, host = yaml.safe_load(page.take("novad.yaml")), self.cloud.hosts["compute-1"]
+            assert settings == {"node": host.config["node"], "vpc": {"underlay": host.underlay}}
+            for text in page.take_rest("yaml"):
+                (folder / text.split()[1]).write_text(text)
+            page.expect(shell("".join(page.take_rest("sh")), self.operator.environment(), folder))
+            self.launch = page.take("qemu-system")
         self.ann = Client(self.cloud.director, (folder / "ann.token").read_text().strip())
 
     def apply(self, *documents, namespace=ACME):
@@ -231,6 +228,11 @@ def test_each_tenant_gets_its_own_lease_and_identity(world):
 
 def test_a_real_guest_gets_its_address_and_identity_and_serves_the_internet(world):
     host, interface = world.cloud.interface(ACME, "web-1")
+    with host.inside():
+        shown = shell(world.launch, {"PATH": "/usr/bin", **{
+            key: interface[key] for key in ("tap", "mac")}}, input="info network\nquit\n",
+            replacing={"...": "-accel tcg -S -nodefaults -display none -monitor stdio"})
+    assert f"macaddr={interface['mac']}" in shown and f"ifname={interface['tap']}" in shown
     with host.inside(), TapGuest(interface["tap"], interface["mac"]) as guest:
         assert guest.dhcp() == interface["address"]
         assert guest.metadata(METADATA, "meta-data/local-ipv4") == interface["address"]

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import OUTSIDE, wait_for
-from harness.node import ROOT
+from harness.manual import Page, shell
 from harness.sites import GitHost, basic, guarded
 
 PYTHON = "/usr/bin/python3"
@@ -14,7 +14,7 @@ MODEL_HOST, GIT_HOST = "api.anthropic.com", "github.com"  # both are mocks, in a
 GIT_ADDRESS = "198.51.100.11"
 MODEL_KEY, GIT_TOKEN = "sk-7Yq2Lm9Xc4Vb1Nr8Tz5Kd3Wf", "ghp_Hs6Dj3Pa0Ge5Ru2Zi9Ok4Bn7"
 NODE = {
-    "policy": re.search(r"```yaml\n(.*?)```", (ROOT / "man/coding-agent.md").read_text(), re.S)[1],
+    "policy": Page("man/coding-agent.md").take("workloads:"),
     "secrets": {"dev/model-key": MODEL_KEY, "dev/git-token": GIT_TOKEN},
     "dns": {"hosts": {MODEL_HOST: OUTSIDE, GIT_HOST: GIT_ADDRESS}},
 }
@@ -78,16 +78,30 @@ def test_each_event_reaches_the_agent_before_the_next_is_sent(node, model, clien
     assert len(echoed) == len(MODEL_KEY) and MODEL_KEY[3:9] not in echoed
 
 
-def test_agent_clones_and_pushes_with_no_password(node, git_host, tmp_path):
-    (tmp_path / "shop").mkdir()
-    flags = ("-v", f"{tmp_path}/shop:/work", "-w", "/work", "-e", "GIT_CONFIG_NOSYSTEM=1")
-    node.run("agent", "git", "clone", f"https://{GIT_HOST}/acme/shop.git", ".", flags=flags,
-             check=True)
-    node.run("agent", "sh", "-ec", """
-        echo more >>README
-        git -c user.name=test -c user.email=test@example.com commit -qam "Say more"
-        git push -q
-    """, flags=flags, check=True)
+@pytest.mark.node(policy="", secrets={})
+def test_by_the_guide_an_agent_clones_and_pushes_with_no_password(node, git_host, tmp_path):
+    def run(script, typed):
+        return shell(script, node.environment, input=typed, replacing={
+            "/etc/nova": node.config_file.parent, "/srv": tmp_path,
+            " agent --": " -e GIT_CONFIG_NOSYSTEM=1 agent --"})
+
+    with Page("man/coding-agent.md") as page:
+        for line, typed in zip(page.take("umask").splitlines(), ("", MODEL_KEY, GIT_TOKEN)):
+            run(line, typed + "\n")
+        node.reload(page.take("workloads:"))
+        *cloning, working = page.take("git clone").splitlines()
+        run("\n".join(cloning), "")
+        run(working, """set -e
+            echo more >>README
+            git -c user.name=test -c user.email=test@example.com commit -qam "Say more"
+            git push -q
+            curl -s https://github.com/acme/payroll.git
+        """)
+        node.wait_audit(verdict="deny")
+        follow, denied = page.take("novactl log").splitlines()
+        following = node.spawn(*follow.partition("#")[0].split()[1:])
+        assert any("git-receive-pack" in line for line in following.stdout)
+        assert "/acme/payroll.git" in run(denied, "")
     assert git_host.git("acme/shop.git", "show", "main:README") == "welcome\nmore"
     assert subprocess.run(["grep", "-rF", GIT_TOKEN, tmp_path / "shop"]).returncode == 1
 

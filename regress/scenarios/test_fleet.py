@@ -1,53 +1,57 @@
 """Two directors on one PostgreSQL and three nodes: the guide as it is written, and then faults."""
 
-import re
 import signal
-import subprocess
 
 import pytest
+import yaml
 
-from harness import BUILD, OUTSIDE, PATIENCE, wait_for
+from harness import wait_for
 from harness.fleet import Fleet
-from harness.node import ROOT, SANITIZER_REPORT
-
-GUIDE = (ROOT / "man/fleet.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", GUIDE, re.S | re.M)
+from harness.manual import Page, shell
 
 
 @pytest.fixture
-def directors(make_director, postgres, tmp_path):
-    seal = tmp_path / "director.seal"
-    command, = re.findall(r"^    (.*)/etc/nova/director.seal(.*)$", GUIDE, re.M)
-    subprocess.run(["sh", "-c", str(seal).join(command)], check=True, umask=0o022)
-    config = {"database": postgres.database(), "seal": seal, "start": False,
-              "nodes": {"heartbeat": "200ms", "lease": "3s"}, "placement": {"lost": "3s"}}
-    made = [make_director(listen=f"{OUTSIDE}:{port}", **config).start(wait=False)
-            for port in (8443, 8444)]
+def page():
+    with Page("man/fleet.md") as guide:
+        yield guide
+
+
+@pytest.fixture
+def directors(page, make_director, network, postgres, tmp_path):
+    """The database is reached by its socket. The test starts what systemd would."""
+    shell(page.take("createuser"),
+          {"PATH": "/usr/bin:/bin", "PGHOST": str(postgres.folder), "PGUSER": "postgres"},
+          replacing={"/etc/nova": tmp_path}, input="PASSWORD\n" * 2, umask=0o022)
+    assert page.take("systemctl").split()[-1] == "nova-director"
+    config = yaml.safe_load(page.take("nova-director.yaml"))
+    config.update(database=config["database"].replace("db.example.com", "").partition("?")[0]
+                  + f"?host={postgres.folder}", seal=tmp_path / config["seal"],
+                  nodes={"heartbeat": "200ms", "lease": "3s"}, placement={"lost": "3s"})
+    made = []
+    for listen in config["listen"], "10.0.0.6:7443":
+        network.add_address(listen.partition(":")[0])
+        made.append(make_director(**{**config, "listen": listen}, start=False).start(wait=False))
     return [director.wait_ready() for director in made]
 
 
-def test_the_guide_and_then_the_loss_of_a_director_and_of_a_node(directors, network, tmp_path):
-    environment = directors[0].operator.environment()
-    environment.update(NOVA_DIRECTOR=",".join(director.url for director in directors),
-                       PATH=f"{BUILD}/sbin:{environment['PATH']}")
+def test_the_guide_and_then_the_loss_of_a_director_and_of_a_node(
+        page, directors, network, tmp_path):
+    exports = page.take("export NOVA_DIRECTOR")
 
     def run(script):
-        done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, stdin=subprocess.DEVNULL,
-                              capture_output=True, env=environment, text=True, timeout=4 * PATIENCE)
-        assert done.returncode == 0 and not SANITIZER_REPORT.search(done.stderr), done.stderr
-        return done.stdout
+        return shell(exports + script, directors[0].environment, tmp_path,
+                     {"/var/lib/nova-director": directors[0].state_dir})
 
-    (tmp_path / "shop.yaml").write_text(blocks("yaml")[-1])
-    run(blocks("sh")[0])
+    (tmp_path / "shop.yaml").write_text(page.take("# shop.yaml"))
+    run(page.take("token create node:"))
+    config = yaml.safe_load(page.take("novad.yaml"))
+    # The harness routes a subnet of its own choice to each node.
+    assert config.pop("network").keys() == {"subnet"}
     with Fleet(network) as fleet:
-        nodes = {name: fleet.add_node(directors, (tmp_path / f"{name}.token").read_text(), name)
-                 for name in ("node-1", "node-2", "node-3")}
-        shown = ".*".join(map(re.escape, "...\n".join(blocks("text")).split("...\n")))
-        output = run("".join(blocks("sh")[1:]))
-        assert re.search(shown, output, re.S), output
+        nodes = {name: fleet.add_node(directors, (tmp_path / f"{name}.token").read_text(), name,
+                                      **{**config, "node": name})
+                 for name in (config["node"], "node-2", "node-3")}
+        page.expect(run("".join(page.take_rest("sh"))))
 
         def hosts(workload):
             return [name for name, node in nodes.items()

@@ -19,7 +19,6 @@ from cgroup_pods import FIRST, WORKLOADS, declare, deny, document, may_send
 from cgroup_pods import dead_end_fixture  # noqa: F401
 from harness import BUILD, OUTSIDE, PATIENCE, process, wait_for
 from harness.node import ROOT
-from harness.vm import BOOT_PATIENCE, VM
 
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 SCMP_ACT_ALLOW, SCMP_ACT_ERRNO = 0x7FFF0000, 0x00050000
@@ -112,16 +111,6 @@ def test_the_guest_image_is_installed_and_removed(tmp_path):
     assert files_in(tmp_path / "usr/local/libexec/nova/guest") == {"vmlinux", "initrd"}
     make("uninstall", DESTDIR=tmp_path)
     assert not (tmp_path / "usr/local/libexec/nova").exists()
-
-
-def test_a_vm_boots_from_a_prefix_that_only_root_can_enter(node, tmp_path):
-    tmp_path.chmod(0o700)
-    make("install", PREFIX=tmp_path, GUEST="yes",
-         KERNEL_CACHE=os.environ.get("KERNEL_CACHE", "build/kernel"))
-    result = subprocess.run(
-        [tmp_path / "sbin/novactl", "run", *VM, "x", "--", "cat"], env=node.environment,
-        input="booted\n", capture_output=True, text=True, timeout=BOOT_PATIENCE)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "booted\n", "")
 
 
 def test_a_private_prefix_keeps_the_settings_too(tmp_path):

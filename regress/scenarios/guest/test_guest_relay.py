@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, PATIENCE, process, wait_for
+from harness.manual import Page, shell
 from harness.network import entered
 from harness.rings import HOST_CID, PORT_BASE, PROXY_PORT, start_helper
 from harness.servers import listen
@@ -135,6 +136,17 @@ def test_calls_go_out_by_proxy_and_by_capture_also_after_a_restart(stack):
                 asked.sendall(b"HTTP/1.1 200 OK\r\n\r\nbanner")
                 direct.settimeout(PATIENCE)
                 assert direct.recv(9) == b"banner"
+
+
+def test_the_guide_to_other_vms_starts_it(stack, tmp_path):
+    (tmp_path / "a1.crt").write_text("the pod's CA")
+    (tmp_path / "ssl/certs").mkdir(parents=True)
+    script = Page("man/other-vms.md").take("nova-relay -a") + """
+        until grep -q '^Seccomp:.2' /proc/$!/status; do kill -0 $!; sleep 0.1; done
+        ip address show lo; cat /etc/resolv.conf /etc/ssl/certs/*"""
+    output = shell(script, {**os.environ, "PATH": f"{BUILD}/libexec/nova:{os.environ['PATH']}",
+                            "NOVA_WORKLOAD_IP": ADDRESS}, tmp_path, {"/etc": tmp_path})
+    assert f"inet {ADDRESS}/" in output and output.endswith("198.18.0.1\nthe pod's CA")
 
 
 def test_callers_without_the_token_reach_nothing_and_crowd_nobody_out():
