@@ -78,7 +78,7 @@ def test_every_target_command_page_and_path_that_is_named_exists():
               for page, section in re.findall(r"\b(nova[\w.-]*)\((\d)\)", text)),
             *((ROOT / name).parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)),
             *(ROOT / path for path in re.findall(
-                r"`((?:privsep|monitor|proxy|relay|bpfprog|conf|regress)/[\w./-]*)`", text))]
+                r"`((?:privsep|monitor|proxy|relay|bpfprog|conf|regress)/[a-z0-9_./-]*)`", text))]
         unknown += [(name, each) for each in (
             *(path for path in files if not path.exists()),
             *set(re.findall(r"\bmake ([a-z][a-z-]*)", code)) - set(targets),
