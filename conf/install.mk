@@ -19,6 +19,8 @@ TO_CONFIG = $(DESTDIR)$(SYSCONFDIR)/nova
 TO_UNIT = $(DESTDIR)$(UNITDIR)/novad.service
 TO_DIRECTOR_UNIT = $(DESTDIR)$(UNITDIR)/nova-director.service
 TO_RC = $(DESTDIR)$(SYSCONFDIR)/init.d/novad
+TO_LOGROTATE = $(DESTDIR)$(SYSCONFDIR)/logrotate.d/novad
+TO_COMPLETION = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/novactl
 
 PAGES = $(wildcard man/*.[1-8])
 GUIDES = LICENSE proxy/rpc/supervisor.proto proxy/rpc/finding.proto $(wildcard README.md man/*.md)
@@ -40,6 +42,8 @@ install: all
 	@$(call configure,644,conf/service/novad.service,$(TO_UNIT))
 	@$(call configure,644,conf/service/nova-director.service,$(TO_DIRECTOR_UNIT))
 	@$(call configure,755,conf/service/novad.rc,$(TO_RC))
+	@[ -e "$(TO_LOGROTATE)" ] || $(call configure,644,conf/service/novad.logrotate,$(TO_LOGROTATE))
+	@$(INSTALL) -D -m 644 conf/service/novactl.bash "$(TO_COMPLETION)"
 	@[ -d "$(TO_CONFIG)" ] || $(INSTALL) -d -m 755 "$(TO_CONFIG)"
 	@[ -d "$(TO_CONFIG)/secrets" ] || $(INSTALL) -d -m 700 "$(TO_CONFIG)/secrets"
 	@for sample in conf/samples/novad.yaml conf/samples/policy.yaml; do \
@@ -65,7 +69,7 @@ uninstall:
 	    $(call names_in,$(TO_DOC),$(GUIDES)) $(call names_in,$(TO_DOC)/samples,$(SAMPLES)) \
 	    $(call names_in,$(TO_LIBEXEC)/guest,$(GUEST_IMAGE)) \
 	    $(foreach page,$(PAGES),"$(call page_path,$(page))") "$(TO_UNIT)" "$(TO_RC)" \
-	    "$(TO_DIRECTOR_UNIT)"
+	    "$(TO_DIRECTOR_UNIT)" "$(TO_LOGROTATE)" "$(TO_COMPLETION)"
 	@for folder in "$(TO_LIBEXEC)/guest" "$(TO_LIBEXEC)" "$(TO_DOC)/samples" "$(TO_DOC)"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit 1; \
 	done

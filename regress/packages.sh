@@ -25,6 +25,7 @@ packages_for() {
 		echo bind9-dnsutils git iputils-ping nghttp2-client nghttp2-server openssh-client \
 		    openssh-server postgresql-15 python3-botocore python3-grpcio python3-h2 python3-jwt \
 		    python3-pip redis-server tinyproxy-bin
+		echo logrotate
 		echo hey # a client written in Go, which has a resolver of its own
 		echo node-graphql # the reference implementation
 		echo strace # it shows what novactl doctor touches
@@ -37,6 +38,9 @@ packages_for() {
 		command -v npm >/dev/null || echo npm
 		;;
 	fuzz) echo clang libclang-rt-14-dev lld node-llhttp ;;
+	deb) echo debhelper dpkg-dev lintian ;;
+	deb-test) echo busybox-static e2fsprogs mmdebstrap python3-pytest ;;
+	fuzz) echo clang libclang-rt-14-dev node-llhttp ;;
 	symbols) echo llvm-14 ;; # it names the places in a sanitizer's report
 	lint) echo clang-format clang-tidy cppcheck flake8 mandoc shellcheck ;;
 	bench)
@@ -45,7 +49,7 @@ packages_for() {
 		echo ethtool openvswitch-switch postgresql-15
 		;;
 	*)
-		echo "usage: $0 build|guest|demo|test|fuzz|symbols|lint|bench ..." >&2
+		echo "usage: $0 build|guest|demo|test|deb|deb-test|fuzz|symbols|lint|bench ..." >&2
 		exit 2
 		;;
 	esac

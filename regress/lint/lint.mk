@@ -31,7 +31,9 @@ lint-python:
 	$(PYTHON) -m flake8 regress
 
 lint-shell:
-	shellcheck .ci/run conf/service/novad.rc $(call files,*.sh)
+	shellcheck .ci/run conf/service/novad.rc $(call files,*.sh) \
+	    $(wildcard conf/debian/*inst conf/debian/*rm)
+	shellcheck --shell=bash conf/service/novactl.bash
 
 # Which other pages this machine has installed is no fault of ours.
 lint-manual:

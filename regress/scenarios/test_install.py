@@ -94,7 +94,8 @@ def test_a_staged_installation_is_complete_and_names_no_staging_path(tmp_path):
     assert files_in(stage) >= {
         "usr/local/sbin/novad", "usr/local/sbin/novactl", "etc/init.d/novad",
         "usr/local/lib/systemd/system/novad.service", "usr/local/share/doc/nova-runtime/LICENSE",
-        "etc/nova/novad.yaml", "etc/nova/policy.yaml",
+        "etc/nova/novad.yaml", "etc/nova/policy.yaml", "etc/logrotate.d/novad",
+        "usr/local/share/bash-completion/completions/novactl",
         *(f"usr/local/libexec/nova/nova-{name}" for name in helpers),
         *(f"usr/local/share/man/man{page.suffix[1]}/{page.name}"
           for page in ROOT.glob("man/*.[1-8]"))}
@@ -175,6 +176,45 @@ def test_the_rc_script_keeps_to_the_lsb(machine):
     machine.service("status", status=3)
     machine.service("start", status=6)
     wait_for(lambda: machine.commands() == {"sh", "sleep"}, "all that it started to be gone")
+
+
+def test_the_rc_script_rotates_the_log_upgrades_and_stops_pods(machine):
+    audit_log = machine.root / "var/log/nova/audit.jsonl"
+    for action in ("upgrade", "reopen", "stop-pods"):
+        machine.service(action)
+    machine.service("start")
+    machine.novactl("run", "--detach", "x", "--", "tail", "-f", "/dev/null")
+    audit_log.write_text("{}\n")
+    machine.run("logrotate", "--force", "--state=/run/rotated",
+                machine.prefix / "etc/logrotate.d/novad")
+    assert audit_log.with_suffix(".jsonl.1").read_text() == "{}\n"
+    wait_for(audit_log.exists, "a new audit log")
+
+    before = set(process.descendants(machine.init))
+    machine.service("upgrade")
+    assert "nova-worker" in {process.read(pid, "comm").strip()
+                             for pid in set(process.descendants(machine.init)) - before}
+    machine.service("stop")
+    assert "tail" in machine.commands()
+    machine.service("stop-pods")
+    wait_for(lambda: machine.commands() == {"sh", "sleep"}, "the pod to be gone")
+
+
+@pytest.mark.parametrize("line, offers", [
+    ("po", "port-forward policy"),
+    ("-s /absent ca ", "export issue"),
+    ("policy ", "check compile diff explain suggest test verify"),
+    ("org s", "suspend"),
+    ("policy compile --key", "--key --key-id"),
+    ("run --sandbox ", "vm namespace"),
+    ("run x --de", "--detach"),
+    ("run x -- ls --he", ""),
+])
+def test_bash_completes_what_the_help_lists(line, offers):
+    script = """. "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+        _novactl "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}" """
+    assert run("bash", "-c", script, "bash", ROOT / "conf/service/novactl.bash",
+               BUILD / "sbin/novactl", *line.split(" ")).split() == offers.split()
 
 
 def test_the_rc_script_reports_a_daemon_that_cannot_start(machine):
