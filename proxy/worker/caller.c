@@ -14,6 +14,7 @@
 #include "proxy/worker/worker.h"
 
 #define DRAINING_KEEPALIVE_MS 250 /* time for a request that is already on its way */
+#define HELLO_SHARE 10 /* of timeouts.handshake, for a ClientHello while turns are scarce */
 /* A close could cross a request, so a caller that is still at work is told in a response. */
 #define RETIRING_KEEPALIVE_MS 10000
 
@@ -533,6 +534,9 @@ caller_tick(struct caller *caller)
 	} else if (caller->state == CALLER_OPENING) {
 		if (task_now - caller->since >= limits->handshake)
 			caller->kind->open(caller, true);
+		else if (caller->direction == INGRESS &&
+		    task_now - caller->since >= limits->handshake / HELLO_SHARE)
+			wire_hurry_hello(wire);
 	} else if (caller->state == CALLER_SERVED) {
 		caller->kind->tick(caller);
 	} else if (caller->state == CALLER_DISCARDING) {

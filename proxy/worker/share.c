@@ -104,16 +104,22 @@ share_cap(const struct share *share, enum ledger_use use)
 	return use >= USE_HANDSHAKES ? share->caps.handshakes : share->caps.connections;
 }
 
+static uint64_t
+held_by_all(const struct share *share, enum ledger_use use)
+{
+	uint64_t total = share->row == NO_ROW ? share->held[use] : 0;
+
+	for (uint32_t i = 0; share->row != NO_ROW && i < ledger->columns && i < LEDGER_COLUMNS; i++)
+		total += ledger->held[i][share->row][use];
+	return total;
+}
+
 /* Each worker writes before it reads the others, so two can never both take the last. */
 bool
 share_take(struct share *share, enum ledger_use use)
 {
-	uint64_t total = share->row == NO_ROW ? share->held[use] + 1 : 0;
-
 	set_held(share, use, share->held[use] + 1);
-	for (uint32_t i = 0; share->row != NO_ROW && i < ledger->columns && i < LEDGER_COLUMNS; i++)
-		total += ledger->held[i][share->row][use];
-	if (total <= share_cap(share, use))
+	if (held_by_all(share, use) <= share_cap(share, use))
 		return true;
 	share_give(share, use);
 	return false;
@@ -329,6 +335,15 @@ meter_may_shake_hands(struct meter *meter)
 	struct meter_queue *queue = &meter->share->handshakers[meter->direction];
 
 	return (TAILQ_EMPTY(queue) && meter_take(meter, USE_HANDSHAKES)) || wait_in(meter, queue);
+}
+
+bool
+meter_has_scarce_turn(const struct meter *meter)
+{
+	const enum ledger_use use = USE_HANDSHAKES + meter->direction;
+
+	return (meter->holds >> USE_HANDSHAKES & 1) &&
+	    held_by_all(meter->share, use) >= share_cap(meter->share, use);
 }
 
 bool

@@ -55,6 +55,8 @@ void meter_give(struct meter *meter, enum ledger_use use);
 /* If these return false, the meter waits and will be resumed. */
 bool meter_may_shake_hands(struct meter *meter);
 bool meter_may_read(struct meter *meter);
+/* Is it shaking hands, with no turn left for another? */
+bool meter_has_scarce_turn(const struct meter *meter);
 void meter_stop_waiting(struct meter *meter);
 /* The most that one read should take. */
 size_t meter_portion(const struct meter *meter);

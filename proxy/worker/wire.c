@@ -263,6 +263,19 @@ wire_take_turn(struct meter *meter)
 	read_once(CONTAINER_OF(meter, struct wire, meter), true);
 }
 
+void
+wire_hurry_hello(struct wire *wire)
+{
+	if (wire->error != NULL || !meter_has_scarce_turn(&wire->meter))
+		return;
+	const OSSL_HANDSHAKE_STATE state = SSL_get_state(wire->tls);
+
+	if (state != TLS_ST_BEFORE && state != TLS_ST_SR_CLNT_HELLO)
+		return;
+	wire->error = "the ClientHello came too slowly for a pod at its cap of handshakes";
+	wire_wake(wire);
+}
+
 static void
 on_readable(evutil_socket_t fd, short events, void *argument)
 {

@@ -82,6 +82,8 @@ void wire_wake(struct wire *wire);
 void wire_read_now(struct wire *wire);
 /* For share_init(). */
 void wire_take_turn(struct meter *meter);
+/* Fails a server's handshake that keeps others waiting for a ClientHello that is not whole. */
+void wire_hurry_hello(struct wire *wire);
 /* Asks the kernel now: has nothing at all arrived, not even an end? */
 bool wire_is_quiet(const struct wire *wire);
 /* After the input has ended, only this can notice that the other end has gone altogether. */
