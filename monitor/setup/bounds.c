@@ -102,6 +102,8 @@ bounds_establish(void)
 
 	monitor.run_dir = claim_folder(bounds->run_dir, 0755, "novad.lock");
 	monitor.state_dir = claim_folder(bounds->state_dir, 0700, "state.lock");
+	if (faccessat(monitor.run_dir, CONTROL_SOCKET, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+		log_warn("the last novad did not stop in order: it was killed, or it crashed");
 	mkdirat(monitor.run_dir, POD_FOLDER, 0700);
 	mkdir(bounds->vsock_dir, 0755);
 	monitor.pods_dir =
