@@ -27,6 +27,7 @@ static const struct jail_call common_calls[] = {
 	JAIL_ALLOW(clock_gettime), JAIL_ALLOW(gettimeofday), JAIL_ALLOW(getrandom),
 	JAIL_ALLOW(getpid), JAIL_ALLOW(gettid), JAIL_ALLOW(rt_sigprocmask),
 	JAIL_ALLOW(rt_sigreturn), JAIL_ALLOW(exit_group),
+	JAIL_ALLOW(timer_settime), /* the watchdog's: no timer can be made from here on */
 #ifdef __SANITIZE_ADDRESS__
 	JAIL_ALLOW(
 	    sigaltstack), /* asked before each call that does not return, and must not fail */

@@ -11,6 +11,7 @@
 #include "privsep/clock.h"
 #include "privsep/control.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 
 #define DRAIN_MARGIN_MS 5000 /* past the drain timeout, the engine is taken to be stuck */
 
@@ -84,6 +85,20 @@ take_signal(void)
 	}
 }
 
+/* For a service manager that watches for a hang. Returns when it is next due. */
+static uint64_t
+show_life(uint64_t now)
+{
+	static uint64_t due;
+	const char *limit_us = getenv(WATCHDOG_ENV); /* nova-setup has checked it */
+
+	if (limit_us != NULL && due <= now) {
+		monitor_notify(WATCHDOG_ALIVE);
+		due = now + strtoull(limit_us, NULL, 10) / 1000 / 4;
+	}
+	return limit_us != NULL ? due : now + INT_MAX;
+}
+
 /* One turn of the loop. Returns false once the last child has gone for good. */
 static bool
 turn(void)
@@ -92,10 +107,12 @@ turn(void)
 	    0 } };
 	struct process *owners[COUNT(entries)];
 	const uint64_t now = clock_ms();
-	uint64_t wake = monitor.stop != 0 ? monitor.stop : now + INT_MAX;
+	uint64_t wake = show_life(now);
 	nfds_t count = 1;
 	bool alive = false;
 
+	if (monitor.stop != 0 && monitor.stop < wake)
+		wake = monitor.stop;
 	if (wake <= now) {
 		log_warn("the engine did not finish draining");
 		monitor_finish(0);
@@ -116,7 +133,7 @@ turn(void)
 	}
 	if (!alive)
 		return false;
-	poll(entries, count, wake <= now ? 0 : (int)(wake - now < INT_MAX ? wake - now : INT_MAX));
+	poll(entries, count, wake <= now ? 0 : (int)(wake - now));
 	for (nfds_t i = 1; i < count; i++) {
 		if (entries[i].revents != 0 && entries[i].events == POLLIN)
 			requests_serve(owners[i]);

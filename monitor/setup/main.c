@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 
 #include "monitor/setup/setup.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 
 struct monitor monitor;
 
@@ -86,6 +88,10 @@ static void export(const char *name, const char *value)
 static void
 replace_environment(void)
 {
+	char limit[24];
+	const bool watched = getenv(WATCHDOG_ENV) != NULL;
+
+	snprintf(limit, sizeof(limit), "%" PRIu64, watchdog_limit_ms() * 1000);
 #ifdef __SANITIZE_ADDRESS__
 	const char *address = getenv("ASAN_OPTIONS"), *undefined = getenv("UBSAN_OPTIONS");
 
@@ -96,6 +102,7 @@ replace_environment(void)
 	clearenv();
 #endif
 	export(CHILD_ENV_CONFIG, monitor.config);
+	export(WATCHDOG_ENV, watched ? limit : NULL);
 }
 
 static void

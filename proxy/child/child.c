@@ -10,6 +10,7 @@
 
 #include "privsep/file.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 #include "proxy/child/child.h"
 
 #define NOTICES_MAX 32 /* more than there are */
@@ -82,6 +83,7 @@ child_init(enum role role, int argc, char **argv)
 	tzset();
 	channel_init(&child.requests, CHILD_FD_REQUESTS);
 	make_event_base();
+	watchdog_start(child.base, 0);
 }
 
 static int
@@ -120,6 +122,7 @@ take_reply(struct message *reply, int *fd)
 	uint32_t result;
 	int error = 0;
 
+	watchdog_feed();
 	message_get_u32(reply, &result);
 	if (fd != NULL) {
 		*fd = -1;

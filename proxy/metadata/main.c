@@ -20,6 +20,7 @@
 #include "privsep/file.h"
 #include "privsep/link.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 #include "proxy/metadata/dhcp.h"
 #include "proxy/metadata/imds.h"
 #include "proxy/metadata/jail.h"
@@ -207,6 +208,7 @@ main(int argc, char **argv)
 	open_sockets();
 	require(token_init() == 0, "make a key for tokens");
 	make_loop();
+	watchdog_start(server.base, 0);
 	jail_lock(&metadata_jail);
 	event_base_dispatch(server.base);
 	_exit(0);

@@ -17,6 +17,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "privsep/log.h"
@@ -156,6 +157,7 @@ find_action(const char *name, uid_t uid)
 		{ "setuid-root", SYS_setuid, { 0 } },
 		{ "chroot", SYS_chroot, { AT("/") } },
 		{ "unshare", SYS_unshare, { CLONE_NEWUTS } },
+		{ "make-timer", SYS_timer_create, { CLOCK_MONOTONIC, 0, AT(held.page) } },
 		{ "become-dumpable", SYS_prctl, { PR_SET_DUMPABLE, 1 } },
 		{ "map-code", SYS_mmap, { 0, PAGE, PROT_READ | PROT_EXEC, anonymous, -1 } },
 		{ "make-code", SYS_mprotect, { AT(held.page), PAGE, PROT_READ | PROT_EXEC } },

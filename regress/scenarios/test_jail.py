@@ -26,7 +26,7 @@ ALLOWED = {
         "open", "open-to-write", "open-folder", "create", "mkdir", "unlink", "truncate", "exec",
         "socket-netlink", "socket-packet", "socketpair", "listen", "fork", "ptrace",
         "read-process", "kill", "setuid", "setuid-root", "chroot", "unshare", "become-dumpable",
-        "map-code", "make-code", "connect-by-sendto", "connect-by-sendmsg"), ()),
+        "map-code", "make-code", "make-timer", "connect-by-sendto", "connect-by-sendmsg"), ()),
 }
 
 

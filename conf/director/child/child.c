@@ -13,6 +13,7 @@
 #include "conf/director/store/object.h"
 #include "conf/director/store/process.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 
 #define RETRY_FIRST_MS 20
 #define RETRY_LAST_MS 1000
@@ -332,6 +333,7 @@ director_lock(const struct jail_call *calls, size_t count)
 		all[profile.call_count++] = store_calls[i];
 	/* jansson would read /dev/urandom for its first object. */
 	json_object_seed(0);
+	watchdog_start(director.base, director.config.timeouts_database);
 	jail_lock_beneath(&profile, store_folder, LANDLOCK_ACCESS_FS_READ_DIR);
 	if (store_folder >= 0)
 		close(store_folder);

@@ -14,6 +14,7 @@
 #include "conf/director/parent/parent.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 
 #define DEFAULT_CONFIG "/etc/nova/nova-director.yaml"
 #define BIND_TRIES 50
@@ -119,6 +120,28 @@ on_ready(void)
 }
 
 static void
+on_life_due(evutil_socket_t fd, short events, void *argument)
+{
+	notify(WATCHDOG_ALIVE);
+}
+
+/* For a service manager that watches for a hang. */
+static void
+show_life(void)
+{
+	static struct event *timer;
+	const uint64_t every_ms = watchdog_limit_ms() / 4;
+	const struct timeval period = { (time_t)(every_ms / 1000),
+		(suseconds_t)(every_ms % 1000 * 1000) };
+
+	if (getenv(WATCHDOG_ENV) == NULL)
+		return;
+	timer = event_new(parent.base, -1, EV_PERSIST, on_life_due, NULL);
+	if (timer == NULL || event_add(timer, &period) != 0)
+		log_fatal("out of memory");
+}
+
+static void
 on_signal(evutil_socket_t number, short events, void *argument)
 {
 	if (number == SIGCHLD) {
@@ -188,6 +211,7 @@ serve(void)
 	}
 	/* It holds the seal. */
 	prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+	show_life();
 	children_start(on_ready);
 	return event_base_dispatch(parent.base) < 0 ? 1 : 0;
 }

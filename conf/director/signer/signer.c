@@ -4,6 +4,7 @@
 #include "conf/director/signer/signer.h"
 #include "conf/sign/remote.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 
 #define ERRNO_MAX 4095
 #define RENEW_SECONDS 86400 /* the server's certificate */
@@ -33,6 +34,7 @@ ask(struct message *request, struct buffer *answer)
 	uint64_t tag = 0;
 	int error = channel_send(&director.signer, request);
 
+	watchdog_feed();
 	while (
 	    error == 0 && (error = channel_wait(&director.signer, &reply, SIGNER_WAIT_MS)) == 0) {
 		message_get_u64(&reply, &tag);

@@ -4,6 +4,7 @@
 #include "conf/director/store/driver.h"
 #include "privsep/log.h"
 #include "privsep/text.h"
+#include "privsep/watchdog.h"
 
 static int
 open_as(struct store settings, const char *target, struct store **store, struct buffer *why)
@@ -106,6 +107,7 @@ store_script(struct store *store, const char *sql)
 {
 	const int error = refusal(store);
 
+	watchdog_feed();
 	return spoil_if_failed(store, error != 0 ? error : store->driver->script(store, sql));
 }
 
@@ -138,6 +140,7 @@ store_run(
 		    (values[count].type == STORE_TYPE_TEXT && !is_text(values[count].bytes)))
 			return -EINVAL;
 	}
+	watchdog_feed();
 	int result = alone ? store_begin(store) : refusal(store);
 	if (result != 0)
 		return spoil_if_failed(store, result);
