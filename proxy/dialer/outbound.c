@@ -231,8 +231,7 @@ resolve_outside(struct outbound *outbound, const struct ruling *ruling)
 		tunnel_unresolved(outbound, ruling);
 		return;
 	}
-	if (proxied)
-		outbound->dial.overdue = NO_ANSWER_HERE;
+	outbound->dial.overdue = proxied ? NO_ANSWER_HERE : NO_ANSWER;
 	resolver_ask(&outbound->waiter, outbound->destination.host, true);
 }
 
