@@ -83,15 +83,6 @@ buffer_commit(struct buffer *buffer, size_t count)
 }
 
 void
-buffer_consume(struct buffer *buffer, size_t count)
-{
-	if (count >= buffer_length(buffer))
-		release_storage(buffer);
-	else
-		buffer->start += (uint32_t)count;
-}
-
-void
 buffer_empty_pools(void)
 {
 	for (struct pool *pool = pools; pool < pools + COUNT(pools); pool++) {

@@ -85,38 +85,29 @@ take_signal(void)
 	}
 }
 
-/* For a service manager that watches for a hang. Returns when it is next due. */
-static uint64_t
-show_life(uint64_t now)
-{
-	static uint64_t due;
-	const char *limit_us = getenv(WATCHDOG_ENV); /* nova-setup has checked it */
-
-	if (limit_us != NULL && due <= now) {
-		monitor_notify(WATCHDOG_ALIVE);
-		due = now + strtoull(limit_us, NULL, 10) / 1000 / 4;
-	}
-	return limit_us != NULL ? due : now + INT_MAX;
-}
-
 /* One turn of the loop. Returns false once the last child has gone for good. */
 static bool
 turn(void)
 {
+	static uint64_t life_due; /* when a service manager that watches is next to hear of it */
+	const char *watchdog_us = getenv(WATCHDOG_ENV); /* nova-setup has checked it */
 	struct pollfd entries[1 + 2 * COUNT(monitor.processes)] = { { monitor.signals, POLLIN,
 	    0 } };
 	struct process *owners[COUNT(entries)];
 	const uint64_t now = clock_ms();
-	uint64_t wake = show_life(now);
+	uint64_t wake = monitor.stop != 0 ? monitor.stop : now + INT_MAX;
 	nfds_t count = 1;
 	bool alive = false;
 
-	if (monitor.stop != 0 && monitor.stop < wake)
-		wake = monitor.stop;
 	if (wake <= now) {
 		log_warn("the engine did not finish draining");
 		monitor_finish(0);
 	}
+	if (watchdog_us != NULL && life_due <= now) {
+		monitor_notify(WATCHDOG_ALIVE);
+		life_due = now + strtoull(watchdog_us, NULL, 10) / 1000 / 4;
+	}
+	wake = watchdog_us != NULL && life_due < wake ? life_due : wake;
 	PROCESSES_FOREACH (each) {
 		process_tend(each, now);
 		alive |= each->pid != 0 || each->wanted;
@@ -133,7 +124,7 @@ turn(void)
 	}
 	if (!alive)
 		return false;
-	poll(entries, count, wake <= now ? 0 : (int)(wake - now));
+	poll(entries, count, wake <= now ? 0 : (int)(wake - now < INT_MAX ? wake - now : INT_MAX));
 	for (nfds_t i = 1; i < count; i++) {
 		if (entries[i].revents != 0 && entries[i].events == POLLIN)
 			requests_serve(owners[i]);

@@ -4,6 +4,7 @@
 #include "conf/sign/remote.h"
 #include "privsep/channel.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 #include "proxy/child/signer.h"
 
 static struct channel keeper = { .fd = -1 };
@@ -38,6 +39,7 @@ signer_ask(struct message *reply, enum peer_message expected)
 
 	if (!signer_is_connected() || !catch_up())
 		return -ENOTCONN;
+	watchdog_feed();
 	const int error = channel_call(&keeper, reply, SIGNER_WAIT_MS);
 	if (error == -ETIMEDOUT) {
 		log_warn("the keeper is not answering: handshakes fail until it does");
