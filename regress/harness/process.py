@@ -6,6 +6,8 @@ import os
 import re
 import signal
 
+from .wait import wait_for
+
 
 def read(pid, entry):
     try:
@@ -91,3 +93,19 @@ def memory_holds(pid, *needles):
                 if any(needle in contents for needle in needles):
                     return True
     return False
+
+
+# For each machine: the calls in which an event loop sleeps, and an instruction that is a loop.
+_LOOPS = {"x86_64": ({"232", "281"}, b"\xeb\xfe"), "aarch64": ({"22"}, b"\0\0\0\x14")}
+
+
+def hang(pid):
+    """The process spins for ever when its loop next wakes, as if by a bug. No signal undoes it."""
+    sleeps, spin = _LOOPS[os.uname().machine]
+
+    def asleep():
+        call = read(pid, "syscall").split()
+        return call[0] in sleeps and int(call[-1], 16)
+    next_instruction = wait_for(asleep, f"process {pid} to sleep")
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        os.pwrite(memory.fileno(), spin, next_instruction)
