@@ -9,6 +9,7 @@
 #include "privsep/log.h"
 #include "proxy/child/child.h"
 #include "proxy/child/entry.h"
+#include "proxy/child/starved.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/dial.h"
 #include "proxy/dialer/outlets.h"
@@ -193,10 +194,13 @@ static int
 keep_if_room(int fd)
 {
 	/* The kernel gives out the lowest free number, so every one below this is taken. */
-	if (fd < 0 || (rlim_t)fd + DESCRIPTORS_KEPT < descriptor_limit)
-		return fd;
-	close(fd);
-	return -EMFILE;
+	if (fd >= 0 && (rlim_t)fd + DESCRIPTORS_KEPT >= descriptor_limit) {
+		close(fd);
+		fd = -EMFILE;
+	}
+	if (fd < 0)
+		starved_warn(-fd);
+	return fd;
 }
 
 int

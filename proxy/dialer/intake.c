@@ -5,6 +5,7 @@
 
 #include "privsep/log.h"
 #include "proxy/child/child.h"
+#include "proxy/child/starved.h"
 #include "proxy/child/view.h"
 #include "proxy/dialer/dial.h"
 #include "proxy/dialer/intake.h"
@@ -109,6 +110,7 @@ on_ready(evutil_socket_t fd, short events, void *argument)
 			child_timer_set(intake->retry, 0);
 		return;
 	}
+	starved_warn(-error);
 	event_del(intake->readable);
 	if (error != -ESRCH)
 		child_timer_set(intake->retry, RETRY_MS);

@@ -4,11 +4,10 @@
 #include <unistd.h>
 
 #include "privsep/log.h"
+#include "proxy/child/starved.h"
 #include "proxy/worker/room.h"
-#include "proxy/worker/task.h"
 
 #define DESCRIPTORS_KEPT 32
-#define WARNING_EVERY_MS 10000
 
 static rlim_t connections_max;
 
@@ -26,16 +25,11 @@ room_init(void)
 static bool
 keep_below(int fd, rlim_t bound)
 {
-	static uint64_t warned;
-
 	if (fd >= 0 && (rlim_t)fd < bound)
 		return true;
 	if (fd >= 0)
 		close(fd);
-	if (warned == 0 || task_now - warned >= WARNING_EVERY_MS) {
-		log_warn("out of descriptors: new connections wait or fail until others close");
-		warned = task_now;
-	}
+	starved_warn(EMFILE);
 	return false;
 }
 

@@ -112,21 +112,23 @@ def test_the_monitor_is_killed_and_started_again_at_once(watched, network):
         assert "the last novad did not stop in order" in node.log()[start:]
 
 
-def test_each_process_of_a_replica_is_killed_in_turn(node, traffic):
-    replicas = {name: node.serve("service-a", respond=traffic.respond)
-                for name in ("novactl", "nova-launch", "nova-shim", "nova-relay", "sleep")}
-    wait_for(lambda: all(each.requests for each in replicas.values()), "each to take calls")
-    everyone = []
-    for name, replica in replicas.items():
-        holder = replica.pod.process.pid
-        parts = {process.status(pid)["Name"]: pid for pid in (holder, *process.descendants(holder))}
-        everyone += parts.values()
-        os.kill(parts[name], signal.SIGKILL)
+def test_each_process_of_a_replica_is_killed_in_turn(node, network, public_ca):
+    traffic = load.Load(node, network, public_ca)
+    replicas, everyone = {}, []
+    for name in "novactl", "nova-launch", "nova-shim", "nova-relay", "sleep":
+        replica = node.serve("service-a", respond=traffic.respond)
+        parts = [replica.pod.process.pid, *process.descendants(replica.pod.process.pid)]
+        replicas[next(pid for pid in parts if process.status(pid)["Name"] == name)] = replica
+        everyone += parts
+    with traffic:
+        wait_for(lambda: all(each.requests for each in replicas.values()), "each to take calls")
+        for victim in replicas:
+            os.kill(victim, signal.SIGKILL)
+            traffic.wait_served()
+        assert all(each.pod.process.wait(PATIENCE) != 0 for each in replicas.values())
+        wait_for(lambda: not any(map(process.alive, everyone)), "the pods' other processes to go")
+        wait_for(lambda: len(node.endpoints()) == 3, "the pods to be removed")
         traffic.wait_served()
-    assert all(each.pod.process.wait(PATIENCE) != 0 for each in replicas.values())
-    wait_for(lambda: not any(map(process.alive, everyone)), "the pods' other processes to go")
-    wait_for(lambda: len(node.endpoints()) == 3, "the pods to be removed")
-    traffic.wait_served()
     assert traffic.failures("outside", "ingress", "tunnel") == 0
     wait_all_audited(traffic)
 

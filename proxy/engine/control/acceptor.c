@@ -1,5 +1,6 @@
 #include <errno.h>
 
+#include "proxy/child/starved.h"
 #include "proxy/engine/control/acceptor.h"
 #include "proxy/engine/engine.h"
 
@@ -17,6 +18,7 @@ on_readable(evutil_socket_t listener, short events, void *argument)
 	if (fd >= 0) {
 		acceptor->accepted(fd);
 	} else if (errno != EAGAIN && errno != ECONNABORTED) {
+		starved_warn(errno);
 		event_del(acceptor->readable);
 		child_timer_set(acceptor->rest, REST_MS);
 	}
