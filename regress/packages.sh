@@ -40,7 +40,6 @@ packages_for() {
 	fuzz) echo clang libclang-rt-14-dev lld node-llhttp ;;
 	deb) echo debhelper dpkg-dev lintian ;;
 	deb-test) echo busybox-static e2fsprogs mmdebstrap python3-pytest ;;
-	fuzz) echo clang libclang-rt-14-dev node-llhttp ;;
 	symbols) echo llvm-14 ;; # it names the places in a sanitizer's report
 	lint) echo clang-format clang-tidy cppcheck flake8 mandoc shellcheck ;;
 	bench)

@@ -27,7 +27,8 @@ MODULES = ("virtio_mmio", "virtio_blk", "virtio_console", "virtio_rng", "crc32c_
 # The one thing that is added to the system is a root shell on a serial port.
 INIT = """#!/busybox sh
 set -e
-for module in /*.ko; do /busybox insmod $module; done
+# One of them is for a processor feature that is not emulated.
+for module in /*.ko; do /busybox insmod $module || true; done
 /busybox mkdir -p /dev /root
 /busybox mount -t devtmpfs dev /dev
 /busybox mount -t ext4 /dev/vda /root
