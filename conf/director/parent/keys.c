@@ -116,23 +116,6 @@ keys_hand_over(struct channel *signer)
 	return error;
 }
 
-static bool
-state_holds(const char *name, struct slice contents)
-{
-	char path[PATH_MAX];
-	struct buffer text = { 0 };
-	const int fd = open(state_path(name, path), O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		return false;
-
-	const bool same = file_read(fd, contents.length, &text) == 0 &&
-	    slice_equal(buffer_slice(&text), contents);
-	close(fd);
-	buffer_free(&text);
-	return same;
-}
-
 static void
 require_stored(int error)
 {
@@ -147,6 +130,8 @@ keys_establish(struct channel *signer)
 	struct buffer fresh = { 0 }, keep = { 0 }, root = { 0 }, token = { 0 };
 	char path[PATH_MAX];
 
+	state_mend(SEAL_FILE, 0600);
+	state_mend("ca.crt", 0644);
 	find_seal(&fresh);
 
 	/* ca.crt is written last, and marks a first start as done. A removed token stays so. */
@@ -184,6 +169,9 @@ keys_establish(struct channel *signer)
 		state_write("ca.crt", buffer_slice(&root), 0644);
 		log_info("wrote ca.crt and %s", state_path("operator.token", path));
 	}
+	/* Only now, when the keys have been opened with them. */
+	state_keep_spare(SEAL_FILE);
+	state_keep_spare("ca.crt");
 	buffer_free(&fresh);
 	buffer_free(&root);
 	buffer_free(&token);

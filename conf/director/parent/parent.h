@@ -23,6 +23,12 @@ void state_claim(void);
 const char *state_path(const char *name, char path[PATH_MAX]);
 /* Durably, and all at once. */
 void state_write(const char *name, struct slice contents, mode_t mode);
+bool state_holds(const char *name, struct slice contents);
+/* Makes NAME.spare the same as the file, or removes it if there is none. A failure is only logged.
+ */
+void state_keep_spare(const char *name);
+/* Restores a file that is the beginning of its spare, and so has been cut short. */
+void state_mend(const char *name, mode_t mode);
 void state_sync_folder_of(const char *path);
 struct store *state_open(const char *target);
 void state_migrate(struct store *store);

@@ -11,6 +11,9 @@
 #include "conf/director/parent/parent.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
+#include "privsep/slice.h"
+
+#define SMALL_FILE_MAX 16384 /* a seal or a certificate */
 
 struct parent parent = { .listener = -1 };
 
@@ -72,8 +75,8 @@ state_sync_folder_of(const char *path)
 	close(fd);
 }
 
-void
-state_write(const char *name, struct slice contents, mode_t mode)
+static int
+replace(const char *name, struct slice contents, mode_t mode)
 {
 	char path[PATH_MAX], draft[PATH_MAX];
 
@@ -84,12 +87,92 @@ state_write(const char *name, struct slice contents, mode_t mode)
 	int error = fd < 0 ? -errno : file_write(fd, contents);
 	if (error == 0 && (fchmod(fd, mode) != 0 || fsync(fd) != 0 || rename(draft, path) != 0))
 		error = -errno;
-	if (error != 0) {
+	if (fd >= 0)
+		close(fd);
+	if (error != 0)
 		unlink(draft);
-		log_fatal("cannot write %s: %s", path, strerror(-error));
-	}
+	else
+		state_sync_folder_of(path);
+	return error;
+}
+
+void
+state_write(const char *name, struct slice contents, mode_t mode)
+{
+	char path[PATH_MAX];
+	const int error = replace(name, contents, mode);
+
+	if (error != 0)
+		log_fatal("cannot write %s: %s", state_path(name, path), strerror(-error));
+}
+
+static int
+read_small(const char *name, struct buffer *text)
+{
+	char path[PATH_MAX];
+	const int fd = open(state_path(name, path), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+
+	if (fd < 0)
+		return -errno;
+	const int error = file_read(fd, SMALL_FILE_MAX, text);
+
 	close(fd);
-	state_sync_folder_of(path);
+	return error;
+}
+
+static void
+forget(struct buffer *text)
+{
+	if (text->storage != NULL)
+		explicit_bzero(text->storage, buffer_length(text));
+	buffer_free(text);
+}
+
+bool
+state_holds(const char *name, struct slice contents)
+{
+	struct buffer text = { 0 };
+	const bool same =
+	    read_small(name, &text) == 0 && slice_equal(buffer_slice(&text), contents);
+
+	forget(&text);
+	return same;
+}
+
+void
+state_keep_spare(const char *name)
+{
+	char spare[NAME_MAX], path[PATH_MAX];
+	struct buffer text = { 0 };
+	int error = read_small(name, &text);
+
+	snprintf(spare, sizeof(spare), "%s.spare", name);
+	state_path(spare, path);
+	if (error == -ENOENT)
+		unlink(path);
+	else if (error == 0 && !state_holds(spare, buffer_slice(&text)))
+		error = replace(spare, buffer_slice(&text), 0600);
+	if (error != 0 && error != -ENOENT)
+		log_warn("cannot write %s: %s", path, strerror(-error));
+	forget(&text);
+}
+
+void
+state_mend(const char *name, mode_t mode)
+{
+	char spare[NAME_MAX], path[PATH_MAX];
+	struct buffer text = { 0 }, whole = { 0 };
+
+	snprintf(spare, sizeof(spare), "%s.spare", name);
+	if (read_small(name, &text) == 0 && read_small(spare, &whole) == 0 &&
+	    buffer_length(&text) < buffer_length(&whole) &&
+	    memcmp(buffer_slice(&text).data, buffer_slice(&whole).data, buffer_length(&text)) ==
+	        0) {
+		state_write(name, buffer_slice(&whole), mode);
+		log_warn("%s was cut short: it is restored from its spare", state_path(name, path));
+	}
+	forget(&text);
+	forget(&whole);
 }
 
 struct store *

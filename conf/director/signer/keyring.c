@@ -48,7 +48,7 @@ keyring_make(struct keyring *ring, const char *trust_domain)
 			.key = ring->keys[use],
 			.common_name = name,
 			.uri = uris[use],
-			.not_before = now - DAY,
+			.not_before = 0, /* the date may be wrong now, or later */
 			.not_after = now + LIFETIME,
 		};
 		ring->certificates[use] = root

@@ -55,7 +55,11 @@ sqlite_open(struct store *store, const char *target, struct buffer *why)
 	    sqlite3_exec(connection->database, store->read_only ? SETUP : SETUP_TO_WRITE, NULL,
 	        NULL, NULL) == SQLITE_OK)
 		return 0;
-	buffer_printf(why, "%s: %s", target, sqlite3_errmsg(connection->database));
+	const int code = sqlite3_errcode(connection->database);
+	const bool damaged = !store->read_only && (code == SQLITE_CORRUPT || code == SQLITE_NOTADB);
+
+	buffer_printf(why, "%s: %s%s", target, sqlite3_errmsg(connection->database),
+	    damaged ? "; move it away, and restore a backup" : "");
 	return -EIO;
 }
 
