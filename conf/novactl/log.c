@@ -143,6 +143,21 @@ show_line(struct viewer *viewer, struct slice text)
 	json_decref(entry);
 }
 
+/* A full disk tears a line, and another worker may then write a whole one straight after it. */
+static void
+show_mended(struct viewer *viewer, struct slice text)
+{
+	static const char start[] = "{\"time\":\"";
+
+	while (text.length > 0) {
+		const char *next = memmem(text.data + 1, text.length - 1, start, strlen(start));
+		const size_t length = next != NULL ? (size_t)(next - text.data) : text.length;
+
+		show_line(viewer, (struct slice){ text.data, length });
+		text = slice_after(text, length);
+	}
+}
+
 static void
 show_whole_lines(struct viewer *viewer, struct source *source)
 {
@@ -154,7 +169,7 @@ show_whole_lines(struct viewer *viewer, struct source *source)
 		if (source->overlong)
 			viewer->damaged++;
 		else
-			show_line(viewer, (struct slice){ text.data, length });
+			show_mended(viewer, (struct slice){ text.data, length });
 		source->overlong = false;
 		text = slice_after(text, length + 1);
 	}

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -18,8 +19,8 @@ static int log_fd = -1;
 static struct buffer batch;
 static uint64_t batch_lines;
 static struct event *timer;
-static bool failing;         /* the last write did */
-static bool line_unfinished; /* and left part of a line in the file */
+static uint64_t lost_lines;  /* since the last write that lost none */
+static bool line_unfinished; /* a write left part of a line in the file */
 
 static void
 on_timer(evutil_socket_t fd, short events, void *argument)
@@ -80,12 +81,12 @@ audit_flush(void)
 	if (batch_lines == 0)
 		return;
 	const uint64_t lost = write_batch();
-	if (lost > 0 && !failing)
+	if (lost > 0 && lost_lines == 0)
 		log_warn("cannot write the audit log: %s; lost lines are counted in the metrics",
 		    strerrordesc_np(errno));
-	else if (lost == 0 && failing)
-		log_info("the audit log can be written again");
-	failing = lost > 0;
+	else if (lost == 0 && lost_lines > 0)
+		log_info("the audit log can be written again; lines lost: %" PRIu64, lost_lines);
+	lost_lines = lost > 0 ? lost_lines + lost : 0;
 	counters_audit_lost += lost;
 	batch_lines = 0;
 	/* It keeps its block: taking any from the pool would in time make all of them resident. */
