@@ -5,20 +5,19 @@
 
 #include "privsep/file.h"
 
-#define READ_STEP 65536
 #define SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 
 int
 file_read(int fd, size_t limit, struct buffer *contents)
 {
 	for (size_t total = 0; total <= limit;) {
-		char *room = buffer_reserve(contents, READ_STEP);
+		char *room = buffer_reserve(contents, FILE_READ_STEP);
 
 		if (room == NULL)
 			return -ENOMEM;
-		ssize_t count = pread(fd, room, READ_STEP, (off_t)total);
+		ssize_t count = pread(fd, room, FILE_READ_STEP, (off_t)total);
 		if (count < 0 && errno == ESPIPE)
-			count = read(fd, room, READ_STEP);
+			count = read(fd, room, FILE_READ_STEP);
 		const int error = count < 0 ? -errno : 0;
 		buffer_commit(contents, count > 0 ? (size_t)count : 0);
 		if (count <= 0)

@@ -4,6 +4,8 @@
 
 #include "privsep/buffer.h"
 
+#define FILE_READ_STEP ((size_t)65536)
+
 /* Appends all that fd holds, leaving a shared offset alone. Gives -EFBIG past the limit. */
 int file_read(int fd, size_t limit, struct buffer *contents);
 int file_write(int fd, struct slice contents);

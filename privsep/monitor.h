@@ -18,6 +18,7 @@
 
 /* Children find these in their environment. */
 #define CHILD_ENV_CONFIG "NOVA_CONFIG" /* the config's absolute path, for messages */
+#define CHILD_ENV_SPARES "NOVA_SPARES" /* set by a monitor that knows SLOT_SPARE() */
 #define CHILD_ENV_CHECK "NOVA_CHECK"   /* one of these: load the files, report and exit */
 #define CHILD_CHECK_FILES "files"      /* as a new node would */
 #define CHILD_CHECK_UPGRADE "upgrade"  /* as a reload would, and the stored table too */
@@ -111,6 +112,13 @@ enum slot {
 	SLOT_NODE_KEY,    /* keeper; the same */
 	SLOT_SVIDS,       /* keeper; the same */
 };
+
+/* A stored slot has two more files, which are asked for by these numbers. */
+#define SLOTS_MAX 32
+#define SLOT_COPIES 3
+#define SLOT_SPARE(stored) ((enum slot)((stored) + SLOTS_MAX))
+#define SLOT_DAMAGED(stored) ((enum slot)((stored) + 2 * SLOTS_MAX))
+#define SLOTS_END (SLOT_COPIES * SLOTS_MAX)
 
 /*
  * Child to monitor. Each gets a REQUEST_REPLY. A request that is malformed, out of bounds or not

@@ -9,6 +9,7 @@
 
 /* Opening a FIFO or a terminal by mistake must neither block nor attach it. */
 #define PATH_READ_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+#define PATH_CREATE_FLAGS (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)
 
 /*
  * Joins the rest of a request into a relative path. Returns the number of names, or -EBADMSG, or

@@ -7,45 +7,45 @@
 #include "monitor/novad/novad.h"
 #include "privsep/log.h"
 
+#define STORED(name) .stored = { name, name ".spare", name ".damaged" }, .next = name ".next"
+
 /* The slots that are not here are nova-open's. */
 static const struct slot_rule {
 	uint32_t roles;
 	int names;
-	const char *stored, *next; /* its name in state_dir, and that of its next contents */
-	const char *secret;        /* or its name in secrets_dir, if the child gives none */
-	const int *held;           /* or the descriptor */
-} rules[] = {
-	[SLOT_ENDPOINTS] = { FROM_ENGINE, .stored = "endpoints", .next = "endpoints.next" },
-	[SLOT_AUTHORITY] = { FROM_KEEPER, .stored = "authority.pem", .next = "authority.next" },
+	const char *stored[SLOT_COPIES], *next; /* in state_dir; "next" has what is to come */
+	const char *secret;                     /* or its name in secrets_dir, if it is fixed */
+	const int *held;                        /* or the descriptor */
+} rules[SLOTS_MAX] = {
+	[SLOT_ENDPOINTS] = { FROM_ENGINE, STORED("endpoints") },
+	[SLOT_AUTHORITY] = { FROM_KEEPER, STORED("authority.pem") },
 	[SLOT_SECRET] = { FROM_KEEPER, .names = 2 },
 	[SLOT_FIRST_CONFIG] = { FROM_ENGINE, .held = &monitor.first_config },
 	[SLOT_KEPT] = { FROM_ENGINE, .held = &monitor.kept },
 	[SLOT_PROXY_PASSWORD] = { FROM_DIALER, .secret = "upstream_proxy" },
-	[SLOT_BUNDLE] = { FROM_ENGINE, .stored = "bundle.tar.gz", .next = "bundle.next" },
-	[SLOT_BUNDLE_REVISION] = { FROM_ENGINE, .stored = "bundle.revision",
-	    .next = "revision.next" },
-	[SLOT_DIRECTIVES] = { FROM_ENGINE, .stored = "directives", .next = "directives.next" },
-	[SLOT_NODE_KEY] = { FROM_KEEPER, .stored = "node.pem", .next = "node.next" },
-	[SLOT_SVIDS] = { FROM_KEEPER, .stored = "svids", .next = "svids.next" },
+	[SLOT_BUNDLE] = { FROM_ENGINE, STORED("bundle.tar.gz") },
+	[SLOT_BUNDLE_REVISION] = { FROM_ENGINE, STORED("bundle.revision") },
+	[SLOT_DIRECTIVES] = { FROM_ENGINE, STORED("directives") },
+	[SLOT_NODE_KEY] = { FROM_KEEPER, STORED("node.pem") },
+	[SLOT_SVIDS] = { FROM_KEEPER, STORED("svids") },
 };
 
 static int
-handle(uint32_t type, const struct slot_rule *rule, const char *path)
+handle(uint32_t type, const struct slot_rule *rule, const char *stored, const char *path)
 {
 	const int folder = monitor.state_dir;
 
-	if (rule->stored != NULL ? folder < 0 : type != REQUEST_OPEN)
+	if (stored != NULL ? folder < 0 : type != REQUEST_OPEN)
 		return OUT_OF_BOUNDS;
 	if (type == REQUEST_CREATE) {
 		unlinkat(folder, rule->next, 0);
-		return or_errno(
-		    openat(folder, rule->next, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+		return or_errno(openat(folder, rule->next, PATH_CREATE_FLAGS, 0600));
 	}
 	if (type == REQUEST_COMMIT)
 		return or_errno(
-		    renameat(folder, rule->next, folder, rule->stored) != 0 ? -1 : fsync(folder));
-	if (rule->stored != NULL)
-		return path_regular(openat(folder, rule->stored, PATH_READ_FLAGS), false);
+		    renameat(folder, rule->next, folder, stored) != 0 ? -1 : fsync(folder));
+	if (stored != NULL)
+		return path_regular(openat(folder, stored, PATH_READ_FLAGS), false);
 	if (rule->held != NULL)
 		return *rule->held < 0 ? -ENOENT : or_errno(dup(*rule->held));
 	return path_open_beneath(monitor.bounds.secrets_dir, rule->names > 0 ? path : rule->secret);
@@ -61,10 +61,10 @@ slots_handle(struct process *from, struct message *request)
 	const int names = path_get_names(request, path);
 	if (names < 0)
 		return names;
-	if (slot >= COUNT(rules) || (rules[slot].roles & 1U << from->role) == 0 ||
-	    names != rules[slot].names)
+	const struct slot_rule *rule = &rules[slot % SLOTS_MAX];
+	if (slot >= SLOTS_END || (rule->roles & 1U << from->role) == 0 || names != rule->names)
 		return OUT_OF_BOUNDS;
-	return handle(request->type, &rules[slot], path);
+	return handle(request->type, rule, rule->stored[slot / SLOTS_MAX], path);
 }
 
 void

@@ -37,7 +37,7 @@ void child_close_opener(void);
 int child_open(enum slot slot, const char *const *names, int *fd);
 /* The same, and reads it whole. */
 int child_read(enum slot slot, const char *const *names, size_t limit, struct buffer *contents);
-/* Replaces a stored slot's file, durably and all at once. The jail must allow fsync. */
+/* For stored.h: replaces one file, durably and all at once. The jail must allow fsync. */
 int child_store(enum slot slot, struct slice contents);
 /* Has a root helper started, without waiting for it. fd gets the channel, for link_open(). */
 int child_helper(enum helper_kind kind, int *fd);

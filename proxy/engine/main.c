@@ -154,6 +154,7 @@ review(evutil_socket_t fd, short events, void *argument)
 	metadata_review();
 	evaluation_review();
 	publish_review();
+	store_review();
 	if (!told_ready && engine_not_serving() == NULL) {
 		told_ready = true;
 		if (!resumed)

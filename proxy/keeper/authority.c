@@ -3,13 +3,15 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
 
+#include "conf/http/syntax.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
-#include "proxy/child/child.h"
+#include "proxy/child/stored.h"
 #include "proxy/keeper/authority.h"
 #include "proxy/keeper/private.h"
 #include "proxy/protocol/spiffe.h"
@@ -58,7 +60,7 @@ create(const char *folder)
 		.key = authority.key,
 		.common_name = name,
 		.uri = authority.uri,
-		.not_before = now - DAY,
+		.not_before = 0, /* the date may be wrong now, or later */
 		.not_after = now + LIFETIME };
 	authority.certificate = certificate_make(&order, NULL, authority.key);
 	if (!marked || authority.certificate == NULL || text == NULL ||
@@ -66,27 +68,24 @@ create(const char *folder)
 	    PEM_write_bio_PrivateKey(text, authority.key, NULL, NULL, 0, NULL, NULL) != 1 ||
 	    PEM_write_bio_X509(text, authority.certificate) != 1)
 		log_fatal("cannot make a CA: %s", certificate_failure());
-	const int error = child_store(SLOT_AUTHORITY, written(text));
+	const int error = stored_save(SLOT_AUTHORITY, written(text));
 	if (error != 0)
 		log_fatal("%s/" FILE_NAME ": cannot store the CA: %s", folder, strerror(-error));
 	BIO_free(text);
 	log_info("created the CA of %s in %s/" FILE_NAME, authority.domain, folder);
 }
 
-/* Returns NULL, or what is wrong with the file. */
+/* Returns NULL, or how the text is damaged. */
 static const char *
-parse(const struct private_file *file)
+parse(struct slice contents)
 {
 	static char no_passphrase[] = ""; /* or OpenSSL would ask a terminal for one */
+	BIO *text = BIO_new_mem_buf(contents.data, (int)contents.length);
 
-	if (memmem(file->data, file->length, FILE_MARK, strlen(FILE_MARK)) != file->data)
-		return "damaged: it does not start with a version line";
-	if (memmem(file->data, file->length, FILE_VERSION_LINE, strlen(FILE_VERSION_LINE)) !=
-	    file->data)
-		return "its version is unknown to this novad";
-	BIO *text = BIO_new_mem_buf(file->data, (int)file->length);
 	if (text == NULL)
 		log_fatal("out of memory");
+	EVP_PKEY_free(authority.key);
+	X509_free(authority.certificate);
 	authority.key = PEM_read_bio_PrivateKey(text, NULL, NULL, no_passphrase);
 	authority.certificate = PEM_read_bio_X509(text, NULL, NULL, no_passphrase);
 	BIO_free(text);
@@ -99,17 +98,41 @@ parse(const struct private_file *file)
 	if (!sound || X509_verify(authority.certificate, authority.key) != 1 ||
 	    X509_check_ca(authority.certificate) != 1)
 		return "damaged: its key and certificate do not make a CA";
-	if (!certificate_has_uri(authority.certificate, authority.uri))
-		return "it is the CA of another trust domain than trust_domain";
-	if (X509_cmp_current_time(X509_get0_notAfter(authority.certificate)) <= 0)
-		return "the CA has expired, or the clock is wrong";
 	return NULL;
+}
+
+/* A file that is whole but will not do is the operator's to replace, and not the spare's. */
+static int
+take(struct slice contents, void *context)
+{
+	const char **fault = context;
+
+	if (!syntax_starts_with(contents, SLICE(FILE_MARK)) ||
+	    memchr(contents.data, '\n', contents.length) == NULL) {
+		*fault = "damaged: it does not start with a version line";
+		return -EBADMSG;
+	}
+	if (!syntax_starts_with(contents, SLICE(FILE_VERSION_LINE))) {
+		*fault = "its version is unknown to this novad";
+		return -EINVAL;
+	}
+	*fault = parse(contents);
+	ERR_clear_error();
+	if (*fault != NULL)
+		return -EBADMSG;
+	if (!certificate_has_uri(authority.certificate, authority.uri))
+		*fault = "it is the CA of another trust domain than trust_domain";
+	else if (X509_cmp_current_time(X509_get0_notAfter(authority.certificate)) <= 0)
+		*fault = "the CA has expired, or the clock is wrong";
+	return *fault != NULL ? -EINVAL : 0;
 }
 
 void
 authority_start(const struct config *config)
 {
-	struct private_file file;
+	static const struct stored_file file = { SLOT_AUTHORITY, FILE_NAME, PRIVATE_FILE_MAX,
+		.secret = true, .take = take };
+	const char *fault = NULL;
 	struct tm start, end;
 	uint8_t *der = NULL;
 
@@ -117,15 +140,13 @@ authority_start(const struct config *config)
 		return;
 	snprintf(authority.domain, sizeof(authority.domain), "%s", config->trust_domain);
 	snprintf(authority.uri, sizeof(authority.uri), "spiffe://%s", config->trust_domain);
-	const int error = private_read(SLOT_AUTHORITY, NULL, &file);
-	const char *fault = error == 0 ? parse(&file) : strerror(-error);
-	private_wipe(&file);
+	const int error = stored_load(&file, config->state_dir, &fault);
 	if (error == -ENOENT)
 		create(config->state_dir);
-	else if (fault != NULL)
+	else if (error != 0)
 		log_fatal("%s/" FILE_NAME ": %s; restore the file, or move it away to start a new "
 		          "CA for %s, which callers outside must then be given",
-		    config->state_dir, fault, authority.domain);
+		    config->state_dir, fault != NULL ? fault : strerror(-error), authority.domain);
 
 	const int length = i2d_X509(authority.certificate, &der);
 	if (length <= 0 ||
@@ -139,6 +160,15 @@ authority_start(const struct config *config)
 		log_warn("%s/" FILE_NAME ": the CA expires within %d days; move the file away and "
 		         "restart to make a new one",
 		    config->state_dir, (int)(EXPIRY_NOTICE / DAY));
+}
+
+bool
+authority_is_current(void)
+{
+	const time_t now = time(NULL);
+
+	return authority.certificate == NULL ||
+	    (now >= authority.not_before && now < authority.not_after);
 }
 
 struct slice

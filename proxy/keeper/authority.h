@@ -1,6 +1,6 @@
 /*
  * The node's CA. It lives in state_dir/authority.pem: a version line, the key, the certificate.
- * The file is written once, when there is none, and never replaced.
+ * It is made once, when there is no file, and never replaced.
  */
 #ifndef PROXY_KEEPER_AUTHORITY_H
 #define PROXY_KEEPER_AUTHORITY_H
@@ -15,6 +15,8 @@
 
 /* Loads the CA or creates it, unless that is done already. Exits if it can do neither. */
 void authority_start(const struct config *config);
+/* False if the date is outside the life of a CA that has been loaded. */
+bool authority_is_current(void);
 /* In DER. */
 struct slice authority_certificate(void);
 /* Moves the operator's CA out of "pair". From now on it signs pods' certificates. */

@@ -13,6 +13,7 @@
 #include "proxy/child/view.h"
 #include "proxy/keeper/authority.h"
 #include "proxy/keeper/bundle.h"
+#include "proxy/keeper/date.h"
 #include "proxy/keeper/engine.h"
 #include "proxy/keeper/feed.h"
 #include "proxy/keeper/fetcher.h"
@@ -107,6 +108,7 @@ main(int argc, char **argv)
 	jail_lock(&keeper_jail);
 	if (getenv(CHILD_ENV_CHECK) != NULL)
 		push_check_and_exit();
+	date_watch();
 	view.changed = on_view_changed;
 	child_run(notices, COUNT(notices));
 	_exit(0);

@@ -7,6 +7,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/child.h"
+#include "proxy/child/stored.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/liaison.h"
 #include "proxy/keeper/member.h"
@@ -62,7 +63,7 @@ save(void)
 	if (text == NULL)
 		log_fatal("cannot write the node's key: %s", certificate_failure());
 	const size_t length = (size_t)BIO_get_mem_data(text, &data);
-	const int error = child_store(SLOT_NODE_KEY, (struct slice){ data, length });
+	const int error = stored_save(SLOT_NODE_KEY, (struct slice){ data, length });
 
 	BIO_free(text);
 	if (error != 0 && !unsaved)
@@ -72,23 +73,30 @@ save(void)
 	return error;
 }
 
+static int
+take(struct slice text, void *context)
+{
+	const char **fault = context;
+
+	*fault = member_file_read(text, &stored);
+	return *fault != NULL ? -EBADMSG : 0;
+}
+
 static void
 load(void)
 {
-	struct private_file file;
-	const int error = private_read(SLOT_NODE_KEY, NULL, &file);
-	const char *fault = error == 0
-	    ? member_file_read((struct slice){ file.data, file.length }, &stored)
-	    : strerror(-error);
+	static const struct stored_file file = { SLOT_NODE_KEY, FILE_NAME, PRIVATE_FILE_MAX,
+		.secret = true, .take = take };
+	const char *fault = NULL;
+	const int error = stored_load(&file, view.ruleset->config.state_dir, &fault);
 
-	private_wipe(&file);
 	if (error == -ENOENT)
 		return;
-	if (fault != NULL)
+	if (error != 0)
 		log_fatal("%s/" FILE_NAME
 		          ": %s; restore the file, or move it away and give the node "
 		          "a new token",
-		    view.ruleset->config.state_dir, fault);
+		    view.ruleset->config.state_dir, fault != NULL ? fault : strerror(-error));
 	adopt();
 	if (stored.certificate != NULL)
 		renewal = (vouch_start(stored.certificate) + vouch_end(stored.certificate)) / 2;
@@ -123,6 +131,13 @@ member_start_over(void)
 	asked = 0;
 	if (timer != NULL)
 		child_timer_set(timer, 0);
+}
+
+void
+member_renew(void)
+{
+	renewal = 0;
+	member_start_over();
 }
 
 void

@@ -20,6 +20,8 @@ int member_attach_liaison(int fd);
 void member_join(void);
 /* There is a new session, on which a renewal that is due is asked for. */
 void member_start_over(void);
+/* Makes a renewal due. */
+void member_renew(void);
 void member_take_certificate(struct slice der);
 void member_take_refusal(enum session_refusal code);
 

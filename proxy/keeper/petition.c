@@ -8,6 +8,7 @@
 #include "privsep/log.h"
 #include "proxy/child/child.h"
 #include "proxy/child/entry.h"
+#include "proxy/child/stored.h"
 #include "proxy/child/view.h"
 #include "proxy/keeper/authority.h"
 #include "proxy/keeper/bundle.h"
@@ -120,22 +121,31 @@ restore(struct message *file)
 	return message_end(file);
 }
 
-/* The director has others, so a file that cannot be used does not stop the start. */
-static void
-load(void)
+static int
+take(struct slice contents, void *context)
 {
 	struct message file = { .fd = -1 };
-	int error = child_read(SLOT_SVIDS, NULL, FILE_MAX, &file.bytes);
+	int error = buffer_append_slice(&file.bytes, contents);
 
 	if (error == 0)
 		error = message_open(&file) == 0 && file.type == FILE_VERSION ? restore(&file)
 		                                                              : -EBADMSG;
+	message_free(&file);
+	return error;
+}
+
+/* The director has others, so a file that cannot be used does not stop the start. */
+static void
+load(void)
+{
+	static const struct stored_file file = { SLOT_SVIDS, "svids", FILE_MAX, .take = take };
+	const int error = stored_load(&file, view.ruleset->config.state_dir, NULL);
+
 	if (error != 0 && error != -ENOENT)
 		log_warn("%s/svids: %s; pods wait for the director to certify them again",
 		    view.ruleset->config.state_dir,
 		    error == -EBADMSG ? "it is damaged, or from another version"
 		                      : strerror(-error));
-	message_free(&file);
 }
 
 static void
@@ -158,7 +168,7 @@ save(void)
 	int error = message_finish(&file);
 
 	if (error == 0)
-		error = child_store(SLOT_SVIDS, buffer_slice(&file.bytes));
+		error = stored_save(SLOT_SVIDS, buffer_slice(&file.bytes));
 	message_free(&file);
 	if (error != 0 && !failing)
 		log_warn("cannot write %s/svids: %s; after a restart, pods will need the director",
@@ -260,6 +270,17 @@ petition_start_over(void)
 	}
 	if (petitions.count > 0)
 		subscription_review_soon();
+}
+
+void
+petition_renew_all(void)
+{
+	HASH_FOREACH (entry, &petitions) {
+		struct petition *petition = entry->value;
+
+		petition->renewal = 0;
+	}
+	petition_start_over();
 }
 
 static void

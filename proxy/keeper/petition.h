@@ -16,6 +16,8 @@ void petition_update(void);
 void petition_review(void);
 /* There is a new session, which knows nothing of earlier requests. */
 void petition_start_over(void);
+/* The date has jumped: what is held may not be valid now, or may have been dropped. */
+void petition_renew_all(void);
 void petition_take_answer(const struct session_certified *answer);
 /* Why that pod's last request failed, or "". */
 const char *petition_fault(uint32_t id);

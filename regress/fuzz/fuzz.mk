@@ -97,7 +97,8 @@ $(FUZZ_BUILD)/fuzz_layer: \
 $(FUZZ_BUILD)/fuzz_manifest: $(call fuzzed,$(addprefix conf/image/,digest fault index manifest))
 $(FUZZ_BUILD)/fuzz_monitor: $(FUZZ_MONITOR) $(call fuzzed,monitor/novad/handover)
 $(FUZZ_BUILD)/fuzz_node_state: \
-    $(call fuzzed,proxy/engine/fleet/directives proxy/keeper/member_file proxy/keeper/vouch)
+    $(call fuzzed,proxy/engine/fleet/directives proxy/keeper/member_file proxy/keeper/vouch) \
+    $(call fuzzed,proxy/child/stored)
 $(FUZZ_BUILD)/fuzz_packet: $(call fuzzed,relay/packet)
 $(FUZZ_BUILD)/fuzz_pipeline: \
     $(call fuzzed,$(addprefix monitor/overlay/,*_flows inventory pipeline vpc writer)) \

@@ -174,6 +174,7 @@ def test_the_kept_bundle_serves_while_the_server_is_away(bundled, server, signer
     # A kept bundle is verified too, and its loss lets in no older one.
     node.stop(signal.SIGKILL)
     kept = node.state_dir / "bundle.tar.gz"
+    (node.state_dir / "bundle.tar.gz.spare").unlink()
     kept.write_bytes(pack({**unpack(kept.read_bytes()),
                            "data.json": unpack(signer.compile(allowing("/**")))["data.json"]}))
     with BundleServer(OUTSIDE, 8000, signer.compile(allowing("/**"), 4)) as again:
@@ -190,7 +191,8 @@ def test_the_kept_bundle_serves_while_the_server_is_away(bundled, server, signer
         wait_for(lambda: passes(pod, "/two"), "the pod to be served again")
 
     node.stop()
-    (node.state_dir / "bundle.revision").write_text("nova bundle revision 1\n6 ")
+    for name in "bundle.revision", "bundle.revision.spare":
+        (node.state_dir / name).write_text("nova bundle revision 1\n6 ")
     node.expected_deaths += 1
     assert node.start(wait=False).stop(None) == 1
     assert "bundle.revision is damaged" in node.log()
@@ -198,7 +200,7 @@ def test_the_kept_bundle_serves_while_the_server_is_away(bundled, server, signer
 
 def test_a_bundle_that_cannot_be_kept_is_enforced_and_kept_later(bundled, server):
     node = bundled(url=URL)
-    obstacle = node.state_dir / "bundle.next"
+    obstacle = node.state_dir / "bundle.tar.gz.next"
     obstacle.mkdir(parents=True)
     node.start()
     wait_bundle(node, revision=5, kept=False)

@@ -175,18 +175,6 @@ def test_pod_that_nobody_attaches_to_is_removed(node):
     assert held.endpoint()["state"] == "READY"
 
 
-def test_damaged_state_is_an_error_and_is_left_alone(node):
-    node.run("x", "true", check=True)
-    node.stop()
-    path = node.state_dir / "endpoints"
-    damaged = path.read_bytes().replace(b"t/x", b"t/z")
-    path.write_bytes(damaged)
-    node.expected_deaths = 1
-    assert node.start(wait=False).stop(None) == 1
-    assert f"{path} is damaged" in node.log()
-    assert path.read_bytes() == damaged
-
-
 def stop_during_a_call(node):
     """Sends SIGTERM while service-a has a request to answer. Returns the pod and both ends."""
     callee = node.start_pod("service-a", state=None)

@@ -113,6 +113,7 @@ def test_unusable_authority_stops_start_up_and_is_left_alone(node, make_node):
     path, mark = node.state_dir / "authority.pem", "-----BEGIN CERTIFICATE"
     good, other = path.read_text(), (make_node().state_dir / "authority.pem").read_text()
     node.stop()
+    path.with_suffix(".pem.spare").unlink()
     for text, domain, cause in (
             ("", None, "damaged"),
             (good[:-100], None, "damaged"),

@@ -213,15 +213,18 @@ def test_session_comes_back_after_any_childs_death_and_after_an_upgrade(add_node
     assert (len(node.children("liaison")), script.count(Type.CERTIFY)) == (1, 2)
 
 
-def test_damaged_state_is_replaced_but_for_the_nodes_key(add_node):
+def test_damaged_state_with_no_spare_is_replaced_but_for_the_nodes_key(add_node):
     node = add_node()
     node.stop()
+    for spare in node.state_dir.glob("*.spare"):
+        spare.unlink()
     for name in "directives", "svids", "bundle.tar.gz":
         (node.state_dir / name).write_text("damaged")
     node.start().stop()
     assert "directives: it is damaged" in node.log() and "svids: it is damaged" in node.log()
 
     key = node.state_dir / "node.pem"
+    key.with_suffix(".pem.spare").unlink()
     key.write_text(damaged := key.read_text()[:-100])
     node.expected_deaths = 1
     assert node.start(wait=False).stop(None) == 1

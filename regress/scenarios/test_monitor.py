@@ -78,6 +78,7 @@ OUT_OF_BOUNDS = {
     "ports of no pod": ("REQUEST_POD_PORTS", 1, 443),
     "the keeper's key": ("REQUEST_OPEN", "SLOT_AUTHORITY"),
     "replacing the keeper's key": ("REQUEST_CREATE", "SLOT_AUTHORITY"),
+    "the spare of the keeper's key": ("REQUEST_OPEN", number("SLOT_AUTHORITY") + 32),
     "the node's key in a fleet": ("REQUEST_OPEN", "SLOT_NODE_KEY"),
     "a secret": ("REQUEST_OPEN", "SLOT_SECRET", "t", "key"),
     "writing the policy": ("REQUEST_CREATE", "SLOT_POLICY"),

@@ -20,6 +20,7 @@ from harness import (BUILD, OUTSIDE, PATIENCE, client_context, connect, echo, pr
                      request_head, response, wait_for)
 from harness.http2 import Http2
 from monitor import number
+from test_store import with_checksum
 
 URL = "http://service-a/v1/orders/1"
 ROLES = ("engine", "keeper", "dialer", "worker")
@@ -388,7 +389,7 @@ def test_refused_upgrade_says_why_and_changes_nothing(tree, node, tunnel):
             (worker, b"", "nova-worker"),
             (node.config_file, b"wrokers: 2\n", "novad.yaml:1:1"),
             (node.policy_file, b"workloads: [{ name: X! }]\n", "policy.yaml:1:"),
-            (node.state_dir / "endpoints", b"noise", "damaged")]:
+            (node.state_dir / "endpoints", with_checksum(b"noise"), "another version")]:
         good = path.read_bytes()
         install(path, contents)
         result = node.novactl("upgrade", check=False)

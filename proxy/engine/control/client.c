@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "privsep/clock.h"
@@ -14,6 +15,7 @@
 #include "proxy/engine/engine.h"
 #include "proxy/engine/fleet/placed.h"
 #include "proxy/engine/pods/pod.h"
+#include "proxy/engine/pods/store.h"
 #include "proxy/engine/pods/vhost.h"
 #include "proxy/engine/runtime/observer.h"
 #include "proxy/engine/upgrade.h"
@@ -78,6 +80,20 @@ int
 client_done(struct client *client)
 {
 	return finish(client, 0, "");
+}
+
+int
+client_done_if_stored(struct client *client)
+{
+	const int error = store_save();
+
+	if (error == 0)
+		return client_done(client);
+	return client_fail(client, error,
+	    "the change is in force, but cannot be stored in state_dir: %s; novad keeps trying, "
+	    "and "
+	    "a restart before it succeeds undoes the change",
+	    strerror(-error));
 }
 
 int

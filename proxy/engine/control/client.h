@@ -22,6 +22,7 @@ struct client {
 	bool has_ruleset, has_networks;
 	bool follows_plans;           /* it is a holder that tells its route */
 	bool plan_pending, plan_bars; /* as it was last told */
+	bool wants_stored;            /* the drain or removal is an operator's */
 	bool wants_vm;                /* for the pod that it is creating */
 
 	/* While a request waits, each review calls this, until it calls client_done(). */
@@ -41,6 +42,8 @@ struct client *clients_find(void (*resume)(struct client *client), uint64_t seri
 void client_wait(struct client *client, void (*resume)(struct client *client), uint64_t serial);
 /* These end a request. They return 0, for a handler to return. The error is a negative errno. */
 int client_done(struct client *client);
+/* For an operator's change to the table, which fails unless it would outlast a restart. */
+int client_done_if_stored(struct client *client);
 int client_fail(struct client *client, int error, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Sends a reply whose only field is this text. */
 void client_send_text(struct client *client, enum control type, struct slice text);

@@ -37,7 +37,7 @@ resume_apply(struct client *client)
 		return;
 	}
 	if (pod == NULL || plans_state(pod, &why) != PLAN_FAILED) {
-		client_done(client);
+		client_done_if_stored(client);
 	} else if (plans_bar(pod)) {
 		client_fail(client, -ENOTSUP,
 		    "pod %s is stored, but its runtime policy is not in force: %s",
@@ -47,7 +47,7 @@ resume_apply(struct client *client)
 		    pod->endpoint.pod, why);
 		client_send_text(client, CONTROL_MESSAGE, buffer_slice(&note));
 		buffer_free(&note);
-		client_done(client);
+		client_done_if_stored(client);
 	}
 }
 

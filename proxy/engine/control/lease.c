@@ -284,13 +284,23 @@ lease_started(struct client *client, struct message *request)
 	return client_done(client);
 }
 
+/* A holder's pod ends with its holder, whatever the stored table says. */
+static void
+end_wind_down(struct client *client)
+{
+	if (client->wants_stored)
+		client_done_if_stored(client);
+	else
+		client_done(client);
+}
+
 static void
 resume_drain(struct client *client)
 {
 	const struct pod *pod = pod_find(client->pod);
 
 	if (pod == NULL || pod_is_drained(pod))
-		client_done(client);
+		end_wind_down(client);
 }
 
 static void
@@ -305,7 +315,7 @@ resume_removal(struct client *client)
 	if (engine_not_serving() != NULL ||
 	    publish_laggard(client->serial, PEERS_RESPONSIVE) == NULL ||
 	    engine_reached(client->deadline))
-		client_done(client);
+		end_wind_down(client);
 }
 
 /* Drains or removes a pod, which may be gone already, and answers when that is over. */
@@ -353,6 +363,7 @@ wind_down_named(struct client *client, struct message *request, bool leaving)
 		message_start(&notice, CONTROL_POD_REMOVED);
 		link_send(&pod->holder->link, &notice);
 	}
+	client->wants_stored = true;
 	return wind_down(client, pod, leaving);
 }
 

@@ -6,6 +6,7 @@
 #include "privsep/log.h"
 #include "privsep/slice.h"
 #include "proxy/child/catalog.h"
+#include "proxy/child/stored.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/fleet/directives.h"
 
@@ -228,20 +229,30 @@ directives_restore(struct message *file)
 	return error;
 }
 
+static int
+take(struct slice contents, void *context)
+{
+	struct message file = { .fd = -1 };
+
+	engine_require(buffer_append_slice(&file.bytes, contents));
+	const int error = directives_restore(&file);
+
+	message_free(&file);
+	return error;
+}
+
 void
 directives_load(const char *state_dir)
 {
+	static const struct stored_file file = { SLOT_DIRECTIVES, "directives", FILE_MAX,
+		.take = take };
 	static bool loaded;
-	struct message file = { .fd = -1 };
 
 	if (loaded)
 		return;
 	loaded = true;
-	int error = child_read(SLOT_DIRECTIVES, NULL, FILE_MAX, &file.bytes);
+	const int error = stored_load(&file, state_dir, NULL);
 
-	if (error == 0)
-		error = directives_restore(&file);
-	message_free(&file);
 	if (error != 0 && error != -ENOENT)
 		log_warn("%s/directives: %s; the node waits for the director", state_dir,
 		    error == -EBADMSG ? "it is damaged, or from another version"
@@ -268,7 +279,7 @@ directives_save(void)
 		message_put_bytes(&file, body.data, body.length);
 	}
 	engine_require(message_finish(&file));
-	const int error = child_store(SLOT_DIRECTIVES, buffer_slice(&file.bytes));
+	const int error = stored_save(SLOT_DIRECTIVES, buffer_slice(&file.bytes));
 
 	message_free(&file);
 	if (error != 0 && save_due == 0)

@@ -18,6 +18,7 @@
 struct claim {
 	char owner[OWNER_SIZE]; /* TENANT/WORKLOAD */
 	uint64_t released;      /* by the date, which outlasts a reboot; 0 while in use */
+	uint64_t rested, since; /* for how long it had cooled down at this time on clock_ms() */
 };
 
 static struct hash claims;      /* by address */
@@ -57,24 +58,33 @@ generation_of(const char *owner)
 
 /* Milliseconds until the address is free: UINT64_MAX while it is in use. */
 static uint64_t
-time_left(struct claim *claim)
+time_left(const struct claim *claim)
 {
 	const uint64_t cooldown = engine.ruleset->config.timeouts.ip_cooldown;
 
 	if (claim == NULL || claim->released == 0)
 		return claim == NULL ? 0 : UINT64_MAX;
+	const uint64_t rested = claim->rested + (clock_ms() - claim->since);
+
+	return rested < cooldown ? cooldown - rested : 0;
+}
+
+/* The date is read only here, so that a jump of it neither ends a cooldown nor prolongs one. */
+static void
+start_cooldown(struct claim *claim, uint64_t released)
+{
 	const uint64_t now = clock_date_ms();
-	/* A date that was set back must not hold the address for longer. */
-	if (claim->released > now)
-		claim->released = now;
-	return now - claim->released < cooldown ? cooldown - (now - claim->released) : 0;
+
+	claim->released = released < now ? released : now;
+	claim->rested = now - claim->released;
+	claim->since = clock_ms();
 }
 
 static bool
 choose_fixed(const struct address *address, const struct endpoint *endpoint, struct buffer *why)
 {
 	const struct prefix *subnet = &engine.ruleset->config.subnet;
-	struct claim *claim = hash_get(&claims, address, sizeof(*address));
+	const struct claim *claim = hash_get(&claims, address, sizeof(*address));
 	const uint64_t left = time_left(claim);
 	char owner[OWNER_SIZE], text[ADDRESS_TEXT_SIZE], range[ADDRESS_TEXT_SIZE];
 
@@ -119,7 +129,7 @@ pool_admits(const struct policy_workload *workload, const struct endpoint *draft
 	const struct prefix *subnet = &engine.ruleset->config.subnet;
 	const struct policy_workload *named =
 	    policy_find_address(engine.ruleset->policy, 0, address);
-	struct claim *claim = hash_get(&claims, address, sizeof(*address));
+	const struct claim *claim = hash_get(&claims, address, sizeof(*address));
 	const uint64_t left =
 	    vacated != NULL && address_equal(vacated, address) ? 0 : time_left(claim);
 	char owner[OWNER_SIZE], text[ADDRESS_TEXT_SIZE], range[ADDRESS_TEXT_SIZE];
@@ -260,7 +270,7 @@ pool_take(const struct endpoint *endpoint)
 void
 pool_release(const struct endpoint *endpoint)
 {
-	claim_of(&endpoint->address)->released = clock_date_ms();
+	start_cooldown(claim_of(&endpoint->address), UINT64_MAX);
 }
 
 void
@@ -301,6 +311,7 @@ pool_get(struct message *message)
 
 		message_get_string(message, claim->owner, sizeof(claim->owner));
 		message_get_u64(message, &claim->released);
+		start_cooldown(claim, claim->released);
 	}
 	return message->failed ? -EBADMSG : 0;
 }

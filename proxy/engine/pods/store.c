@@ -1,8 +1,10 @@
 #include <endian.h>
 #include <errno.h>
 
+#include "privsep/clock.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
+#include "proxy/child/stored.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/pods/former.h"
 #include "proxy/engine/pods/pod.h"
@@ -16,9 +18,12 @@
 #define STORE_VERSION_FLAT 4       /* none is in a VPC, which an earlier release would overlook */
 #define STORE_VERSION 5
 #define STORE_FILE_MAX ((size_t)64 << 20)
+#define SAVE_AGAIN_MS 1000
 
 static struct buffer stored; /* what the file holds */
 static uint32_t reserved_id; /* the last of those that the file counts as given, or 0 */
+static int failure;          /* of the last save */
+static uint64_t save_due;    /* after one */
 
 /* FNV-1a, big-endian. It guards against damage, not against whoever can write the file. */
 static uint64_t
@@ -47,6 +52,24 @@ choose_version(void)
 			version = STORE_VERSION_CONFINED;
 	}
 	return version;
+}
+
+static void
+note_outcome(int error)
+{
+	const char *folder = engine.ruleset->config.state_dir;
+
+	if (error != 0 && error != failure)
+		log_warn(
+		    "cannot write %s/endpoints: %s; no pod can start, and novad tries each second",
+		    folder, strerror(-error));
+	else if (error == 0 && failure != 0)
+		log_info("%s/endpoints can be written again", folder);
+	failure = error;
+	if (error != 0) {
+		save_due = clock_ms() + SAVE_AGAIN_MS;
+		engine_reached(save_due);
+	}
 }
 
 int
@@ -81,15 +104,20 @@ store_save(void)
 	const struct slice contents = buffer_slice(&message.bytes);
 	const int error = slice_equal(contents, buffer_slice(&stored))
 	    ? 0
-	    : child_store(SLOT_ENDPOINTS, contents);
+	    : stored_save(SLOT_ENDPOINTS, contents);
 	buffer_free(&stored);
 	if (error == 0)
 		buffer_append_slice(&stored, contents);
-	else
-		log_warn("cannot write %s/endpoints: %s", engine.ruleset->config.state_dir,
-		    strerror(-error));
 	message_free(&message);
+	note_outcome(error);
 	return error;
+}
+
+void
+store_review(void)
+{
+	if (failure != 0 && engine_reached(save_due))
+		store_save();
 }
 
 void
@@ -107,17 +135,8 @@ store_cover_id(uint32_t id)
 }
 
 static int
-parse(struct slice contents, struct message *message)
+parse(struct message *message)
 {
-	uint64_t sum;
-
-	if (contents.length < sizeof(sum))
-		return -EBADMSG;
-	contents.length -= sizeof(sum);
-	memcpy(&sum, contents.data + contents.length, sizeof(sum));
-	if (sum != checksum(contents))
-		return -EBADMSG;
-	engine_require(buffer_append_slice(&message->bytes, contents));
 	if (message_open(message) != 0 || message->type < STORE_VERSION_BASIC ||
 	    message->type > STORE_VERSION)
 		return -EPROTONOSUPPORT;
@@ -153,20 +172,40 @@ parse(struct slice contents, struct message *message)
 	return message_end(message);
 }
 
+/* Only a bad checksum is damage that the spare may mend: past it, pods have been restored. */
+static int
+take(struct slice contents, void *context)
+{
+	struct message message = { .fd = -1 };
+	struct slice body = contents;
+	uint64_t sum;
+
+	if (body.length < sizeof(sum))
+		return -EBADMSG;
+	body.length -= sizeof(sum);
+	memcpy(&sum, body.data + body.length, sizeof(sum));
+	if (sum != checksum(body))
+		return -EBADMSG;
+	engine_require(buffer_append_slice(&stored, contents));
+	engine_require(buffer_append_slice(&message.bytes, body));
+	const int error = parse(&message);
+
+	message_free(&message);
+	return error == -EBADMSG ? -EPROTO : error;
+}
+
 void
 store_load(void)
 {
+	static const struct stored_file file = { SLOT_ENDPOINTS, "endpoints", STORE_FILE_MAX,
+		.take = take };
 	const char *folder = engine.ruleset->config.state_dir;
-	struct message message = { .fd = -1 };
-	int error = child_read(SLOT_ENDPOINTS, NULL, STORE_FILE_MAX, &stored);
+	const int error = stored_load(&file, folder, NULL);
 
-	if (error == -ENOENT)
-		return;
-	if (error != 0)
-		log_fatal("cannot read %s/endpoints: %s", folder, strerror(-error));
-	error = parse(buffer_slice(&stored), &message);
-	message_free(&message);
-	if (error != 0)
+	if (error == -EBADMSG || error == -EPROTO || error == -EPROTONOSUPPORT)
 		log_fatal("%s/endpoints %s; restore it, or remove it to start with no pods", folder,
-		    error == -EBADMSG ? "is damaged" : "was written by another version of novad");
+		    error == -EPROTONOSUPPORT ? "was written by another version of novad"
+		                              : "is damaged");
+	if (error != 0 && error != -ENOENT)
+		log_fatal("cannot read %s/endpoints: %s", folder, strerror(-error));
 }

@@ -11,6 +11,7 @@
 #include "privsep/log.h"
 #include "proxy/child/backoff.h"
 #include "proxy/child/peers.h"
+#include "proxy/child/stored.h"
 #include "proxy/engine/control/metrics.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/policy/bundles.h"
@@ -159,24 +160,37 @@ load_file(struct ruleset *next, struct report *report)
 	return 0;
 }
 
+struct trial {
+	const struct ruleset *ruleset;
+	struct bundle bundle;
+};
+
+static int
+judge_kept(struct slice archive, void *context)
+{
+	struct trial *trial = context;
+
+	return judge(trial->ruleset, archive, &trial->bundle) == BUNDLE_GOOD ? 0 : -EBADMSG;
+}
+
 static int
 load_kept(struct ruleset *next, struct report *report)
 {
+	static const struct stored_file file = { SLOT_BUNDLE, KEPT_BUNDLE, BUNDLE_FILE_MAX,
+		.take = judge_kept };
 	char path[CONFIG_PATH_SIZE + sizeof(KEPT_BUNDLE)];
-	struct buffer archive = { 0 };
-	struct bundle bundle;
-	const int error = child_read(SLOT_BUNDLE, NULL, BUNDLE_FILE_MAX, &archive);
-	const bool good = error == 0 && judge(next, buffer_slice(&archive), &bundle) == BUNDLE_GOOD;
+	struct trial kept = { .ruleset = next };
+	const int error = stored_load(&file, next->config.state_dir, &kept);
 
-	buffer_free(&archive);
-	if (good) {
-		take(next, &bundle);
-		newest = bundle.stamp;
+	if (error == 0) {
+		take(next, &kept.bundle);
+		newest = kept.bundle.stamp;
 	}
-	if (good || (error == -ENOENT && newest.revision == 0))
+	if (error == 0 || (error == -ENOENT && newest.revision == 0))
 		return 0;
 	snprintf(path, sizeof(path), "%s/" KEPT_BUNDLE, next->config.state_dir);
-	return report_refusal(report, path, error != 0 ? describe_read(error) : bundle.why);
+	return report_refusal(
+	    report, path, error == -EBADMSG ? kept.bundle.why : describe_read(error));
 }
 
 /* Dropping a key leaves no gap: what it signed serves until the next bundle comes. */

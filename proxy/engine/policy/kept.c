@@ -1,9 +1,10 @@
+#include <errno.h>
 #include <inttypes.h>
 
 #include "conf/yaml/word.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
-#include "proxy/child/child.h"
+#include "proxy/child/stored.h"
 #include "proxy/engine/policy/kept.h"
 
 /* A record is this line, and then "REVISION DIGEST\n". */
@@ -27,34 +28,41 @@ parse_record(struct slice text, struct bundle_stamp *stamp)
 	    strspn(stamp->digest, WORD_DIGITS "abcdef") == STAMP_DIGEST_SIZE - 1;
 }
 
+static int
+take_record(struct slice text, void *stamp)
+{
+	return parse_record(text, stamp) ? 0 : -EBADMSG;
+}
+
 void
 kept_read_record(const char *state_dir, struct bundle_stamp *stamp)
 {
-	struct buffer text = { 0 };
-	const int error = child_read(SLOT_BUNDLE_REVISION, NULL, RECORD_MAX, &text);
+	static const struct stored_file file = { SLOT_BUNDLE_REVISION, "bundle.revision",
+		RECORD_MAX, .take = take_record };
 
 	*stamp = (struct bundle_stamp){ 0 };
-	if (error != 0 && error != -ENOENT)
-		log_fatal("cannot read %s/bundle.revision: %s", state_dir, strerror(-error));
-	if (error == 0 && !parse_record(buffer_slice(&text), stamp))
+	const int error = stored_load(&file, state_dir, stamp);
+
+	if (error == -EBADMSG)
 		log_fatal(
 		    "%s/bundle.revision is damaged, or from another version of novad; restore "
 		    "it, or remove it to go by " KEPT_BUNDLE " alone",
 		    state_dir);
-	buffer_free(&text);
+	if (error != 0 && error != -ENOENT)
+		log_fatal("cannot read %s/bundle.revision: %s", state_dir, strerror(-error));
 }
 
 /* The bundle goes first: after a crash, one that is ahead of its record still serves. */
 int
 kept_write(struct slice archive, const struct bundle_stamp *stamp)
 {
-	const int first = child_store(SLOT_BUNDLE, archive);
+	const int first = stored_save(SLOT_BUNDLE, archive);
 	struct buffer text = { 0 };
 	int error =
 	    buffer_printf(&text, RECORD_HEAD "%" PRIu64 " %s\n", stamp->revision, stamp->digest);
 
 	if (error == 0)
-		error = child_store(SLOT_BUNDLE_REVISION, buffer_slice(&text));
+		error = stored_save(SLOT_BUNDLE_REVISION, buffer_slice(&text));
 	buffer_free(&text);
 	return first != 0 ? first : error;
 }
