@@ -37,6 +37,10 @@ packages_for() {
 		# Other builds of Node.js bring their own, and conflict with Debian's.
 		command -v npm >/dev/null || echo npm
 		;;
+	soak)
+		packages_for demo
+		echo hey nghttp2-client nginx
+		;;
 	fuzz) echo clang libclang-rt-14-dev lld node-llhttp ;;
 	deb) echo debhelper dpkg-dev lintian ;;
 	deb-test) echo busybox-static e2fsprogs mmdebstrap python3-pytest ;;
@@ -48,7 +52,7 @@ packages_for() {
 		echo ethtool openvswitch-switch postgresql-15
 		;;
 	*)
-		echo "usage: $0 build|guest|demo|test|deb|deb-test|fuzz|symbols|lint|bench ..." >&2
+		echo "usage: $0 build|guest|demo|test|deb|deb-test|fuzz|symbols|lint|soak|bench ..." >&2
 		exit 2
 		;;
 	esac

@@ -99,6 +99,7 @@ class Load(contextlib.ExitStack):
 
     def __enter__(self):
         super().__enter__()
+        self._stopping.clear()
         for pod in self.pods.values():
             pod.connect().close()  # finds its namespace before the threads race to
         self._threads = [threading.Thread(target=self._keep_calling, args=(kind,), daemon=True)

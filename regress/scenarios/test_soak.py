@@ -12,7 +12,8 @@ import random
 import threading
 
 from harness import (
-    OUTSIDE, client_context, connect, echo, process, request_head, response, wait_for)
+    OUTSIDE, client_context, connect, echo, load, process, request_head, response, wait_for)
+from soak import rounds, usage
 
 SEED = os.environ.get("NOVA_SOAK_SEED", "1")
 ROUNDS = int(os.environ.get("NOVA_SOAK_ROUNDS", "6"))
@@ -178,6 +179,24 @@ class Soak:
                     client.result()
             return all(self.whole[kind] >= before[kind] + 10 for kind in KINDS)
         wait_for(flowing, "traffic of every kind")
+
+
+def test_short_soak_ends_with_level_memory_and_descriptors(make_node, network, public_ca):
+    soak = rounds.Soak(make_node(**rounds.NODE), network, public_ca)
+    for _ in range(2):
+        soak.round(2 * rounds.STEP)
+    warm = soak.rest()
+    for _ in range(3):
+        soak.round(2 * rounds.STEP)
+    # The address sanitizer keeps freed memory, so under it only descriptors are judged.
+    slack = 1 << (40 if "asan" in process.read(soak.node.process.pid, "maps") else 20)
+    assert usage.growth(warm, soak.rest(), slack) == []
+    assert {each.name for each in warm.values()} >= {"novad", "nova-worker", "nova-relay of x"}
+
+    # What is held does show.
+    soak.mixed.pods["x"].connect().tunnel(f"api.test:{load.ECHO_PORT}")
+    assert any("nova-worker went from" in fault and "descriptors" in fault
+               for fault in usage.growth(warm, soak.measure(), slack))
 
 
 def test_random_traffic_survives_reloads_churn_and_restarts(node, network, public_ca):
