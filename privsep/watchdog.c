@@ -75,7 +75,7 @@ watchdog_start(struct event_base *base, uint64_t margin_ms)
 		.sa_flags = SA_SIGINFO | SA_RESTART };
 	struct sigevent expiry = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
 
-	beat_ms = (watchdog_limit_ms() + margin_ms) / BEATS;
+	beat_ms = (watchdog_limit_ms() + margin_ms + BEATS - 1) / BEATS;
 	const struct timeval period = { (time_t)(beat_ms / 1000),
 		(suseconds_t)(beat_ms % 1000 * 1000) };
 

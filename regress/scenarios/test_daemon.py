@@ -122,20 +122,6 @@ def test_children_inherit_nothing(make_node):
         assert held and str(node.config_file) not in held
 
 
-@pytest.mark.parametrize("role", ROLES)
-def test_pods_carry_on_when_a_child_dies(node, service_a, role):
-    caller = node.start_pod("x")
-    before = node.endpoints()
-    node.kill_child(*node.children(role))
-    connect(service_a.pod.ip, 443).close()
-    wait_for(lambda: f"{role}{' 1' * (role == 'worker')} was killed by signal 9" in node.log())
-    node.wait_ready()
-    assert caller.ask("GET", URL).status == 200
-    assert node.endpoints() == before
-    assert node.metric("nova_child_restarts_total", role=role) == 1
-    assert node.curl("x", URL).status == 200
-
-
 def test_engine_crash_is_not_a_reload_and_interrupts_nothing(node, service_a):
     client = node.start_pod("x").connect()
     assert client.ask("GET", URL).status == 200

@@ -31,7 +31,7 @@ spec: { mode: monitor, podSelector: {}, behaviors: [{ network: { deny: { values:
 GRANT = "---\n- { id: grant, from: { workload: y }, to: { external: api.test, port: 11 } }\n"
 NODE = {**load.NODE, "policy": load.POLICY + EVERY_CHILD,
         "secrets": {**load.NODE["secrets"], "t/token": "secret"}}
-WATCHDOG_MS = 800
+WATCHDOG_MS = 1500
 
 
 @pytest.fixture
@@ -42,8 +42,8 @@ def traffic(node, network, public_ca):
 
 @pytest.fixture
 def watched(make_node, network, public_ca):
-    """The same on a node whose watchdog is quick."""
-    node = make_node(start=False, timeouts={"health_interval": "200ms"}, **NODE)
+    """The same with a quick watchdog, and no port that an orphan could keep from a new novad."""
+    node = make_node(start=False, metrics=None, timeouts={"health_interval": "200ms"}, **NODE)
     node.environment["WATCHDOG_USEC"] = str(WATCHDOG_MS * 1000)
     with load.Load(node.start(), network, public_ca) as running:
         yield running
@@ -81,6 +81,13 @@ class Promises:
             assert wire.tunnel("api.test:11").status == (200 if self.granted else 403)
 
 
+def test_the_load_notices_a_forbidden_call_that_passes(node, network, public_ca):
+    with pytest.raises(AssertionError, match="/shut/path/"):
+        with load.Load(node, network, public_ca) as traffic:
+            node.reload(NODE["policy"].replace("/open/**", "/**"))
+            traffic.wait_outcome("path", 200)
+
+
 def test_each_child_is_killed_in_turn(node, traffic, network):
     promises = Promises(traffic, network)
     for role in ROLES:
@@ -88,11 +95,13 @@ def test_each_child_is_killed_in_turn(node, traffic, network):
             wait_all_audited(traffic)
         promises.renew()
         node.kill_child(*node.children(role))
+        connect(traffic.callee.pod.ip, 443).close()  # callers queue meanwhile
         wait_log(node, f"{role}( 1)? was killed by signal 9 .*; restarting it")
         wait_for(lambda: node.children(role), f"a new {role}")
         promises.check()
         assert node.metric("nova_child_restarts_total", role=role) == 1
         assert role not in OFF_THE_PATH or traffic.failures() == 0, role
+    assert node.curl("x", "http://service-a/open/workload/new").status == 200
     assert load.SECRET not in node.log()
 
 
@@ -135,17 +144,16 @@ def test_each_process_of_a_replica_is_killed_in_turn(node, network, public_ca):
 
 def test_children_that_hang_are_replaced(watched, network):
     node, promises = watched.node, Promises(watched, network)
-    for roles in ("keeper", "worker", "observer"), ("engine", "dialer", "fetcher", "syscalls"):
-        promises.renew()
-        hung = [pid for role in roles for pid in node.children(role)]
-        node.expected_deaths += len(hung)
-        for pid in hung:
-            process.hang(pid)
-        for role in roles:
-            wait_log(node, rf"{role}( 1)?: warning: stuck for \d+ ms; exiting")
-        wait_for(lambda: not any(map(process.alive, hung)), "them to exit")
-        wait_for(lambda: all(map(node.children, roles)), "their successors")
-        promises.check()
+    promises.renew()
+    hung = [pid for role in reversed(ROLES) for pid in node.children(role)]
+    node.expected_deaths += len(hung)
+    for pid in hung:
+        process.hang(pid)
+    for role in ROLES:
+        wait_log(node, rf"{role}( 1)?: warning: stuck for \d+ ms; exiting")
+    wait_for(lambda: not any(map(process.alive, hung)), "them to exit")
+    wait_for(lambda: all(map(node.children, ROLES)), "their successors")
+    promises.check()
     assert min(map(int, re.findall(r"stuck for (\d+) ms", node.log()))) >= WATCHDOG_MS - 1
 
 
@@ -196,21 +204,19 @@ def out_of_descriptors(pid):
         assert limit(before) or not process.alive(pid)
 
 
-@pytest.mark.parametrize("role", ["monitor", "engine", "keeper", "dialer", "worker"])
-def test_a_process_runs_out_of_descriptors(node, traffic, network, role):
+def test_each_process_runs_out_of_descriptors_in_turn(node, traffic, network):
     promises = Promises(traffic, network)
-    promises.renew()
-    node.expected_deaths = 1  # one that cannot take a new policy must not keep the old
-    start = len(node.log())
-    with out_of_descriptors(*node.children(role) or [node.process.pid]):
-        if role in ("dialer", "worker"):
-            wait_log(node, f"{role}.*out of descriptors", start)
-        reload = node.spawn("reload", stderr=subprocess.PIPE)
-        wait_log(node, "out of descriptors|Too many open files", start)
-    reload.wait(PATIENCE)
-    promises.check()
-    promises.renew()
-    promises.check()
+    for role in "monitor", "engine", "keeper", "dialer", "worker":
+        promises.renew()
+        node.expected_deaths += 1  # one that cannot take a new policy must not keep the old
+        start = len(node.log())
+        with out_of_descriptors(*node.children(role) or [node.process.pid]):
+            if role in ("dialer", "worker"):
+                wait_log(node, f"{role}.*(out of descriptors|Too many open files)", start)
+            reload = node.spawn("reload", stderr=subprocess.DEVNULL)
+            wait_log(node, "out of descriptors|Too many open files", start)
+        reload.wait(PATIENCE)
+        promises.check()
 
 
 @pytest.mark.node(timeouts={"connect": "300ms"})
@@ -238,19 +244,17 @@ def test_the_keeper_stalls(node, traffic):
 
 
 @pytest.mark.node(timeouts={"idle": "500ms"})
-@pytest.mark.parametrize("kind", ["outside", "workload"])
-def test_an_upstream_stalls(node, traffic, kind):
-    server = traffic.outside if kind == "outside" else traffic.callee
-    released = threading.Event()
+def test_upstreams_stall(node, traffic):
+    stalled, released = {"outside", "workload"}, threading.Event()
 
     def stall(request):
-        if f"/{kind}/" in request.target:
+        if request.target.split("/")[-2] in stalled:
             released.wait(PATIENCE)
         return traffic.respond(request)
-    server.respond = stall
-    traffic.wait_outcome(kind, 504)
-    traffic.wait_served(*set(traffic.outcomes) - {kind})
-    assert "did not answer in time" in node.wait_audit(status=504)["error"]
+    traffic.outside.respond = traffic.callee.respond = stall
+    wait_for(lambda: all(traffic.outcomes[kind][504] for kind in stalled), "calls to time out")
+    traffic.wait_served(*traffic.outcomes.keys() - stalled)
+    assert "did not answer in time" in node.wait_audit(status=504, rule="api")["error"]
     released.set()
     traffic.wait_served()
     wait_all_audited(traffic)

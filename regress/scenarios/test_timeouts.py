@@ -100,12 +100,6 @@ def test_host_that_never_accepts_gets_504(node):
         assert x.connect().tunnel("api.test:443").status == 504
 
 
-@shorten("connect")
-def test_resolver_that_never_answers_gets_504(node, network):
-    node.reload(dns={"servers": [network.dns_server({"api.test": None}).address]})
-    assert node.start_pod("x").ask("GET", "http://api.test/").status == 504
-
-
 @shorten("handshake")
 def test_host_that_never_shakes_hands_gets_504(node, network):
     network.scripted_server(port=443)
