@@ -23,6 +23,18 @@ static const struct {
 
 _Static_assert(HOLD_END == 1 << COUNT(holds), "each hold has its words");
 
+void
+gate_name_widening(struct buffer *line, const struct gate_widening *widening)
+{
+	if (widening->from[0] != '\0' || widening->to[0] != '\0')
+		buffer_printf(
+		    line, "%s -> %s", widening->from[0] ? widening->from : "*", widening->to);
+	else
+		buffer_printf(line, "the change as a whole");
+	if (widening->rule[0] != '\0')
+		buffer_printf(line, ", by rule %s", widening->rule);
+}
+
 const char *
 gate_hold_name(enum gate_hold hold)
 {

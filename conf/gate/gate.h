@@ -62,6 +62,8 @@ struct gate_report {
 void gate_compare(const struct policy *old, const struct policy *new, uint64_t effort,
     struct gate_report *report);
 void gate_report_free(struct gate_report *report);
+/* Appends whom it joins, and by which rule. */
+void gate_name_widening(struct buffer *line, const struct gate_widening *widening);
 /* One word, and a few. */
 const char *gate_hold_name(enum gate_hold hold);
 const char *gate_hold_text(enum gate_hold hold);

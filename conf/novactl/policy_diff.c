@@ -59,13 +59,7 @@ print_widening(const struct gate_widening *widening)
 {
 	struct buffer line = { 0 };
 
-	if (widening->from[0] != '\0' || widening->to[0] != '\0')
-		buffer_printf(
-		    &line, "%s -> %s", widening->from[0] ? widening->from : "*", widening->to);
-	else
-		buffer_printf(&line, "the change as a whole");
-	if (widening->rule[0] != '\0')
-		buffer_printf(&line, ", by rule %s", widening->rule);
+	gate_name_widening(&line, widening);
 	if (widening->credential[0] != '\0' && widening->example[0] == '\0')
 		buffer_printf(&line, ", for the credential %s", widening->credential);
 	print_line(widening->holds != 0 ? "held: " : "passes: ", &line);

@@ -93,13 +93,7 @@ add_widening(struct ruling *ruling, const struct gate_widening *widening, enum a
 	struct buffer line = { 0 };
 	const char *joint = ": ";
 
-	if (widening->from[0] != '\0' || widening->to[0] != '\0')
-		buffer_printf(
-		    &line, "%s -> %s", widening->from[0] ? widening->from : "*", widening->to);
-	else
-		buffer_printf(&line, "the change as a whole");
-	if (widening->rule[0] != '\0')
-		buffer_printf(&line, ", by rule %s", widening->rule);
+	gate_name_widening(&line, widening);
 	if (widening->credential[0] != '\0')
 		buffer_printf(&line, ", with the credential %s", widening->credential);
 	for (uint32_t hold = 1; hold < HOLD_END; hold <<= 1) {
