@@ -18,7 +18,7 @@ Each module's first line says what it is for. By subject:
     the kernel    process, kernel, outer (a guest for what may not be done on this machine)
     protocols     wire, http2, websocket, datagram, reference
     mocks         servers, sites, dns, pki, bundles, spire, vault
-    the rest      wait, program, manual, date
+    the rest      wait, daemon, program, manual, date
 """
 
 from .dns import DnsServer

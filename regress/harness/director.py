@@ -17,6 +17,7 @@ import tempfile
 import yaml
 
 from . import process
+from .daemon import bare_environment, config_text, stop_daemon
 from .network import OWN_NAMESPACE, entered
 from .node import BUILD, SANITIZER_REPORT
 from .postgres import Postgres
@@ -164,10 +165,7 @@ class Director:
         self.state_dir = self.folder / "state"
         self.ca_file = self.state_dir / "ca.crt"
         self.token_file = self.state_dir / "operator.token"
-        self.environment = {
-            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
-            **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")},
-        }
+        self.environment = bare_environment()
         self.process = None
         self.expected_deaths = 0
         self._namespace = os.open(OWN_NAMESPACE, os.O_RDONLY)
@@ -186,9 +184,7 @@ class Director:
 
     def configure(self, **changes):
         self.config.update(changes)
-        self.config_file.write_text(yaml.safe_dump({
-            key: str(value) if isinstance(value, pathlib.Path) else value
-            for key, value in self.config.items() if value is not None}, sort_keys=False))
+        self.config_file.write_text(config_text(self.config))
         address, _, port = self.config["listen"].rpartition(":")
         address = "127.0.0.1" if address in ("0.0.0.0", "[::]") else address
         self.address, self.port = address.strip("[]"), int(port)
@@ -218,13 +214,9 @@ class Director:
         """Signals it, unless `signum` is None, and returns its exit status once all have gone."""
         children = process.children(self.process.pid)
         daemon, self.process = self.process, None
-        if signum is not None:
-            daemon.send_signal(signum)
         try:
-            return daemon.wait(PATIENCE)
+            return stop_daemon(daemon, signum)
         finally:
-            daemon.kill()
-            daemon.wait()
             wait_for(lambda: not any(map(process.alive, children)), "the children to go")
 
     def reload(self, **changes):

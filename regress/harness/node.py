@@ -17,6 +17,7 @@ import tempfile
 import yaml
 
 from . import process
+from .daemon import bare_environment, config_text, stop_daemon
 from .pod import APP_PORT, Pod
 from .wait import PATIENCE, wait_for
 from .wire import Message, connect
@@ -63,11 +64,7 @@ class Node:
         self.run_dir = self.folder / "run"
         self.audit_log = self.folder / "audit.jsonl"
         self.secrets_dir.mkdir(mode=0o700, parents=True)
-        self.environment = {
-            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
-            "NOVA_SOCKET": str(self.run_dir / "novad.sock"),
-            **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")},
-        }
+        self.environment = {**bare_environment(), "NOVA_SOCKET": str(self.run_dir / "novad.sock")}
         self.process = None
         self.pods = []
         self._spawned = []
@@ -102,9 +99,7 @@ class Node:
         self.config.update(changes)
         if not is_inside():
             self.config["runtime"] = {"hooks": "none", **(self.config.get("runtime") or {})}
-        self.config_file.write_text(_as_yaml({
-            key: str(value) if isinstance(value, pathlib.Path) else value
-            for key, value in self.config.items() if value is not None}))
+        self.config_file.write_text(config_text(self.config))
 
     def write_policy(self, policy):
         self.policy_file.write_text(_as_yaml(policy))
@@ -145,13 +140,7 @@ class Node:
     def stop(self, signum=signal.SIGTERM):
         """Signals novad, unless `signum` is None, and returns its exit status. Pods stay."""
         daemon, self.process = self.process, None
-        if signum is not None:
-            daemon.send_signal(signum)
-        try:
-            return daemon.wait(PATIENCE)
-        finally:
-            daemon.kill()
-            daemon.wait()
+        return stop_daemon(daemon, signum)
 
     def reload(self, policy=None, check=True, **changes):
         """Rewrites the policy and config keys given, and runs "novactl reload"."""
