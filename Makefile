@@ -162,6 +162,12 @@ $(patsubst bpfprog/%.c,$(BUILD)/obj/privsep/bpf/%.o,$(wildcard bpfprog/*.c)): \
     $(BUILD)/obj/privsep/bpf/%.o: $(BUILD)/generated/%.bpf.o
 $(BUILD)/obj/privsep/bpf/%.o: private CPPFLAGS += -Wa,-I$(BUILD)/generated
 
+# Objects that only pattern rules name, which make would delete. Were all files secondary, an
+# archive would never get a new member whose source is older than it.
+.SECONDARY: $(call objects,regress/*) \
+    $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard conf/director/*/main.c)) \
+    $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(wildcard regress/fuzz/fuzz_*.c))
+
 clean:
 	rm -rf $(BUILD)
 

@@ -30,4 +30,3 @@ $(BUILD)/unit/test_schedule: $(BUILD)/obj/conf/director/place/schedule.o
 
 # Check's macros convert freely between integer types.
 $(BUILD)/obj/regress/unit/%.o: WARNINGS += -Wno-conversion -Wno-format-extra-args
-.SECONDARY:
