@@ -44,7 +44,7 @@ packages_for() {
 	fuzz) echo clang libclang-rt-14-dev lld node-llhttp ;;
 	deb) echo debhelper dpkg-dev lintian ;;
 	deb-test) echo busybox-static e2fsprogs mmdebstrap python3-pytest ;;
-	symbols) echo llvm-14 ;; # it names the places in a sanitizer's report
+	symbols) echo llvm-14 ;; # for sanitizers' reports, and coverage
 	lint) echo clang-format clang-tidy cppcheck flake8 mandoc shellcheck ;;
 	bench)
 		packages_for demo

@@ -28,8 +28,9 @@ fuzz:
 
 fuzz-coverage:
 	@$(PACKAGES) build fuzz symbols
-	@$(MAKE) $(PARALLEL) fuzz-programs
-	@$(PYTHON) regress/fuzz/reach.py $(FUZZ_BUILD) $(FUZZ_TARGETS)
+	@$(MAKE) $(PARALLEL) BUILD=$(BUILD)/coverage fuzz-programs \
+	    FUZZ_FLAGS='-fprofile-instr-generate -fcoverage-mapping'
+	@sh regress/fuzz/coverage.sh $(BUILD)/coverage/fuzz $(FUZZ_BUILD) $(FUZZ_TARGETS)
 
 $(FUZZ_REPLAYS): fuzz-replay-%: $(FUZZ_BUILD)/fuzz_%
 	@$< regress/fuzz/corpus/$*/* >$<.replay 2>&1 || { cat $<.replay >&2; exit 1; }
@@ -86,6 +87,8 @@ $(FUZZ_BUILD)/fuzz_dhcp: $(call fuzzed,proxy/metadata/dhcp)
 $(FUZZ_BUILD)/fuzz_dns: $(call fuzzed,relay/dns)
 $(FUZZ_BUILD)/fuzz_endpoint: $(call fuzzed,proxy/engine/pods/stream_spec) \
     $(BUILD)/obj/fuzz/$(BUILD)/generated/supervisor.pb-c.o
+$(FUZZ_BUILD)/fuzz_explain: \
+    $(call fuzzed,$(addprefix conf/novactl/,files policy_lines policy_question))
 $(FUZZ_BUILD)/fuzz_findings: $(call fuzzed,proxy/observer/record)
 $(FUZZ_BUILD)/fuzz_graphql $(FUZZ_BUILD)/fuzz_graphql_schema: $(call fuzzed,regress/graphql/sample)
 $(FUZZ_BUILD)/fuzz_greeting: $(call fuzzed,relay/greeting relay/listening)
