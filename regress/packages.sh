@@ -18,6 +18,10 @@ packages_for() {
 		packages_for guest
 		echo curl iproute2 openssl python3 python3-cryptography python3-yaml
 		;;
+	evidence)
+		packages_for demo
+		echo busybox-static ethtool openvswitch-switch
+		;;
 	test)
 		packages_for demo
 		echo check haproxy pkg-config nginx procps socat systemd python3-pytest python3-pytest-xdist \
@@ -52,7 +56,7 @@ packages_for() {
 		echo ethtool openvswitch-switch postgresql-15
 		;;
 	*)
-		echo "usage: $0 build|guest|demo|test|deb|deb-test|fuzz|symbols|lint|soak|bench ..." >&2
+		echo "usage: $0 build|guest|demo|evidence|test|deb|deb-test|fuzz|symbols|lint|soak|bench ..." >&2
 		exit 2
 		;;
 	esac

@@ -8,6 +8,12 @@ import signal
 
 from .wait import wait_for
 
+CHUNK = 1 << 20
+OVERLAP = 4096  # more than any needle's length
+SHADOW = 1 << 32  # only a sanitizer's own bookkeeping is mapped in pieces so large
+REGION = re.compile(r"^(\w+)-(\w+) (\S+) (\w+) (\S+ \d+).*?^Rss: +(\d+).*?^Swap: +(\d+)",
+                    re.MULTILINE | re.DOTALL)
+
 
 def read(pid, entry):
     try:
@@ -82,17 +88,41 @@ def stopped(pid):
         os.kill(pid, signal.SIGCONT)
 
 
+def _regions(pid, seen):
+    """All but its programs' and libraries' constant parts. Shared memory is read once."""
+    found = REGION.findall(read(pid, "smaps"))
+    if not found:
+        raise RuntimeError(f"process {pid} has gone")
+    for start, end, mode, offset, file, resident, swapped in found:
+        size = int(end, 16) - int(start, 16)
+        if mode.startswith("r") and mode.endswith("s"):
+            if (file, offset, size) in seen:
+                continue
+            seen.add((file, offset, size))
+        elif not mode.startswith("rw") or resident == swapped == "0" or size > SHADOW:
+            continue
+        yield int(start, 16), int(end, 16)
+
+
+def memory(*pids):
+    """In pieces that overlap, with none that is all zeros."""
+    seen = set()
+    for pid in pids:
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
+            for start, end in _regions(pid, seen):
+                for at in range(start, end, CHUNK):
+                    try:
+                        chunk = os.pread(file.fileno(), min(CHUNK + OVERLAP, end - at), at)
+                    except OSError:
+                        if f"{start:x}-" in read(pid, "maps"):
+                            raise
+                        break  # it has just been unmapped
+                    if chunk != bytes(len(chunk)):
+                        yield chunk
+
+
 def memory_holds(pid, *needles):
-    """Searches what a process can write, less the vast reservations of a sanitizer."""
-    regions = re.findall(r"^(\w+)-(\w+) rw", read(pid, "maps"), re.MULTILINE)
-    assert regions
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for start, end in ((int(start, 16), int(end, 16)) for start, end in regions):
-            if end - start < 200 << 20:
-                contents = os.pread(memory.fileno(), end - start, start)
-                if any(needle in contents for needle in needles):
-                    return True
-    return False
+    return any(needle in chunk for chunk in memory(pid) for needle in needles)
 
 
 # For each machine: the calls in which an event loop sleeps, and an instruction that is a loop.

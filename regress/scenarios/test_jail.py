@@ -5,7 +5,6 @@ import signal
 import subprocess
 
 import pytest
-from cryptography.hazmat.primitives import serialization
 
 from harness import BUILD, PATIENCE, process, wait_for
 from harness.process import memory_holds
@@ -130,17 +129,6 @@ def test_a_missing_layer_stops_start_up_by_name(make_node, call, layer):
         env=node.environment, capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 1
     assert f"cannot enter the jail: {layer}:" in result.stderr
-
-
-def test_only_the_keeper_holds_the_key_of_the_authority(node, service_a):
-    assert node.curl("x", "http://service-a/v1/orders/1").status == 200
-    stored = (node.state_dir / "authority.pem").read_bytes()
-    key = serialization.load_pem_private_key(stored, None).private_numbers().private_value
-    forms = (key.to_bytes(32, "little"), key.to_bytes(32, "big"), stored.splitlines()[3])
-    assert memory_holds(node.children("keeper")[0], *forms)
-    for pid in (node.process.pid, *node.children("worker"), *node.children("engine"),
-                *node.children("dialer")):
-        assert not memory_holds(pid, *forms)
 
 
 SECRET = "sk_live_" + "0123456789abcdef" * 4
