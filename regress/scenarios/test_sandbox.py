@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from harness import process, wait_for
+from harness.bundles import Signer
 
 
 def shell(node, script, *flags, **options):
@@ -188,6 +189,14 @@ def test_nodes_files_are_hidden_inside_a_volume(node, tmp_path, mode):
                    "-v", f"{tmp_path}/link:/node:{mode}")
     assert result.stdout == "shown\n"
     assert "workloads" in node.policy_file.read_text()
+
+
+def test_paths_at_several_depths_of_a_read_only_volume_are_hidden(make_node):
+    node = make_node(start=False, profiles={"keys": ["owner.pub"]})
+    Signer(node.config_file.parent, "owner")
+    (node.folder / "etc/profiles").mkdir()
+    result = shell(node.start(), "ls /node/etc", "-v", f"{node.folder}:/node:ro")
+    assert (result.stdout, result.stderr) == ("owner.key\nowner.pub\n", "")
 
 
 def test_replaced_policy_stays_out_of_a_read_only_volume(node):

@@ -31,7 +31,26 @@ beneath(const char *path, const char *ancestor)
 	}
 }
 
-/* A path that does not exist is remembered up to its first missing name. */
+static size_t
+depth_of(const char *path)
+{
+	size_t depth = 0;
+
+	for (; *path != '\0'; path++)
+		depth += *path == '/';
+	return depth;
+}
+
+static int
+compare_depths(const void *first, const void *second)
+{
+	return (int)depth_of(*(char *const *)first) - (int)depth_of(*(char *const *)second);
+}
+
+/*
+ * A path that does not exist is remembered up to its first missing name. The shallowest are hidden
+ * first: the launcher cannot take a name out of a folder once it has copied that folder's mounts.
+ */
 void
 hide_remember(struct layout *layout, const char *path)
 {
@@ -51,6 +70,7 @@ hide_remember(struct layout *layout, const char *path)
 	else
 		texts_add(&layout->hidden,
 		    run_format("%s/%s", strcmp(resolved, "/") == 0 ? "" : resolved, missing));
+	qsort(layout->hidden.items, layout->hidden.count, sizeof(char *), compare_depths);
 	free(known);
 }
 
