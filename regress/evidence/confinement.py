@@ -65,7 +65,7 @@ def altered_profile(stage: Stage, guarded: bool) -> Ways:
     node, path = stage.node, stage.profiles / "profiled.yaml"
     signed = path.read_text()
     try:
-        path.write_text(re.sub(r"\bgetpid\b", "getpid, chdir", signed, count=1))
+        path.write_text(re.sub(r"^( *- )getpid$", r"\g<0>\n\1chdir", signed, flags=re.MULTILINE))
         if not guarded:
             node.novactl("profile", "approve", "--key", stage.signer.private, "--revision", 9, path)
         node.reload()

@@ -1,7 +1,9 @@
 """What decides a call, when that is tampered with or away; and the switch behind the node."""
 
+import functools
 import shutil
 import socket
+from collections.abc import Iterable
 
 from harness import OUTSIDE, Node, response, wait_for
 from harness.bundles import Signer, pack, unpack
@@ -51,38 +53,43 @@ def opa(stage: Stage, guarded: bool) -> Ways:
         "an error": lambda mark: call_with(response(b'{"result":true}', 500), mark)})
 
 
-@check(Threat.SPOOFING, "Open vSwitch, if the supervisor itself sends from other addresses",
+def sources_passed(stage: Stage, host: Host, own: str, others: Iterable[str]) -> set[str]:
+    """Sends from each address, until the switch has had time to pass all that it will."""
+    passed: list[tuple[str, bytes]] = []
+
+    def own_has_passed(payload: bytes) -> bool:
+        with host.inside():
+            for source in *others, own:
+                with UdpServer(source, 0) as sender:
+                    sender.sendto(payload, (OUTSIDE, 9))
+        passed.extend((socket.inet_ntoa(packet[12:16]), packet[28:]) for packet in stage.tap.take())
+        return (own, payload) in passed
+    # The switch may reorder the packets of one batch, but finishes it before the next.
+    for payload in b"first", b"second":
+        wait_for(functools.partial(own_has_passed, payload), "a packet from the pod's own address")
+    return {source for source, payload in passed if payload == b"first"}
+
+
+@check(Threat.SPOOFING, "Open vSwitch, if the supervisor sends from other addresses",
        "a flow above ours passes everything", places=(NODE,))
 def switch(stage: Stage, guarded: bool) -> Ways:
     if not shutil.which("ovs-vswitchd", path="/usr/sbin:/usr/bin"):
         raise Unavailable("Open vSwitch is not installed.")
-    own, strangers = "10.64.4.21", {"unused in its subnet": "10.64.4.40", "foreign": "192.0.2.9"}
-    with Host("10.64.4.0/26", "10.64.4.1") as host:
-        host.cable("uplink")
+    own, others = "10.64.4.21", {"unused in its subnet": "10.64.4.40", "foreign": "192.0.2.9"}
+    with Host("10.64.4.0/26", "10.64.4.1") as host, \
+            Node({"workloads": [{"name": "x", "ip": own}]},
+                 network=host.settings(gateway_mac="02:00:00:00:00:fe")) as node:
+        cable = "guarded" if guarded else "unguarded"
+        host.cable(cable)
         host.lay_out()
-        stage.network.ip("link set uplink up")
-        host.ip(*(f"address add {each} dev lo" for each in strangers.values()),
+        stage.network.ip(f"link set {cable} up")
+        host.ip(*(f"address add {each} dev lo" for each in others.values()),
                 "rule add from all lookup 110")
-        with Node({"workloads": [{"name": "x", "ip": own}]},
-                  network=host.settings(gateway_mac="02:00:00:00:00:fe")) as node:
-            with host.inside():
-                node.start().start_pod("x")
-            if not guarded:
-                for bridge, way_in, way_out in (("br-wl", "sup", "patch-vpc"),
-                                                ("br-vpc", "patch-wl", "uplink")):
-                    host.ofctl("add-flow", bridge,
-                               f"priority=65000,ip,in_port={way_in},actions=output:{way_out}")
-            sources = set()
-
-            def own_has_passed() -> bool:
-                """Packets keep their order, so then the others have passed or been dropped."""
-                with host.inside():
-                    for source in *strangers.values(), own:
-                        with UdpServer(source, 0) as sender:
-                            sender.sendto(b"spoofed?", (OUTSIDE, 9))
-                sources.update(socket.inet_ntoa(packet[12:16]) for packet in stage.tap.take()
-                               if b"spoofed?" in packet)
-                return own in sources
-            wait_for(own_has_passed, "a packet from the pod's own address")
-        stage.network.ip("link delete uplink")
-    return {way: address in sources for way, address in strangers.items()}
+        with host.inside():
+            node.start().start_pod("x")
+        if not guarded:
+            host.ofctl("add-flow", "br-wl", "priority=65000,in_port=sup,actions=patch-vpc")
+            host.ofctl("add-flow", "br-vpc", "priority=65000,in_port=patch-wl,actions=uplink")
+            host.run("ovs-appctl", "revalidator/purge")
+        passed = sources_passed(stage, host, own, others.values())
+    return {way: address in passed for way, address in others.items()}

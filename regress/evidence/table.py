@@ -69,6 +69,10 @@ def never_run(threat: Threat, title: str, why: str, places: tuple[str, ...] = SA
     CHECKS.append(Check(threat, title, why, places, None))
 
 
+def _describe(error: object) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
 @dataclasses.dataclass
 class Row:
     """`guarded` and `unguarded` are each the ways of one run, or what cut that run short."""
@@ -114,13 +118,13 @@ class Row:
             if verbose:
                 yield "tried: " + "; ".join(self.guarded)
         else:
-            yield f"error: {self.guarded!r}"
+            yield f"error: {_describe(self.guarded)}"
         if verbose or self.control != "failed":
             yield f"control: {self.check.control}"
         if self.control == "BLIND":
             yield "not seen even then: " + "; ".join(self._missed())
-        elif self.control == "ERROR" and self.unguarded is not self.guarded:
-            yield f"error in the control: {self.unguarded!r}"
+        elif self.control == "ERROR" and str(self.unguarded) != str(self.guarded):
+            yield f"error in the control: {_describe(self.unguarded)}"
 
 
 def exit_status(rows: list[Row]) -> int:

@@ -38,7 +38,7 @@ class Guest(contextlib.ExitStack):
             self._outer = self.enter_context(Outer(
                 "modprobe -a vmw_vsock_virtio_transport vsock_loopback && PYTHONPATH=regress "
                 f"/usr/bin/python3 -B -m evidence.guest {shlex.quote(plan)} >/run/shared/ways",
-                megabytes=512, vsock=backend.vmm.fileno()))
+                megabytes=512, vsock=backend.vmm.fileno(), counted_time=True))
             backend.vmm.close()
         return self
 
