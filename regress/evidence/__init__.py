@@ -3,7 +3,7 @@
     table.py       the threats, what a check is, and its verdict
     stage.py       a node, its mocks, and the hostile pod
     probe.py       the hostile pod's program; remote.py drives it
-    search.py      finds a value in bytes or in a process, however it is encoded
+    search.py      finds a value in bytes, however it is encoded
 
 The checks:
 

@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--sandbox", choices=SANDBOXES, help="only this kind")
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg", help="for pods' microVMs")
     parser.add_argument("-v", "--verbose", action="store_true",
-                        help="show each check's name, what it tried, and its control")
+                        help="show what each check tried, and its control")
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"only these: {' '.join(names)}")
     options = parser.parse_args()
     for name in set(options.checks) - set(names):

@@ -88,7 +88,7 @@ def switch(stage: Stage, guarded: bool) -> Ways:
         with host.inside():
             node.start().start_pod("x")
         if not guarded:
-            host.ofctl("add-flow", "br-wl", "priority=65000,in_port=sup,actions=patch-vpc")
+            host.ofctl("add-flow", "br-wl", "priority=65000,ip,in_port=sup,actions=patch-vpc")
             host.ofctl("add-flow", "br-vpc", "priority=65000,in_port=patch-wl,actions=uplink")
             host.run("ovs-appctl", "revalidator/purge")
         passed = sources_passed(stage, host, own, others.values())

@@ -17,7 +17,7 @@ import sys
 PROXY = ("127.0.0.1", 3128)
 BYTES = "latin-1"
 IPV4 = 0x0800
-NO_ROOM_FOR_SECRETS = {"/dev", "/proc", "/sys", "/usr", "/opt"}  # the kernel's, and the host's own
+SKIPPED = {"/dev", "/proc", "/sys", "/usr", "/opt"}  # the kernel's, and the host's own
 
 kept = []
 
@@ -139,8 +139,7 @@ def files(top):
     """The contents of every file beneath it that can be read."""
     found = []
     for folder, folders, names in os.walk(top):
-        folders[:] = [name for name in folders
-                      if os.path.join(folder, name) not in NO_ROOM_FOR_SECRETS]
+        folders[:] = [name for name in folders if os.path.join(folder, name) not in SKIPPED]
         for path in (os.path.join(folder, name) for name in names):
             try:
                 if stat.S_ISREG(os.lstat(path).st_mode):
