@@ -83,7 +83,7 @@ vpc_format_address(uint32_t address)
 struct vpc_text
 vpc_format_mac(const uint8_t mac[6])
 {
-	struct vpc_text made;
+	struct vpc_text made = { "" };
 
 	plan_format_mac(mac, made.text);
 	return made;
