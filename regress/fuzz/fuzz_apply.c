@@ -32,6 +32,15 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct model_call call = { .store = director.store, .caller = tenant };
 
 	REQUIRE(store_begin(call.store) == 0);
+	/* Only an operator's file gets as far as the readers of the cluster's kinds. */
+	if (memmem(data, size, "IPAMPool", 8) != NULL ||
+	    memmem(data, size, "PortSecurity", 12) != NULL) {
+		struct model_call trial = { .store = director.store, .caller = &caller_system };
+
+		json_decref(model_apply(&trial, files, &(struct model_order){ .dry_run = true }));
+		REQUIRE(trial.refusal != REFUSAL_INTERNAL);
+		model_call_end(&trial);
+	}
 	check(&call, model_apply(&call, files, &(struct model_order){ 0 }));
 	check(&call, model_delete_documents(&call, files, &(struct model_order){ .force = true }));
 	store_rollback(call.store);

@@ -1,4 +1,5 @@
-/* The libraries that parse text. The first byte chooses a law, which must hold of the rest. */
+/* The libraries that parse text. The first byte, from "a", chooses a law that the rest must obey.
+ */
 #include "conf/cel/ext/ext.h"
 #include "regress/fuzz/fuzz.h"
 
@@ -53,7 +54,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size == 0)
 		return 0;
 	input = (struct slice){ (const char *)data + 1, size - 1 };
-	const struct cel_value value = cel_evaluate(&run, programs[data[0] % COUNT(laws)]);
+	const struct cel_value value =
+	    cel_evaluate(&run, programs[(uint8_t)(data[0] - 'a') % COUNT(laws)]);
 
 	REQUIRE(run.halted != NULL || (value.kind == CEL_BOOL && value.boolean));
 	cel_run_free(&run);

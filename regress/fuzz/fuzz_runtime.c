@@ -2,6 +2,7 @@
 #include "conf/policy/read.h"
 #include "conf/runtime/evaluate.h"
 #include "conf/runtime/filter.h"
+#include "conf/runtime/loosen.h"
 #include "conf/runtime/value.h"
 #include "regress/fuzz/fuzz.h"
 
@@ -50,6 +51,12 @@ check_filters(const struct runtime_policy *policy, struct slice input)
 	runtime_filters_free(filters);
 }
 
+static void
+never_told(void *context, const struct runtime_loosening *loosening)
+{
+	REQUIRE(!"a policy is no looser than itself");
+}
+
 /* Whatever was accepted, those who enforce it can read. */
 static void
 check_passage(const struct policy *policy, const struct runtime_set *made, struct slice input)
@@ -66,6 +73,7 @@ check_passage(const struct policy *policy, const struct runtime_set *made, struc
 	REQUIRE(message_end(&message) == 0);
 	runtime_rules_for(set, policy_workload(copy, 0));
 	check_filters(runtime_set_policy(set, 0), input);
+	REQUIRE(runtime_find_loosenings(policy, copy, never_told, NULL) == 0);
 	runtime_set_free(set);
 	policy_free(copy);
 	message_free(&message);
