@@ -12,7 +12,9 @@ check_observation(const struct events_frame *frame, struct slice bytes)
 	REQUIRE(frame->target.length <= OBSERVATION_TARGET_MAX);
 	REQUIRE(frame->detail.length <= OBSERVATION_DETAIL_MAX);
 	REQUIRE(frame->target.data == bytes.data + EVENTS_HEAD_SIZE + sizeof(*seen));
-	REQUIRE(frame->detail.data + frame->detail.length == bytes.data + bytes.length);
+	REQUIRE(frame->aliases.length <= OBSERVATION_ALIASES_MAX);
+	REQUIRE(frame->detail.data + frame->detail.length == frame->aliases.data);
+	REQUIRE(frame->aliases.data + frame->aliases.length == bytes.data + bytes.length);
 }
 
 int
