@@ -169,3 +169,12 @@ def test_the_guide_to_other_vms(node, tmp_path):
         page.take("nova-relay -a")
         assert '.take("nova-relay -a")' in (
             ROOT / "regress/scenarios/guest/test_guest_relay.py").read_text()
+
+
+def test_the_packages_are_installed_as_their_guide_says():
+    """It needs a Debian machine of its own, so `make deb-test` runs it, in a guest."""
+    with Page("man/packages.md") as page:
+        assert page.take("make deb") == "make deb\napt-get install ./build/deb/*.deb\n"
+    fixture, scenario = ((ROOT / f"regress/deb/{name}.py").read_text()
+                         for name in ("conftest", "test_packages"))
+    assert 'BUILD.glob("deb/*.deb")' in fixture and "{APT} install /mnt/first/*.deb" in scenario
