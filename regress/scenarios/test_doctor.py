@@ -1,7 +1,4 @@
-"""novactl doctor, on hosts that are made to lack things by mounts that only the test sees.
-
-systemctl is a stand-in here. `make deb-test` has the real one.
-"""
+"""novactl doctor, on hosts that are made to lack things by mounts that only the test sees."""
 
 import ctypes
 import errno
@@ -17,16 +14,17 @@ import subprocess
 import pytest
 
 from cgroup_pods import WORKLOADS, deny, document
-from harness import BUILD, OUTSIDE, PATIENCE, kernel
+from harness import BUILD, OUTSIDE, PATIENCE, kernel, wait_for
+from harness.node import ROOT
 from harness.switch import Host
 
 SCMP_ACT_ALLOW, SCMP_ACT_ERRNO = 0x7FFF0000, 0x00050000
+SERVICE = ROOT / "conf/service"
 FLEET = {"policy": None, "director": {"url": "https://192.0.2.1:7443", "ca": "director.crt",
                                       "sandbox": "namespace"}}
-UNIT = {"LoadState": "loaded", "NeedDaemonReload": "no", "Delegate": "no", "KillMode": "mixed",
-        "RestrictNamespaces": "yes", "CapabilityBoundingSet": "cap_chown cap_kill",
-        "PrivateMounts": "yes", "ProtectSystem": "strict", "ReadWritePaths": "-/sys/fs/bpf",
-        "StateDirectory": "nova", "LimitNOFILE": "524288"}
+# A user's manager, which sees only the test's cgroup and units, and starts none of them.
+MANAGER = """mount -t cgroup2 none /sys/fs/cgroup
+exec /lib/systemd/systemd --user --unit=idle.target --log-target=null"""
 
 
 class Report(dict):
@@ -232,14 +230,7 @@ def test_folders_and_their_modes(idle, mounts):
     assert report["modes"]["fix"] == f"chown root {idle.policy_file}"
 
 
-def test_the_switch_and_the_drop_ins_of_a_fleets_node(idle, mounts, public_ca):
-    def with_unit(**changes):
-        start = f"{{ argv[]=/usr/sbin/novad -f {idle.config_file} ; }}"
-        shown = "".join(f"{key}={value}\n"
-                        for key, value in {**UNIT, "ExecStart": start, **changes}.items())
-        mounts.replace("/usr/bin/systemctl", f"#!/bin/sh\ncat <<'END'\n{shown}END\n", 0o755)
-        return doctor(idle)
-
+def test_the_switch_and_the_token_of_a_fleets_node(idle, mounts, public_ca):
     shutil.copy(public_ca.file, idle.config_file.parent / "director.crt")
     with Host("10.64.3.0/26", "10.64.3.1") as host, host.inside():
         idle.configure(**FLEET, network=host.settings(), vpc={
@@ -255,21 +246,58 @@ def test_the_switch_and_the_drop_ins_of_a_fleets_node(idle, mounts, public_ca):
         host.vsctl("add-br br-ex -- set bridge br-ex datapath_type=netdev")
         assert not doctor(idle).named("missing")
 
-        (mounts.empty("/run") / "systemd/system").mkdir(parents=True)
-        assert with_unit().named("missing") == {"unit-placed", "unit-vpc", "unit-paths"}
-        assert not with_unit(ExecStart="novad -f /etc/nova/novad.yaml ;").named("missing")
-        placed = {"RestrictNamespaces": "no", "CapabilityBoundingSet": "cap_kill cap_sys_admin",
-                  "Delegate": "yes", "KillMode": "process"}
-        assert with_unit(**placed, ReadWritePaths=f"/srv -{idle.folder}/").named("missing") == {
-            "unit-vpc"}
-        report = with_unit(**placed, PrivateMounts="no", ProtectSystem="no", NeedDaemonReload="yes")
-        assert not report.named("missing") and report["unit"]["fix"] == "systemctl daemon-reload"
-        assert report["open-files"]["detail"] == "novad.service may open 524288"
-
         host.stop_switch()
         assert "cannot reach ovs-vswitchd" in doctor(idle).says("switch")
         mounts.replace("/usr/bin/ovs-ofctl", "")
         assert "apt-get install openvswitch-switch" in doctor(idle).says("ovs")
+
+
+@pytest.fixture
+def units(idle, mounts, cgroup):
+    """The folder of a real systemd's units, which holds novad's. systemctl leads to that one."""
+    run = mounts.empty("/run")
+    folder = run / "systemd/system"
+    (folder / "novad.service.d").mkdir(parents=True)
+    (folder / "idle.target").write_text("[Unit]\nDefaultDependencies=no\n")
+    (folder / "novad.service").write_text((SERVICE / "novad.service").read_text().replace(
+        "@SYSCONFDIR@/nova", str(idle.config_file.parent)).replace("@PREFIX@", str(BUILD)))
+    shutil.copy("/usr/bin/systemctl", idle.folder)
+    mounts.replace("/usr/bin/systemctl", f'#!/bin/sh\nexec {idle.folder}/systemctl --user "$@"\n',
+                   0o755)
+    idle.environment.update(XDG_RUNTIME_DIR="/run", SYSTEMD_UNIT_PATH=str(folder), HOME="/run")
+    with subprocess.Popen(["unshare", "--cgroup", "--mount", "sh", "-ec", MANAGER],
+                          env=idle.environment, preexec_fn=cgroup.enter) as manager:
+        try:
+            wait_for((run / "systemd/private").exists, "systemd")
+            yield folder
+        finally:
+            manager.kill()
+
+
+def test_the_unit_and_its_drop_ins(idle, units, public_ca):
+    def lacking(*drop_ins):
+        for name in drop_ins:
+            shutil.copy(SERVICE / name, units / "novad.service.d")
+        subprocess.run(["systemctl", "daemon-reload"], env=idle.environment, check=True)
+        return {check for check in doctor(idle).named("missing") if check.startswith("unit")}
+
+    assert lacking() == {"unit-paths"}
+    idle.configure(state_dir=None, run_dir=None, audit_log=None)
+    assert lacking() == set()
+    assert doctor(idle)["open-files"]["detail"] == "novad.service may open 524288"
+
+    shutil.copy(public_ca.file, idle.config_file.parent / "director.crt")
+    idle.configure(**FLEET, state_dir=idle.state_dir, vpc={
+        "underlay": OUTSIDE, "run_dir": str(idle.folder)})
+    assert lacking() == {"unit-placed", "unit-vpc", "unit-paths"}
+    (units / "novad.service.d/own.conf").write_text(f"[Service]\nReadWritePaths=-{idle.folder}/\n")
+    assert lacking("placed.conf") == {"unit-vpc"}
+    assert lacking("vpc.conf") == set()
+    (units / "novad.service.d/placed.conf").unlink()
+    assert lacking() == {"unit-placed"}
+
+    idle.config_file = idle.config_file.rename(idle.config_file.with_name("other.yaml"))
+    assert "another config" in doctor(idle).says("unit")
 
 
 def test_a_running_novad_is_compared_with_the_installed_one(idle, prefix):
