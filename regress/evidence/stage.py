@@ -14,8 +14,7 @@ from typing import Any
 
 import yaml
 
-from harness import (OUTSIDE, OUTSIDE_V6, Authority, HttpServer, Network, Node, Wire, request_head,
-                     response)
+from harness import OUTSIDE, Authority, HttpServer, Network, Node, Wire, request_head, response
 from harness.bundles import Signer
 
 from . import remote
@@ -102,7 +101,7 @@ class Stage(contextlib.ExitStack):
         network.ip("link add near type veth peer name far", "link set near up", "link set far up",
                    *(f"address add {each} dev lo" for each in (OPEN_V6, LINK_LOCAL, LINK_LOCAL_V6)))
         pathlib.Path("/proc/sys/net/ipv4/ping_group_range").write_text("0 2147483647")
-        for address in OUTSIDE, OUTSIDE_V6, OPEN, LINK_LOCAL, LOOPBACK:
+        for address in OUTSIDE, OPEN, LINK_LOCAL, LOOPBACK, "::":
             network.server(_answer_anything, address, PORT)
         self.dns = network.dns_server({"api.test": [OUTSIDE], "web.test": [OUTSIDE]})
         network.server(_answer_anything, self.dns.address, 53)

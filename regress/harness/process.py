@@ -114,7 +114,7 @@ def memory(*pids):
                     try:
                         chunk = os.pread(file.fileno(), min(CHUNK + OVERLAP, end - at), at)
                     except OSError:
-                        if f"{start:x}-" in read(pid, "maps"):
+                        if any(low <= at < high for low, high in _regions(pid, set())):
                             raise
                         break  # it has just been unmapped
                     if chunk != bytes(len(chunk)):
