@@ -1,33 +1,17 @@
 /* What runtime policy needs of this kernel. Only novad's own trial proves that the hooks deny. */
-#include <mntent.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "conf/novactl/doctor/doctor.h"
+#include "conf/novactl/run/plan.h"
 
 #define BTF "/sys/kernel/btf/vmlinux"
-
-static const char *
-find_hierarchy(void)
-{
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	const char *found = NULL;
-
-	if (mounts == NULL)
-		return NULL;
-	for (const struct mntent *each; found == NULL && (each = getmntent(mounts)) != NULL;) {
-		if (strcmp(each->mnt_type, "cgroup2") == 0)
-			found = doctor_text("%s", each->mnt_dir);
-	}
-	endmntent(mounts);
-	return found;
-}
 
 static void
 check_cgroups(const struct patient *patient)
 {
-	const char *hierarchy = find_hierarchy();
+	char *hierarchy = cgroup_find_hierarchy();
 
 	if (hierarchy != NULL)
 		doctor_pass("cgroup2", doctor_text("mounted on %s", hierarchy));
@@ -37,6 +21,7 @@ check_cgroups(const struct patient *patient)
 		    "cgroup2",
 		    "it is not mounted, so runtime policy can bind no pod in this kernel",
 		    "mount -t cgroup2 none /sys/fs/cgroup");
+	free(hierarchy);
 }
 
 static void

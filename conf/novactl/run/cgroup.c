@@ -18,8 +18,8 @@ static char *folder; /* or NULL */
 static const char *lack = "it was started while runtime.hooks was none";
 static pid_t init;
 
-static char *
-find_hierarchy(void)
+char *
+cgroup_find_hierarchy(void)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	char *found = NULL;
@@ -38,7 +38,7 @@ find_hierarchy(void)
 static char *
 find_own(void)
 {
-	char line[PATH_MAX], *hierarchy = find_hierarchy(), *found = NULL;
+	char line[PATH_MAX], *hierarchy = cgroup_find_hierarchy(), *found = NULL;
 	FILE *groups = hierarchy != NULL ? fopen("/proc/self/cgroup", "re") : NULL;
 
 	while (groups != NULL && found == NULL && fgets(line, sizeof(line), groups) != NULL) {

@@ -31,5 +31,7 @@ const char *cgroup_check(void);
 void cgroup_name(const char *pod_folder);
 /* Kills what is left of the pod. It may be called at any time, and again. */
 void cgroup_remove(void);
+/* Where cgroup2 is mounted, to be freed; or NULL. */
+char *cgroup_find_hierarchy(void);
 
 #endif
