@@ -93,7 +93,8 @@ def test_each_process_is_killed_and_then_hangs(make_director, network):
             node.kill_child(*node.children("liaison"))
             callers.wait_served()
 
-            hung = process.children(director.process.pid)
+            # The signer last, since the others would wait for it outside their loops.
+            hung = [pid for role in reversed(ROLES) for pid in director.children(role)]
             director.expected_deaths += len(hung)
             for pid in hung:
                 process.hang(pid)
