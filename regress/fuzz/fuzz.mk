@@ -8,8 +8,9 @@ FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= $(patsubst regress/fuzz/fuzz_%.c,%,$(sort $(wildcard regress/fuzz/fuzz_*.c)))
 FUZZ_BUILD = $(BUILD)/fuzz
-FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer
+FUZZ_LEVEL = -O1
+FUZZ_FLAGS = $(FUZZ_LEVEL) -gline-tables-only -fsanitize=address,undefined \
+	-fno-sanitize-recover=all -fno-omit-frame-pointer
 # A deep pool of buffers, or an arena's shared blocks, would hide faults from ASan.
 FUZZ_DEFINES = -D__SANITIZE_ADDRESS__ -DARENA_BLOCK_SIZE=0
 FUZZ_LIBRARIES = $(JAILED) $(CEL) -lssl -lcrypto -lnghttp2 -lprotobuf-c -lyaml -lz -lmsgpackc
@@ -17,7 +18,10 @@ FUZZ_REPLAYS = $(addprefix fuzz-replay-,$(FUZZ_TARGETS))
 
 .PHONY: fuzz fuzz-programs fuzz-coverage fuzz-replay $(FUZZ_REPLAYS)
 fuzz-programs: $(addprefix $(FUZZ_BUILD)/fuzz_,$(FUZZ_TARGETS))
-fuzz-replay: $(FUZZ_REPLAYS)
+
+# Nearly all its time is the compiler's, which takes under a third as long unoptimised.
+fuzz-replay:
+	@$(MAKE) $(PARALLEL) BUILD=$(BUILD)/replay FUZZ_LEVEL=-O0 $(FUZZ_REPLAYS)
 
 fuzz:
 	@$(PACKAGES) build fuzz symbols
