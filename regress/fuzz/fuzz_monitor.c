@@ -1,7 +1,7 @@
 /*
  * What root does for hostile children. Each line of input is a request: a role, a type and fields
- * as in fields.h, where "fd" adds a descriptor. No call of the monitor's reaches the system:
- * fuzz.mk leads each to a stand-in here, which holds it to the bounds.
+ * as in fields.h, where "fd" adds a descriptor. fuzz.mk leads the calls that would change the
+ * machine to stand-ins here, which hold them to the bounds.
  */
 #include <fcntl.h>
 #include <stdarg.h>
