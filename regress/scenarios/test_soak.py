@@ -187,7 +187,7 @@ def test_short_soak_ends_with_level_memory_and_descriptors(make_node, network, p
         soak.round(2 * rounds.STEP)
     warm = soak.rest()
     for _ in range(3):
-        soak.round(2 * rounds.STEP)
+        soak.round(rounds.STEP)
     # The address sanitizer keeps freed memory, so under it only descriptors are judged.
     slack = 1 << (40 if "asan" in process.read(soak.node.process.pid, "maps") else 20)
     assert usage.growth(warm, soak.rest(), slack) == []

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from harness import Authority, Network, Node
+from harness import Authority, Network, Node, load
 
 from . import rounds, usage
 
@@ -40,8 +40,9 @@ def run(soak, options):
     others = sum(sum(counts.values()) for counts in soak.mixed.outcomes.values())
     print(f"\n{usage.table(warm, end)}\n\n{soak.requests:,} requests to nginx, {others:,} other "
           f"calls, {soak.reloads} reloads and {soak.pods} pods")
-    failures = soak.mixed.failures()
-    return usage.growth(warm, end, SLACK) + [f"{failures} allowed calls failed"] * bool(failures)
+    return usage.growth(warm, end, SLACK) + [
+        f"not every call of the kind {kind} passed: {dict(soak.mixed.outcomes[kind])}"
+        for kind in load.ALLOWED if soak.mixed.failures(kind)]
 
 
 def main():

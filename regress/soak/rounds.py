@@ -15,7 +15,8 @@ from . import usage
 
 CONNECTIONS = 10
 STEP = 100 * CONNECTIONS  # a batch is a multiple of this, so that every share comes out even
-IDLE_SECONDS = 0.5
+QUIET_SECONDS = 0.6
+TIMEOUTS = {"ip_cooldown": "1s"}
 POLICY = load.POLICY + """---
 workloads:
   - { name: lone, tenant: t, isolation: dedicated }
@@ -28,8 +29,7 @@ rules:
   - { id: lone-to-web, from: { workload: lone }, to: { workload: web, port: https } }
 """
 EXTRA_RULE = "  - {{ id: {0}, from: {{ workload: y }}, to: {{ external: {0}.test, port: 1 }} }}\n"
-NODE = {**load.NODE, "policy": POLICY, "workers": 2,
-        "timeouts": {"keepalive": f"{IDLE_SECONDS * 1000:.0f}ms", "ip_cooldown": "1s"}}
+NODE = {**load.NODE, "policy": POLICY, "workers": 2, "timeouts": TIMEOUTS}
 NGINX = """
 daemon off; master_process off; pid /tmp/pid; events {}
 http {
@@ -105,7 +105,8 @@ class Soak:
         return usage.measure(self.node, self._lasting)
 
     def rest(self):
-        """What each process holds, once no descriptor has closed for longer than one may idle."""
+        """What each process holds, once the pools have emptied and no more descriptors close."""
+        self.node.reload(timeouts={**TIMEOUTS, "keepalive": "100ms"})
         last, since = None, 0
 
         def settled():
@@ -114,5 +115,7 @@ class Soak:
             counts = {pid: each.descriptors for pid, each in now.items()}
             if counts != last:
                 last, since = counts, time.monotonic()
-            return time.monotonic() > since + 2 * IDLE_SECONDS and now
-        return wait_for(settled, "the node to come to rest")
+            return time.monotonic() > since + QUIET_SECONDS and now
+        held = wait_for(settled, "the node to come to rest")
+        self.node.reload(timeouts=TIMEOUTS)
+        return held
