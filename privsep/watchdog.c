@@ -13,6 +13,7 @@
 #include "privsep/watchdog.h"
 
 #define BEATS 8   /* in the limit */
+#define FEEDS 16  /* in a beat, at most, that cost a system call */
 #define STRIKES 3 /* a beat apart, and the last at the limit */
 
 static timer_t timer;
@@ -54,6 +55,8 @@ watchdog_feed(void)
 		return;
 	const uint64_t now = clock_ms();
 
+	if (strikes == 0 && now - fed < beat_ms / FEEDS)
+		return;
 	arm(beat_ms * (BEATS - STRIKES + 1));
 	if (strikes > 0)
 		log_warn("was stopped or held up for %" PRIu64 " ms; going on", now - fed);

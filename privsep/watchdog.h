@@ -20,7 +20,7 @@ struct event_base;
 uint64_t watchdog_limit_ms(void);
 /* Before the jail. The margin adds to the limit: the longest wait that a setting may allow. */
 void watchdog_start(struct event_base *base, uint64_t margin_ms);
-/* Work that holds up the loop has taken a step. Does nothing unless the watchdog has started. */
+/* Work that holds up the loop has taken a step. Cheap, and does nothing before the start. */
 void watchdog_feed(void);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "privsep/clock.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 #include "proxy/child/child.h"
 #include "proxy/child/sockets.h"
 
@@ -40,6 +41,7 @@ ask(const struct question *question, struct message *message)
 		message_put_number(message, question->port);
 	else if (question->type != SOCKET_CONNECT)
 		message_put_bytes(message, &question->file, sizeof(question->file));
+	watchdog_feed();
 	const int error = channel_call(&helper, message, PATIENCE_MS);
 	if (error != 0)
 		channel_close(&helper);

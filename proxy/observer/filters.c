@@ -2,6 +2,7 @@
 
 #include "privsep/hash.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 #include "proxy/child/entry.h"
 #include "proxy/child/samples.h"
 #include "proxy/observer/filters.h"
@@ -35,6 +36,7 @@ filters_pass(const struct runtime_policy *policy, const struct runtime_event *ev
 	const char *failed = NULL;
 	const bool passes = runtime_filters_pass(filters_of(policy), event, &failed);
 
+	watchdog_feed(); /* a turn takes many events, and each may meet many policies */
 	if (failed != NULL)
 		samples_add(
 		    METRIC_FILTER_ERRORS, "", "", policy->name, failed, event->observation->count);

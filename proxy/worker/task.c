@@ -1,6 +1,7 @@
 #include "proxy/worker/task.h"
 #include "privsep/clock.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 #include "proxy/child/child.h"
 
 uint64_t task_now;
@@ -19,6 +20,7 @@ run_tasks(evutil_socket_t fd, short events, void *argument)
 		STAILQ_REMOVE_HEAD(&queue, entry);
 		task->queued = false;
 		task->run(task);
+		watchdog_feed();
 	}
 	runner_active = false;
 }

@@ -31,6 +31,21 @@ spec: { mode: monitor, podSelector: {}, behaviors: [{ network: { deny: { values:
 GRANT = "---\n- { id: grant, from: { workload: y }, to: { external: api.test, port: 11 } }\n"
 NODE = {**load.NODE, "policy": load.POLICY + EVERY_CHILD,
         "secrets": {**load.NODE["secrets"], "t/token": "secret"}}
+COSTLY = """---
+apiVersion: runtime.nirmata.io/v1alpha1
+kind: RuntimePolicy
+metadata: { name: costly-%d }
+spec:
+  mode: monitor
+  podSelector: {}
+  variables: [{ name: n, expression: "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]" }]
+  behaviors:
+    - network:
+        deny:
+          expression: >-
+            variables.n.all(a, variables.n.all(b, variables.n.all(c, variables.n.all(d,
+            a + b + c + d >= 0)))) ? ["api.test"] : []
+"""
 WATCHDOG_MS = 1500
 
 
@@ -167,6 +182,13 @@ def test_children_that_were_only_stopped_go_on(watched):
     watched.wait_served()
     assert process.children(node.process.pid) == children
     wait_all_audited(watched)
+
+
+def test_an_engine_that_is_busy_with_costly_policies_is_not_taken_for_hung(make_node):
+    node = make_node(start=False)
+    node.environment["WATCHDOG_USEC"] = "400000"
+    node.start().reload("".join(COSTLY % number for number in range(300)))
+    assert "stuck" not in node.log()
 
 
 def test_a_service_manager_hears_that_the_monitor_is_alive(make_node):

@@ -7,6 +7,7 @@
 #include "privsep/clock.h"
 #include "privsep/file.h"
 #include "privsep/log.h"
+#include "privsep/watchdog.h"
 #include "proxy/engine/engine.h"
 #include "proxy/engine/pods/network.h"
 #include "proxy/engine/pods/pod.h"
@@ -65,6 +66,7 @@ call_routes(struct message *request)
 		channel_init(&routes, fd);
 		engine_review_soon();
 	}
+	watchdog_feed();
 	if (error == 0 && (error = channel_call(&routes, request, ROUTE_WAIT_MS)) == 0) {
 		message_get_u16(request, &result);
 		error = message_end(request) != 0 ? -EBADMSG : -result;

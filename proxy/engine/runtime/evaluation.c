@@ -8,6 +8,7 @@
 #include "privsep/hash.h"
 #include "privsep/log.h"
 #include "privsep/slice.h"
+#include "privsep/watchdog.h"
 #include "proxy/child/backoff.h"
 #include "proxy/engine/control/metrics.h"
 #include "proxy/engine/engine.h"
@@ -91,8 +92,10 @@ evaluation_prepare(struct ruleset *ruleset, struct runtime_program **program, st
 
 	if (error != 0)
 		return error;
-	if (*program != NULL)
-		runtime_evaluate_all(*program, NULL);
+	for (size_t i = 0; runtime_program_facts(*program, i) != NULL; i++) {
+		runtime_evaluate(*program, i, NULL);
+		watchdog_feed();
+	}
 	runtime_set_free(ruleset->runtime);
 	ruleset->runtime = runtime_program_set(*program);
 	is_first_load = engine.ruleset == NULL;
