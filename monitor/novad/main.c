@@ -159,7 +159,6 @@ main(int argc, char **argv)
 	spawn_find_helpers("/../libexec/nova");
 	if (state == NULL)
 		become_setup(argv);
-	setenv(CHILD_ENV_SPARES, "1", 1);
 	process_init();
 	upgrade_take_over((int)strtol(state, NULL, 10));
 	for (uint32_t i = 0; i < ROLE_WORKER + monitor.bounds.workers; i++) {

@@ -53,5 +53,6 @@ spawn_become(const char *name, char *first, char *second, int *fds, int count)
 	snprintf(path, sizeof(path), "%s/nova-%s", monitor.helpers, name);
 	char *arguments[5] = { strrchr(path, '/') + 1, first, second };
 	arguments[second != NULL ? 3 : 2] = monitor.verbose ? verbose : NULL;
+	setenv(CHILD_ENV_SPARES, "1", 1); /* only now: an older novad must not inherit it */
 	spawn_run(path, arguments, fds, count);
 }

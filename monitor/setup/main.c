@@ -103,7 +103,6 @@ replace_environment(void)
 #endif
 	export(CHILD_ENV_CONFIG, monitor.config);
 	export(WATCHDOG_ENV, watched ? limit : NULL);
-	export(CHILD_ENV_SPARES, "1");
 }
 
 static void

@@ -280,6 +280,9 @@ def test_new_programs_run_under_the_same_pid_and_nothing_leaks(tree, node, servi
         assert node.metric("nova_upgrades_total") == upgrades
         assert x.ask("GET", URL).status == 200
         wait_for(lambda: before == (node.endpoints(), count(), process.arguments(node.process.pid)))
+    # An older novad would pass this on, and then kill each child that believed it.
+    assert "NOVA_SPARES" not in process.read(node.process.pid, "environ")
+    assert "NOVA_SPARES" in process.read(*node.children("engine"), "environ")
     second = subprocess.run([tree / "sbin/novad", "-f", node.config_file], capture_output=True,
                             timeout=PATIENCE)
     assert b"another novad" in second.stderr
