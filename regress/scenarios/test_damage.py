@@ -138,6 +138,7 @@ def test_director_restores_its_seal_and_root_but_needs_a_backup_of_its_database(
     for path, contents in whole.items():
         assert f"{path} was cut short" in director.log() and path.read_bytes() == contents
     director.stop()
+    assert beside(seal, "spare").stat().st_mode == 0o100600
 
     director.command("backup", director.folder / "backup")
     cut(database, where)
@@ -145,4 +146,6 @@ def test_director_restores_its_seal_and_root_but_needs_a_backup_of_its_database(
     assert refusal.returncode == 1 and "restore a backup" in refusal.stderr
     database.unlink()
     director.command("restore", director.folder / "backup")
+    seal.symlink_to(seal.rename(director.folder / "seal on another disk"))
     works(director.start().operator, "restored")
+    assert not beside(seal, "spare").exists()

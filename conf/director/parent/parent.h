@@ -24,8 +24,7 @@ const char *state_path(const char *name, char path[PATH_MAX]);
 /* Durably, and all at once. */
 void state_write(const char *name, struct slice contents, mode_t mode);
 bool state_holds(const char *name, struct slice contents);
-/* Makes NAME.spare the same as the file, or removes it if there is none. A failure is only logged.
- */
+/* Copies the file to NAME.spare; a link, or no file, has none. A failure is only logged. */
 void state_keep_spare(const char *name);
 /* Restores a file that is the beginning of its spare, and so has been cut short. */
 void state_mend(const char *name, mode_t mode);

@@ -144,7 +144,10 @@ state_keep_spare(const char *name)
 {
 	char spare[NAME_MAX], path[PATH_MAX];
 	struct buffer text = { 0 };
-	int error = read_small(name, &text);
+	struct stat status;
+	/* What a link leads to is kept elsewhere on purpose, as a seal is from the database. */
+	const bool linked = lstat(state_path(name, path), &status) == 0 && S_ISLNK(status.st_mode);
+	int error = linked ? -ENOENT : read_small(name, &text);
 
 	snprintf(spare, sizeof(spare), "%s.spare", name);
 	state_path(spare, path);
