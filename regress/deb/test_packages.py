@@ -117,6 +117,12 @@ def restart_with(debian, *drop_ins):
         systemctl daemon-reload; systemctl restart novad""")
 
 
+def diagnosis(debian, check):
+    findings = json.loads(debian.attempt("novactl doctor --json")[1])
+    state, = (each["state"] for each in findings if each["check"] == check)
+    return state
+
+
 def assert_rule_holds(debian, suffix=""):
     for path, status in (("hosts", 200), ("passwd", 403)):
         debian.wait_for(f"""pod=$(novactl endpoints | awk '$2 == "web{suffix}" {{ print $1 }}')
@@ -128,7 +134,7 @@ def test_installation_starts_the_node_and_not_the_director(debian):
     assert "warning" not in debian.run(f"{APT} install /mnt/first/*.deb").lower()
     assert debian.run("systemctl is-enabled novad; systemctl is-active novad").split() == [
         "enabled", "active"]
-    debian.run("novactl status")
+    debian.run("novactl status; novactl doctor")
     assert debian.attempt("systemctl is-enabled nova-director")[1] == "disabled"
     assert main_pid(debian, "nova-director") == 0
     conffiles = debian.run(f"dpkg-query -W -f '${{Conffiles}}\\n' {PACKAGES}").split()[::2]
@@ -221,6 +227,19 @@ def test_systemd_restarts_a_killed_node_and_its_pods_serve_on(debian):
     assert call(debian) == "200"
 
 
+def test_the_watchdog_spares_a_healthy_node_and_replaces_one_that_hangs(debian):
+    debian.write(f"{DROP_INS}/watchdog.conf", "[Service]\nWatchdogSec=2s\n")
+    assert debian.run("systemctl show --value -p WatchdogUSec novad") == "30s"
+    debian.run("systemctl daemon-reload; systemctl restart novad")
+    first = main_pid(debian)
+    debian.run("novactl upgrade; sleep 5")
+    assert main_pid(debian) == first
+    debian.run(f"rm -r {DROP_INS}; kill -STOP {first}")
+    debian.wait_for(f"[ ! -d /proc/{first} ]; novactl status")
+    debian.run("systemctl daemon-reload; systemctl restart novad")
+    debian.wait_for("novactl endpoints | grep READY")
+
+
 def test_a_microvm_boots_from_the_packaged_image(debian):
     assert call(debian, sandbox="vm") == "200"
 
@@ -230,7 +249,9 @@ def test_placed_pods_run_with_their_drop_in_and_outlive_a_restart(debian):
         cp $NOVA_CA_FILE /etc/nova/director.crt; mkdir /etc/nova/secrets/director
         novactl token create node:node-1 >/etc/nova/secrets/director/token""")
     debian.write("/etc/nova/novad.yaml", MEMBER)
+    assert diagnosis(debian, "unit-placed") == "missing"
     restart_with(debian, "placed.conf")
+    assert diagnosis(debian, "unit-placed") == "ok"
     apply(debian, SHOP % {"suffix": "", "vpc": ""})
     assert_rule_holds(debian)
     server = debian.run("pgrep -xo busybox")
@@ -248,7 +269,9 @@ def test_a_vpc_stands_with_its_drop_in_and_its_router_outlives_the_node(debian):
         ip link set underlay up""")
     debian.write("/etc/nova/novad.yaml",
                  MEMBER + "vpc: { underlay: 10.62.0.1, uplink_bridge: br-ex }\n")
+    assert diagnosis(debian, "unit-vpc") == "missing"
     restart_with(debian, "vpc.conf")
+    assert diagnosis(debian, "unit-vpc") == "ok"
     apply(debian, POOL, options="")
     apply(debian, NETWORK)
     debian.wait_for("novactl networks | grep Ready; pgrep -x nova-metadata")
