@@ -8,9 +8,9 @@ PACKAGES = "nova-runtime nova-runtime-guest nova-director novactl"
 DROP_INS = "/etc/systemd/system/novad.service.d"
 AUDIT = "/var/log/nova/audit.jsonl"
 # Every path but those that Debian's own tools keep, and the test's in /srv.
-PATHS = """find / -xdev -regextype egrep -regex \
-    '/(srv|tmp|var/(tmp|cache|backups|lib/(dpkg|logrotate|systemd/timers)|log/(apt|journal)))' \
-    -prune -o -print | sort"""
+IGNORED = ("srv|tmp|var/(tmp|cache|backups)|var/lib/(apt|dpkg|logrotate|systemd/timers)|"
+           "var/log/(apt|dpkg.log|journal)")
+PATHS = f"find / -xdev -regextype egrep -regex '/({IGNORED})' -prune -o -print | sort"
 STATUS = "curl -so /dev/null -w '%{http_code}\\n'"
 
 CLIENT = """export NOVA_DIRECTOR=https://127.0.0.1:7443 NOVA_CA_FILE=/var/lib/nova-director/ca.crt
