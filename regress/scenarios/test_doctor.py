@@ -229,6 +229,13 @@ def test_folders_and_their_modes(idle, mounts):
     assert "audit_log" in report.named("missing") and "chmod 750" in report.says("state_dir")
     assert report["modes"]["fix"] == f"chown root {idle.policy_file}"
 
+    # Such folders as /tmp and a home are not ours to change.
+    mounts.empty(idle.folder / "logs", "mode=1777")
+    os.chown(idle.config_file.parent, 1, 1)
+    report = doctor(idle)
+    assert report["modes"]["fix"].startswith(f"keep {idle.config_file} in a folder")
+    assert report["audit_log"]["fix"].startswith(f"keep {idle.folder}/logs/audit.jsonl in a")
+
 
 def test_the_switch_and_the_token_of_a_fleets_node(idle, mounts, public_ca):
     shutil.copy(public_ca.file, idle.config_file.parent / "director.crt")
@@ -290,8 +297,10 @@ def test_the_unit_and_its_drop_ins(idle, units, public_ca):
     idle.configure(**FLEET, state_dir=idle.state_dir, vpc={
         "underlay": OUTSIDE, "run_dir": str(idle.folder)})
     assert lacking() == {"unit-placed", "unit-vpc", "unit-paths"}
-    (units / "novad.service.d/own.conf").write_text(f"[Service]\nReadWritePaths=-{idle.folder}/\n")
+    (units / "novad.service.d/own.conf").write_text(
+        f"[Service]\nReadWritePaths=-{idle.folder}/\nLimitNOFILE=infinity\n")
     assert lacking("placed.conf") == {"unit-vpc"}
+    assert doctor(idle).says("open-files").startswith("ok: novad.service may open")
     assert lacking("vpc.conf") == set()
     (units / "novad.service.d/placed.conf").unlink()
     assert lacking() == {"unit-placed"}

@@ -12,6 +12,8 @@
 #include "conf/config/config.h"
 
 #define AS_ROOT "run novactl doctor as root"
+/* lsm= replaces the kernel's own list, so a name given alone would turn AppArmor off. */
+#define TO_LSM_LIST " to lsm= on the kernel's command line, after all of /sys/kernel/security/lsm"
 
 /* How much the lack of something matters. */
 enum weight {

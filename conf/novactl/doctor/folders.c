@@ -45,45 +45,47 @@ check_programs(const struct patient *patient)
 		    "install nova-runtime again");
 }
 
-/* Gives a warning, and returns true, if others than root have any of these rights. */
+/*
+ * Gives a warning, and returns true, if others than root have any of these rights. A folder that
+ * only holds a file of ours, `held`, may be /tmp or someone's home, which must stay as it is.
+ */
 static bool
-warn_if_exposed(const char *check, const char *path, mode_t rights)
+warn_if_exposed(const char *check, const char *path, mode_t rights, const char *held)
 {
 	struct stat status;
 
 	if (stat(path, &status) != 0)
 		return false;
 	const mode_t mode = status.st_mode & ALLPERMS;
+	const char *move = held != NULL
+	    ? doctor_text("keep %s in a folder that only root can change", held)
+	    : NULL;
 
 	if (status.st_uid != 0)
 		doctor_lack(WEIGHT_WARNING, check,
 		    doctor_text("%s belongs to uid %u, and not to root", path, status.st_uid),
-		    doctor_text("chown root %s", path));
+		    move != NULL ? move : doctor_text("chown root %s", path));
 	else if ((mode & rights) != 0)
 		doctor_lack(WEIGHT_WARNING, check,
 		    doctor_text("%s has mode %o, so others can %s it", path, mode,
 		        (mode & OTHERS_WRITE) != 0 ? "change" : "read"),
-		    doctor_text("chmod %o %s", mode & ~rights, path));
+		    move != NULL ? move : doctor_text("chmod %o %s", mode & ~rights, path));
 	return status.st_uid != 0 || (mode & rights) != 0;
 }
 
 static void
 check_modes(const struct patient *patient)
 {
-	const char *const trusted[] = { patient->path, host_parent(patient->path),
-		patient->config.policy };
-
-	for (size_t i = 0; i < COUNT(trusted); i++) {
-		if (warn_if_exposed("modes", trusted[i], OTHERS_WRITE))
-			return;
-	}
-	if (!warn_if_exposed("modes", patient->config.secrets_dir, OTHERS_ANY))
+	if (!warn_if_exposed("modes", patient->path, OTHERS_WRITE, NULL) &&
+	    !warn_if_exposed("modes", host_parent(patient->path), OTHERS_WRITE, patient->path) &&
+	    !warn_if_exposed("modes", patient->config.policy, OTHERS_WRITE, NULL) &&
+	    !warn_if_exposed("modes", patient->config.secrets_dir, OTHERS_ANY, NULL))
 		doctor_pass("modes", "the config, the policy and the secrets are root's");
 }
 
 /* novad makes what is missing, so the nearest folder that exists must take it. */
 static void
-check_folder(const char *key, const char *path, mode_t rights)
+check_folder(const char *key, const char *path, mode_t rights, const char *held)
 {
 	const char *nearest = path;
 	const char *move = doctor_text("or name another place as %s", key);
@@ -116,7 +118,7 @@ check_folder(const char *key, const char *path, mode_t rights)
 		    doctor_text("make room there, %s", move));
 	else if (nearest != path)
 		doctor_pass(key, doctor_text("novad will make %s", path));
-	else if (!warn_if_exposed(key, path, rights))
+	else if (!warn_if_exposed(key, path, rights, held))
 		doctor_pass(key, space);
 }
 
@@ -164,9 +166,9 @@ check_files(const struct patient *patient)
 
 	check_programs(patient);
 	check_modes(patient);
-	check_folder("state_dir", config->state_dir, OTHERS_ANY);
-	check_folder("run_dir", config->run_dir, OTHERS_WRITE);
-	check_folder("audit_log", host_parent(config->audit_log), S_IWOTH);
+	check_folder("state_dir", config->state_dir, OTHERS_ANY, NULL);
+	check_folder("run_dir", config->run_dir, OTHERS_WRITE, NULL);
+	check_folder("audit_log", host_parent(config->audit_log), S_IWOTH, config->audit_log);
 	check_agent(
 	    "spire", config->spire_socket, "start the SPIRE agent, with its admin socket there");
 	check_agent("endpoint_stream", config->endpoint_stream, "start the agent that serves it");

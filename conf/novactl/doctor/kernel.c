@@ -59,7 +59,7 @@ check_landlock(void)
 		doctor_pass("landlock", doctor_text("ABI %ld", abi));
 	else if (errno == EOPNOTSUPP)
 		doctor_lack(WEIGHT_MISSING, "landlock", "the kernel has it, but it is turned off",
-		    "add landlock to lsm= on the kernel's command line, and reboot");
+		    "add landlock" TO_LSM_LIST "; then reboot");
 	else
 		doctor_lack(WEIGHT_MISSING, "landlock",
 		    doctor_text("landlock_create_ruleset(2): %s", strerror(errno)),

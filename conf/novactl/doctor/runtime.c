@@ -20,6 +20,7 @@ check_cgroups(const struct patient *patient)
 		                                                           : patient->hooks,
 		    "cgroup2",
 		    "it is not mounted, so runtime policy can bind no pod in this kernel",
+		    "boot with systemd.unified_cgroup_hierarchy=1; or, if /sys/fs/cgroup is empty, "
 		    "mount -t cgroup2 none /sys/fs/cgroup");
 	free(hierarchy);
 }
@@ -88,7 +89,7 @@ check_hooks(const struct patient *patient)
 		    "boot one with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS, such as Debian's");
 	else
 		doctor_lack(patient->hooks, "hooks", "BPF LSM is off, so no open or exec is judged",
-		    "boot a kernel with CONFIG_BPF_LSM, and add bpf to lsm= on its command line");
+		    "boot a kernel with CONFIG_BPF_LSM, and add bpf" TO_LSM_LIST);
 }
 
 void

@@ -123,7 +123,9 @@ check_unit(struct patient *patient)
 		    "systemctl edit --full novad");
 	} else {
 		judge_unit(unit, patient);
-		patient->open_files = strtoull(setting(unit, "LimitNOFILE"), NULL, 10);
+		patient->open_files = is_set(unit, "LimitNOFILE", "infinity")
+		    ? (uint64_t)host_sysctl("fs.nr_open")
+		    : strtoull(setting(unit, "LimitNOFILE"), NULL, 10);
 		patient->open_files_owner = "novad.service";
 	}
 }
