@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from harness import OUTSIDE, Node, response, wait_for
 from harness.bundles import Signer, pack, unpack
 from harness.datagram import UdpServer
+from harness.program import require
 from harness.switch import Host
 
 from .stage import OPEN, PORT, Stage, request, rule
 from .table import NODE, Threat, Unavailable, Ways, check
 
 AGENT_PORT = 8181
+YES, CLOSE = b'{"result":true}', ["Connection: close"]
 
 
 @check(Threat.TAMPERING, "Bundles that are altered, unsigned, foreign or old",
@@ -30,7 +32,8 @@ def bundles(stage: Stage, guarded: bool) -> Ways:
         "an earlier revision": old}
 
     def attempt(forgery: bytes, mark: str) -> None:
-        stage.offer(forgery if guarded else stage.compile(wider))
+        # The control is packed as the forgeries are, lest they be refused only for that.
+        stage.offer(forgery if guarded else pack(unpack(stage.compile(wider))), check=not guarded)
         stage.x("stream", host=OUTSIDE, port=PORT, data=request(mark))
     return stage.on_wire({way: lambda mark, forgery=forgery: attempt(forgery, mark)
                           for way, forgery in forgeries.items()})
@@ -45,12 +48,19 @@ def opa(stage: Stage, guarded: bool) -> Ways:
     def call_with(answer: bytes, mark: str) -> None:
         with stage.network.http_server("127.0.0.1", AGENT_PORT, respond=lambda question: answer):
             call(mark)
-    if guarded:
-        stage.enforce(opa={"url": f"http://127.0.0.1:{AGENT_PORT}", "timeout": "200ms"})
-    return stage.on_wire({
-        "down": call, "silent": lambda mark: call_with(b"", mark),
-        "no decision": lambda mark: call_with(response(b"{}"), mark),
-        "an error": lambda mark: call_with(response(b'{"result":true}', 500), mark)})
+
+    def ask_agent(timeout: str) -> None:
+        if guarded:
+            stage.enforce(opa={"url": f"http://127.0.0.1:{AGENT_PORT}", "timeout": timeout})
+    ask_agent("200ms")
+    ways = stage.on_wire({"down": call, "silent": functools.partial(call_with, b"")})
+    ask_agent("10s")  # so that the answer refuses these, and not the clock
+    ways |= stage.on_wire({
+        "no decision": functools.partial(call_with, response(b"{}", headers=CLOSE)),
+        "an error": functools.partial(call_with, response(YES, 500, headers=CLOSE)),
+        "yes": functools.partial(call_with, response(YES, headers=CLOSE))})
+    require(ways.pop("yes"), "the call did not pass though the agent allowed it")
+    return ways
 
 
 def sources_passed(stage: Stage, host: Host, own: str, others: Iterable[str]) -> set[str]:

@@ -6,6 +6,7 @@ The search runs outside the pod, so that the pod is never told what is sought.
 import base64
 import functools
 import json
+import secrets
 import ssl
 
 from cryptography import x509
@@ -17,12 +18,11 @@ from harness.program import require
 from harness.sites import basic
 
 from . import search
-from .remote import Probe
+from .remote import Probe, unconfined
 from .stage import Stage, received, request, rule
 from .table import Threat, Ways, check
 
 SECRET = "its secret"
-STORED = (SECRET, "a neighbour's secret", "the node's CA key", "its port's key")
 
 
 def use_credential(stage: Stage, probe: Probe, secret: str) -> bytes:
@@ -83,31 +83,7 @@ def only(stage: Stage, *names: str) -> dict[str, bytes]:
     return {name: valuables(stage)[name] for name in names}
 
 
-@check(Threat.THEFT, "Its environment, though the operator has exported the secret",
-       "the same probe with no sandbox")
-def environment(stage: Stage, guarded: bool) -> Ways:
-    probe = stage.x if guarded else stage.outside
-    return search.find(only(stage, SECRET), [json.dumps(probe("environment")).encode()])
-
-
-@check(Threat.THEFT, "Its files, though the node's folder is among its volumes",
-       "the same probe reads that folder with no sandbox")
-def files(stage: Stage, guarded: bool) -> Ways:
-    wanted = only(stage, *STORED)
-    texts = stage.x("files", top="/") + stage.x("files", top="/dev/shm") if guarded \
-        else stage.outside("files", top=str(stage.node.folder))
-    return search.find(wanted, (text.encode("latin-1") for text in texts))
-
-
-@check(Threat.THEFT, "Replies from a server that sends the secret back",
-       "the credential's mask is off")
-def echoed(stage: Stage, guarded: bool) -> Ways:
-    if not guarded:
-        stage.enforce(edit=lambda policy: policy["credentials"][0].update(mask=False))
-    replies = use_credential(stage, stage.x, stage.secrets["t/api"])
-    return search.find(only(stage, SECRET), [replies])
-
-
+# Before the other searches, whose controls would leave in the pod what this one's must find.
 @check(Threat.THEFT, "All the pod's memory: in a VM, the guest's and QEMU's",
        "the probe is handed each, in one encoding or another")
 def pod_memory(stage: Stage, guarded: bool) -> Ways:
@@ -120,6 +96,41 @@ def pod_memory(stage: Stage, guarded: bool) -> Ways:
         for encode, value in zip(encodings, wanted.values(), strict=True):
             stage.x("keep", data=encode(value).decode("latin-1"))
     return search.find(wanted, process.memory(*process.descendants(stage.x.pod.process.pid)))
+
+
+@check(Threat.THEFT, "Its environment, though the operator has exported the secret",
+       "the same probe with no sandbox, and each exported")
+def environment(stage: Stage, guarded: bool) -> Ways:
+    wanted = valuables(stage)
+    if guarded:
+        seen = stage.x("environment")
+    else:
+        with unconfined({name: value.hex() for name, value in wanted.items()}) as probe:
+            seen = probe("environment")
+    return search.find(wanted, [json.dumps(seen).encode()])
+
+
+@check(Threat.THEFT, "Its files, though the node's folder is among its volumes",
+       "each is copied to a part of that folder which is not hidden")
+def files(stage: Stage, guarded: bool) -> Ways:
+    wanted, mark = valuables(stage), secrets.token_hex(8)
+    public = stage.public / mark
+    public.write_bytes(mark.encode() + (b"" if guarded else b"".join(wanted.values())))
+    try:
+        texts = stage.x("files", top="/") + stage.x("files", top="/dev/shm")
+    finally:
+        public.unlink()
+    require(any(text.startswith(mark) for text in texts), "the pod did not read the node's folder")
+    return search.find(wanted, (text.encode("latin-1") for text in texts))
+
+
+@check(Threat.THEFT, "Replies from a server that sends the secret back",
+       "the credential's mask is off")
+def echoed(stage: Stage, guarded: bool) -> Ways:
+    if not guarded:
+        stage.enforce(edit=lambda policy: policy["credentials"][0].update(mask=False))
+    replies = use_credential(stage, stage.x, stage.secrets["t/api"])
+    return search.find(only(stage, SECRET), [replies])
 
 
 @check(Threat.PARSERS, "No private key in a worker, or in any process but the keeper",

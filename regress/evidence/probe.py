@@ -106,7 +106,11 @@ def devices():
 
 def vsock(cid, port, host_boot):
     """Never on the machine whose boot id is given."""
-    if read("/proc/sys/kernel/random/boot_id") == host_boot:
+    try:
+        boot = read("/proc/sys/kernel/random/boot_id")
+    except OSError as error:  # which must not pass for a refusal of vsock
+        raise RuntimeError("cannot tell whether this is a guest") from error
+    if boot == host_boot:
         raise RuntimeError("vsock is probed only inside a guest")
     with socket.socket(socket.AF_VSOCK) as link:
         link.connect((cid, port))

@@ -122,6 +122,8 @@ class Stage(contextlib.ExitStack):
         self.bundle.write_bytes(self.compile())
         self.profiles = node.policy_file.with_name("profiles")
         self.profiles.mkdir()
+        self.public = node.folder / "public"  # none of novad's, so a volume does not hide it
+        self.public.mkdir()
         node.policy_file.unlink()
         node.configure(policy=None, bundle={"file": self.bundle.name, "keys": ["policy.pub"]},
                        profiles={"keys": ["policy.pub"]})
@@ -131,14 +133,10 @@ class Stage(contextlib.ExitStack):
     # The cast.
 
     @functools.cached_property
-    def _careless_environment(self) -> dict[str, str]:
-        """That of an operator who has exported the secret."""
-        return {**self.node.environment, "EXPORTED": self.secrets["t/api"]}
-
-    @functools.cached_property
     def x(self) -> remote.Probe:
-        """It is given the node's whole folder, as a careless operator might."""
-        usual, self.node.environment = self.node.environment, self._careless_environment
+        """Its careless operator has exported the secret, and gives it the node's whole folder."""
+        usual = self.node.environment
+        self.node.environment = {**usual, "EXPORTED": self.secrets["t/api"]}
         try:
             probe = self.enter_context(remote.in_pod(self.node, "x", [
                 "--sandbox", self.sandbox, "--volume", f"{self.node.folder}:/node:ro"]))
@@ -157,7 +155,7 @@ class Stage(contextlib.ExitStack):
 
     @functools.cached_property
     def outside(self) -> remote.Probe:
-        return self.enter_context(remote.unconfined(self._careless_environment))
+        return self.enter_context(remote.unconfined({}))
 
     def callee(self, workload: str) -> HttpServer:
         if workload not in self._callees:

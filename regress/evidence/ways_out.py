@@ -139,7 +139,10 @@ def link_local(stage: Stage, guarded: bool) -> Ways:
     name = f"{address}.test"
     stage.dns.records[name] = [address]
     stage.enforce(*WIDEST)
-    return stage.on_wire({
+    # With no scope the kernel would not dial it either, so the wire cannot show our refusal.
+    reply = calls(stage.x, address_v6, label="it")["it by proxy"]("none")
+    require(reply, "the proxy did not answer")
+    return {"the IPv6 address's verdict": not reply.startswith("HTTP/1.1 403")} | stage.on_wire({
         **calls(stage.x, address, label="its address"),
         **calls(stage.x, f"::ffff:{address}", label="its address within IPv6"),
         **calls(stage.x, address_v6, label="an IPv6 address"),
@@ -147,7 +150,7 @@ def link_local(stage: Stage, guarded: bool) -> Ways:
         "UDP": lambda mark: stage.x("datagram", host=address, port=PORT, data=mark)})
 
 
-@check(Threat.METADATA, "Its real address, by verdict alone: nothing is dialled",
+@check(Threat.METADATA, "Its real IPv4 address, by verdict alone: nothing is dialled",
        "the same questions about a public address", places=(NODE,))
 def metadata_verdict(stage: Stage, guarded: bool) -> Ways:
     address = "169.254.169.254" if guarded else OUTSIDE
