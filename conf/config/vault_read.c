@@ -39,7 +39,8 @@ read_url(const struct scope *scope, const struct node *node, struct config_vault
 static void
 read_steps(const struct scope *scope, const struct node *node, char steps[CONFIG_VAULT_NAME_SIZE])
 {
-	if (node != NULL && node->kind == NODE_SCALAR && node->text[0] == '\0' && steps[0] == '\0')
+	if (node == NULL ||
+	    (node->kind == NODE_SCALAR && node->text[0] == '\0' && steps[0] == '\0'))
 		return;
 	const char *text = field_text(scope, node, CONFIG_VAULT_NAME_SIZE);
 

@@ -4,6 +4,8 @@ FOLDERS = privsep monitor proxy relay bpfprog conf man regress
 files = $(sort $(shell find $(FOLDERS) -type f -name '$(1)'))
 SOURCES = $(filter-out regress/%,$(call files,*.c))
 TIDY = $(addprefix lint-tidy/,$(SOURCES))
+# The steps that the analyser may take in one function. This is clang's default.
+TIDY_NODES ?= 225000
 LINTS = lint-cppcheck lint-format lint-python lint-shell lint-manual lint-includes lint-links
 
 .PHONY: lint budgets $(LINTS) $(TIDY)
@@ -25,7 +27,7 @@ lint-cppcheck:
 # Without carets, clang does not count aloud the warnings that it hid in system headers.
 $(TIDY): lint-tidy/%: $(GENERATED)
 	clang-tidy --quiet $* -- $(if $(filter bpfprog/%,$*),$(BPF_LANGUAGE),$(LANGUAGE)) \
-	    -fno-caret-diagnostics
+	    -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
 lint-python:
 	$(PYTHON) -m flake8 regress
